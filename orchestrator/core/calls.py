@@ -1,0 +1,106 @@
+"""The one protocol of a back end: `Call` in, `Reply` out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, Protocol, runtime_checkable
+
+from msgspec import Struct
+
+from orchestrator.core.routes import Route
+from orchestrator.core.tasks import Effort, Turn
+
+Role = Literal["producer", "checker"]
+
+# Models that mean "let the back end choose".
+NO_MODEL = ("inherit", "")
+
+
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Tokens of one call. `input_tokens` includes both cache figures, and `output_tokens` includes reasoning."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class Call(Struct):
+    """One request to a model. Send `system` as the system prompt and `message` as the user's turn."""
+
+    task: str
+    agent: str
+    attempt: int
+    model: str
+    effort: Effort | None
+    prompt: str
+    # What was wrong with the attempt before, and what a person has answered.
+    feedback: str | None = None
+    system: str = ""
+    role: Role = "producer"
+    max_tokens: int | None = None
+    # The call's share of the budget, for a back end that `enforces_budget`.
+    budget_usd: float | None = None
+    conversation: Sequence[Turn] = ()
+    # The rest matters to back ends that start a process.
+    cwd: str | None = None
+    # Variables to add to the process's environment.
+    env: Mapping[str, str] | None = None
+    # The task's check commands, which a producer may run, and what `allow:` grants beyond them.
+    commands: Sequence[str | Sequence[str]] = ()
+    allow: Sequence[str] = ()
+    repo_settings: bool = False
+
+    @property
+    def message(self) -> str:
+        """The prompt with the feedback after it."""
+        return f"{self.prompt}\n\n{self.feedback}" if self.feedback else self.prompt
+
+
+class Reply(Struct, frozen=True):
+    """What a back end returns when plain text is not enough. Leave what you do not know as None."""
+
+    text: str = ""
+    # PASS, FLAG, INCONCLUSIVE or NEEDS_HUMAN, for a back end that has it apart from the text.
+    verdict: str | None = None
+    cost_usd: float | None = None
+    usage: Usage | None = None
+    served_model: str | None = None
+    # Why the text is not a whole answer (refused, cut off, a turn limit), which makes it a soft failure.
+    incomplete: str | None = None
+    # Tools that the agent asked for and was denied.
+    denied: tuple[str, ...] = ()
+    # Things that the user should hear once in a run, such as another model answering.
+    warnings: tuple[str, ...] = ()
+
+
+@runtime_checkable
+class Backend(Protocol):
+    """Subclass this and write `__call__`; the rest has defaults.
+
+    A failed call raises `TransientError`, `AccountError`, or anything else for a hard failure. It never retries.
+    """
+
+    # The runtime whose model ids replace aliases such as `haiku`. None leaves that to the config's `runtime`.
+    runtime: str | None = None
+    reports_cost: bool = False
+    reports_usage: bool = False
+    enforces_budget: bool = False
+    # A coding agent, which gets a worktree by default.
+    edits_files: bool = False
+
+    async def __call__(self, call: Call, /) -> Reply | str: ...
+
+    def check(self, routes: Sequence[Route], cwd: str) -> None:
+        """Raise `InputError` if these routes cannot work: a missing program or key, an alias that means nothing."""
+        return
+
+    def most_usage(self, call: Call) -> Usage | None:
+        """An upper bound on the tokens that this call can use, where there is one."""
+        return None
+
+    def describe(self) -> str:
+        """The command or endpoint, for `--dry-run`."""
+        return type(self).__name__
+
+    async def aclose(self) -> None:
+        """Release connections and files at the end of a run. The back end may be used again afterwards."""
+        return

@@ -1,0 +1,73 @@
+"""What can go wrong, sorted by what the caller should do about it."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from orchestrator.core.calls import Reply
+
+
+class InputError(ValueError):
+    """Something the user wrote is wrong, and nothing has been spent on it.
+
+    `at` is the path to the fault in a workflow, such as `("tasks", "fix", "needs")`, for a reader that knows lines.
+    """
+
+    def __init__(self, message: str, *, at: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self.at = at
+
+
+class JournalError(Exception):
+    """The journal cannot be read or written. What it already holds is untouched."""
+
+
+class CallError(Exception):
+    """A call or a check failed for a reason that the message explains: a hard failure, unless a subclass says not.
+
+    `spent` carries the usage or cost that the call ran up before it failed.
+    """
+
+    def __init__(self, message: str, *, spent: "Reply | None" = None) -> None:
+        super().__init__(message)
+        self.spent = spent
+
+
+class TransientError(CallError):
+    """Raise this from a back end when the same call may work later. It spends no attempt and never raises the tier."""
+
+    def __init__(self, message: str, retry_after: float | None = None, *, spent: "Reply | None" = None) -> None:
+        super().__init__(message, spent=spent)
+        self.retry_after = retry_after
+
+
+class AccountError(CallError):
+    """Raise this from a back end when the login or the quota is gone. Everything that uses the account pauses.
+
+    `retry_after` is the number of seconds until a usage limit resets, where the provider says.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        kind: Literal["login", "quota"] = "quota",
+        retry_after: float | None = None,
+        *,
+        spent: "Reply | None" = None,
+    ) -> None:
+        super().__init__(message, spent=spent)
+        self.kind = kind
+        self.retry_after = retry_after
+
+
+class ShareSpentError(CallError):
+    """The back end stopped at `Call.budget_usd`."""
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str:
+    """A sentence to append to an error, naming the nearest valid name; empty when none is near."""
+    from difflib import get_close_matches
+
+    by_lower = {choice.lower(): choice for choice in valid}
+    near = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)
+    return f" Did you mean '{by_lower[near[0]]}'?" if near else ""

@@ -1,0 +1,43 @@
+"""What a check, or the reading of a reply, makes of an attempt's work."""
+
+from msgspec import Struct
+
+from orchestrator.core.tasks import Verdict
+
+MAX_FINDINGS = 8000
+MAX_REASON = 200
+
+
+class Finding(Struct, frozen=True, gc=False):
+    """`reason` is one line for people. `details` is what the next attempt is shown."""
+
+    verdict: Verdict | None
+    reason: str | None = None
+    details: str = ""
+
+
+PASSED = Finding("PASS")
+
+
+class Work(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An attempt's edits in a worktree: `commit` holds them, on top of `base`."""
+
+    base: str
+    commit: str
+    # Cut to a bounded head and tail; empty when the tree is unchanged.
+    diff: str = ""
+    # The `protected` paths that it changed.
+    trespassed: tuple[str, ...] = ()
+
+
+def clip(text: str, most: int = MAX_FINDINGS) -> str:
+    """The head and the tail of a long text: a test run names its cause at one end and its totals at the other."""
+    if len(text) <= most:
+        return text
+    half = most // 2
+    return f"{text[:half]}\n[... {len(text) - 2 * half} characters cut ...]\n{text[-half:]}"
+
+
+def one_line(text: str) -> str:
+    line = " ".join(text[: 4 * MAX_REASON].split())
+    return line if len(line) <= MAX_REASON else line[: MAX_REASON - 1] + "…"

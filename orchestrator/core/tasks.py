@@ -1,0 +1,135 @@
+"""What the user asks for: tasks, their checks and the agents that do them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Tier = Literal["light", "standard", "heavy"]
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+VerdictMode = Literal["required", "optional", "off"]
+
+# Our marker spells the first four. FAILED is a hard failure; only a merge gives CONFLICT.
+Verdict = Literal["PASS", "FLAG", "INCONCLUSIVE", "NEEDS_HUMAN", "FAILED", "CONFLICT"]
+
+DEFAULT_AGENT = "default"
+DEFAULT_TIMEOUT = 1800.0
+CHECK_KINDS = ("command", "agent", "schema", "matches", "files", "function")
+
+
+class Agent(Struct, frozen=True, omit_defaults=True):
+    """A prompt and a place in the routing table. `markers` maps a line's regular expression to a verdict."""
+
+    name: str
+    prompt: str = ""
+    tier: Tier | None = None
+    phase: str | None = None
+    profiles: Mapping[str, str] = {}
+    verdict: VerdictMode = "optional"
+    markers: Mapping[str, Verdict] = {}
+
+
+class Rung(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One step of a task's own ladder."""
+
+    model: str
+    effort: Effort | None = None
+    backend: str | None = None
+
+
+class Turn(Struct, frozen=True):
+    """One message of a conversation."""
+
+    role: Literal["user", "assistant"]
+    text: str
+
+
+class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Evidence that an attempt's work is right. Exactly one of the `CHECK_KINDS` is set.
+
+    A `command` given as one string is a shell line, and is never a template.
+    The fields from `prompt` on direct a checker agent, and mean what they do on a task.
+    """
+
+    command: str | Sequence[str] | None = None
+    agent: str | None = None
+    schema: Mapping[str, Any] | None = None
+    matches: str | None = None
+    files: Sequence[str] | None = None
+    function: Callable[[str], Any] | None = None
+    name: str | None = None
+    exit_code: int = 0
+    timeout: float | None = None
+    prompt: str = ""
+    backend: str | None = None
+    tier: Tier | None = None
+    ladder: Sequence[str | Rung] | None = None
+    model: str | None = None
+    effort: Effort | None = None
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in CHECK_KINDS if getattr(self, kind) is not None)
+
+
+class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One unit of work, with what it needs and how it is checked.
+
+    `checks` also takes callables and mappings, and `ladder` mappings; they become `Check` and `Rung` before a run.
+    Set `template=False` when the prompt holds text that you did not write, so that braces in it stay braces.
+    """
+
+    name: str
+    agent: str = DEFAULT_AGENT
+    prompt: str = ""
+    needs: Sequence[str] = ()
+    checks: Sequence[Any] = ()
+    backend: str | None = None
+    tier: Tier | None = None
+    ladder: Sequence[Any] | None = None
+    model: str | None = None
+    effort: Effort | None = None
+    max_tokens: int | None = None
+    verdict: VerdictMode | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    on_timeout: Literal["fail", "escalate"] = "fail"
+    env: Sequence[str] | Mapping[str, str] = ()
+    for_each: str | Iterable[Any] | None = None
+    allow_failures: bool = False
+    approval: bool = False
+    budget_usd: float | None = None
+    # Tasks that must have ended first, whether or not they succeeded.
+    after: Sequence[str] = ()
+    template: bool = True
+    # Attempt 0 calls no model and only runs the checks.
+    check_first: bool = False
+    workspace: Literal["worktree", "shared"] | None = None
+    setup: str | Sequence[str] | None = None
+    keep_edits: bool = False
+    protected: Sequence[str] = ()
+    allow: Sequence[str] = ()
+    repo_settings: bool = False
+    # The earlier turns of a conversation that this task continues.
+    conversation: Sequence[Turn] = ()
+    # Set on the tasks that `for_each` makes.
+    batch: str | None = None
+    index: int = 0
+    item: Any = None
+
+    def checker(self, index: int) -> "Task":
+        """The checker agent at `checks[index]`, as the task that it is routed and called as."""
+        check: Check = self.checks[index]
+        return Task(
+            self.name,
+            check.agent or DEFAULT_AGENT,
+            check.prompt,
+            backend=check.backend or self.backend,
+            tier=check.tier,
+            ladder=check.ladder,
+            model=check.model,
+            effort=check.effort,
+            verdict="required",
+            timeout=check.timeout or self.timeout,
+            on_timeout=self.on_timeout,
+            template=self.template,
+        )

@@ -1,0 +1,1 @@
+"""Events in SQLite. Every view of a run is a fold over them."""

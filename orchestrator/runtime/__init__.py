@@ -1,0 +1,1 @@
+"""The anyio driver: it performs the steps that `core.loop.next_step` decides."""

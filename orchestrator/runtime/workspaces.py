@@ -1,0 +1,46 @@
+"""Where an attempt works, and how its edits reach the run's branch."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from orchestrator.core.findings import Finding, Work
+from orchestrator.core.tasks import Task
+
+
+class Place(Struct, frozen=True):
+    """A folder to run in, and the variables that make programs use the code in it."""
+
+    cwd: str
+    env: Mapping[str, str] = {}
+
+
+class Workspaces(Protocol):
+    """The worktrees of one run. A task has at most one at a time. A fault raises `CallError`: a hard failure.
+
+    `env` is the task's own environment, for its `setup` command.
+    """
+
+    async def open(self, task: Task, env: Mapping[str, str], work: Work | None) -> Place:
+        """A prepared tree for a producer: the run's branch as it is now, or else `work` to go on from."""
+
+    async def seal(self, task: Task) -> Work:
+        """Commit whatever the producer left in its tree, and keep that reachable."""
+
+    async def enter(self, task: Task, env: Mapping[str, str], work: Work) -> Place:
+        """The tree of `work` for a check: the one still open, or a new one after a resume."""
+
+    async def merge(
+        self, task: Task, env: Mapping[str, str], work: Work, recheck: Callable[[Place], Awaitable[Finding]]
+    ) -> Finding:
+        """Add `work` to the run's branch: PASS, CONFLICT, or what `recheck` found if the branch had moved.
+
+        Merging work that is already there passes.
+        """
+
+    async def close(self, task: Task) -> None:
+        """Remove the task's tree, if it has one, having saved what was not sealed."""
+
+    async def finish(self) -> list[str]:
+        """Close every tree, also after an abort, and return the lines that tell the user where the work is."""

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from orchestrator.core.secrets import is_secret
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Every test starts in an empty folder, with a throw-away HOME and no keys."""
+    for name in list(os.environ):
+        if is_secret(name) or name.startswith(
+            ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "GEMINI_", "XDG_", "OTEL_")
+        ):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.chdir(tmp_path)

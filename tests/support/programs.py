@@ -1,0 +1,59 @@
+"""Running our own command, and finding the outside programs that `.ci/run` installs."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).parents[2]
+TOOLS = REPOSITORY / ".tools"
+ORCHESTRATE = str(Path(sys.executable).with_name("orchestrate"))
+
+
+def environment(**more):
+    return {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}", "HOME": os.environ["HOME"], **more}
+
+
+def orchestrate(*args, env=None, cwd=None, stdin="", timeout=120):
+    """Run the real command to its end, in an environment that holds only PATH, HOME and `env`."""
+    return subprocess.run(
+        [ORCHESTRATE, *map(str, args)],
+        env=environment(**(env or {})),
+        cwd=cwd,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+
+
+def start(*args, env=None, cwd=None):
+    return subprocess.Popen(
+        [ORCHESTRATE, *map(str, args)],
+        env=environment(**(env or {})),
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def tool(path, installer):
+    """A file under `.tools/`. Without it a user's test is skipped, and CI fails."""
+    found = TOOLS / path
+    if not found.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {path}: run .ci/tools/{installer}")
+    return found
+
+
+def until(condition, seconds=30):
+    """Wait for something that another process does, and return it."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out waiting"
+        time.sleep(0.01)
+    return result
