@@ -1,0 +1,239 @@
+"""Reading the text files that users write, and YAML 1.2 with the line of every value."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TextIO
+
+from orchestrator.core.errors import InputError
+
+MAX_LINE = 16 * 2**20
+MAX_DEPTH = 100
+# Values and characters that aliases may add to a document.
+MAX_ALIASED = 2_000_000
+MAX_ALIASED_TEXT = 256 * 2**20
+
+# The core schema of YAML 1.2, in which `no` and `off` are words and `010` is ten.
+_CORE_SCHEMA: dict[str, Callable[[str], Any]] = {
+    r"~|null|Null|NULL|": lambda text: None,
+    r"true|True|TRUE|false|False|FALSE": lambda text: text[0] in "tT",
+    r"[-+]?[0-9]{1,100}": int,
+    r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}": partial(int, base=0),
+    r"[-+]?(?:\.[0-9]+|[0-9]{1,100}(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?": float,
+    r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)": lambda text: float(text.replace(".", "")),
+}
+_NOT_TEXT = re.compile("|".join(f"({pattern})" for pattern in _CORE_SCHEMA))
+_READERS = tuple(_CORE_SCHEMA.values())
+_FRONT_MATTER = re.compile(r"\ufeff?(\s*)---[ \t]*\r?$(.*?)^(?:---|\.\.\.)[ \t]*\r?$\n?", re.DOTALL | re.MULTILINE)
+_QUOTE_IT = "Put the value in quotes, or on the lines below a `|`."
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[TextIO]:
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: str | os.PathLike[str], limit: int) -> str:
+    """A UTF-8 file of at most `limit` characters, with any BOM dropped and `\\n` for every line end."""
+    with _opened(path) as file:
+        text = file.read(limit + 1)
+    if len(text) > limit:
+        raise InputError(f"{path} is too large: the limit is {limit:,} characters.")
+    return text
+
+
+def read_lines(path: str | os.PathLike[str]) -> Iterator[str]:
+    """The lines of a file of any size, read as `read_text` would."""
+    with _opened(path) as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
+            if len(line) > MAX_LINE:
+                raise InputError(f"{path}:{number}: the line is too long: the limit is {MAX_LINE:,} characters.")
+            yield line
+
+
+def split_front_matter(text: str) -> tuple[str | None, str]:
+    """The YAML between a Markdown file's opening `---` lines, whose lines keep their numbers, and the rest."""
+    match = _FRONT_MATTER.match(text)
+    return (match[1] + match[2], text[match.end() :]) if match else (None, text)
+
+
+class Bare(str):
+    """An unquoted scalar that YAML reads as a number, a boolean or null. As a string, it is what was typed."""
+
+    __slots__ = ()
+
+
+def resolved(written: Any) -> Any:
+    """Part of `Document.written`, as YAML reads it."""
+    if type(written) is dict:
+        return {key: resolved(value) for key, value in written.items()}
+    if type(written) is list:
+        return [resolved(value) for value in written]
+    if type(written) is Bare and (match := _NOT_TEXT.fullmatch(written)):
+        return _READERS[(match.lastindex or 1) - 1](written)
+    return written
+
+
+class Document:
+    """A YAML document. Keys are always the text that was typed.
+
+    `data` has YAML's types. In `written` every scalar is a string, for a reader to whom `1.10` is not `1.1`.
+    """
+
+    def __init__(self, text: str, source: str) -> None:
+        self.source = source
+        self._text = text
+        self.written = _Builder(source).build(text)
+
+    @cached_property
+    def data(self) -> Any:
+        return resolved(self.written)
+
+    def locate(self, at: Sequence[str | int]) -> str:
+        """`FILE:LINE` of the value at this path, or of as much of the path as exists."""
+        node, lines = self._lines
+        line = 1
+        for step in at:
+            if (id(node), step) in lines:
+                line, node = lines[id(node), step], node[step]
+            # One value may stand for a list of one.
+            elif step != 0:
+                break
+        return f"{self.source}:{line}"
+
+    @cached_property
+    def _lines(self) -> tuple[Any, dict[tuple[int, str | int], int]]:
+        # Only an error needs lines, so they come from a second reading.
+        lines: dict[tuple[int, str | int], int] = {}
+        return _Builder(self.source, lines).build(self._text), lines
+
+
+def parse_yaml(text: str, source: str) -> Document:
+    """`source` names the text in errors."""
+    return Document(text, source)
+
+
+class _Builder:
+    """Values from the parser's events. PyYAML's own composer has no limits, and overflows the C stack when nested."""
+
+    def __init__(self, source: str, lines: dict[tuple[int, str | int], int] | None = None) -> None:
+        self._source = source
+        self._lines = lines
+        # Each anchor's value, with how many values and characters it stands for.
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._aliased = self._aliased_text = 0
+
+    def build(self, text: str) -> Any:
+        import yaml
+
+        try:
+            self._next = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
+            self._next()
+            root = Bare()
+            while (start := self._next()).__class__ is yaml.DocumentStartEvent:
+                value = self._value(self._next(), 0)
+                if root != "" and value != "":
+                    raise self._fault(start, "a second YAML document starts here. Remove the `---`.")
+                root = root if value == "" else value
+                self._next()
+        except yaml.MarkedYAMLError as error:
+            raise self._syntax_fault(error, text) from None
+        except yaml.reader.ReaderError as error:
+            line = text.count("\n", 0, text.find(chr(error.character))) + 1
+            raise InputError(f"{self._source}:{line}: YAML allows no character U+{error.character:04X}.") from None
+        return root
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind = event.__class__.__name__
+        if kind == "AliasEvent":
+            return self._alias(event)
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self._fault(event, f"YAML reads a leading `!` as a tag. {_QUOTE_IT}")
+        if kind == "ScalarEvent":
+            value = event.value
+            if not event.style and not event.tag and _NOT_TEXT.fullmatch(value):
+                value = Bare(value)
+        elif depth >= MAX_DEPTH:
+            raise self._fault(event, f"values are nested more than {MAX_DEPTH} deep.")
+        else:
+            value = self._mapping(depth + 1) if kind == "MappingStartEvent" else self._sequence(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, *self._weigh(value, event, depth))
+        return value
+
+    def _sequence(self, depth: int) -> list[Any]:
+        values: list[Any] = []
+        while (event := self._next()).__class__.__name__ != "SequenceEndEvent":
+            if self._lines is not None:
+                self._lines[id(values), len(values)] = event.start_mark.line + 1
+            values.append(self._value(event, depth))
+        return values
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        while (event := self._next()).__class__.__name__ != "MappingEndEvent":
+            key = self._value(event, depth)
+            if not isinstance(key, str):
+                raise self._fault(event, f"YAML reads a leading `{{{{` as a mapping. {_QUOTE_IT}")
+            if key in values:
+                raise self._fault(event, f"the key '{key}' is repeated. Rename or remove one.")
+            if self._lines is not None:
+                self._lines[id(values), key] = event.start_mark.line + 1
+            values[str(key)] = self._value(self._next(), depth)
+        if "<<" in values:
+            merged = values.pop("<<")
+            for other in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(other, dict):
+                    raise self._fault(event, "`<<` in the mapping that ends here takes a mapping, or a list of them.")
+                values |= {key: value for key, value in other.items() if key not in values}
+        return values
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._fault(event, f"no anchor `&{event.anchor}` ends before this alias. If it is text, quote it.")
+        value, count, characters = self._anchors[event.anchor]
+        self._aliased += count
+        self._aliased_text += characters
+        if self._aliased > MAX_ALIASED or self._aliased_text > MAX_ALIASED_TEXT:
+            raise self._fault(
+                event, f"aliases expand to more than {MAX_ALIASED:,} values or {MAX_ALIASED_TEXT:,} characters."
+            )
+        return value
+
+    def _weigh(self, value: Any, event: Any, depth: int) -> tuple[int, int]:
+        count = characters = 0
+        level = [value]
+        while level:
+            if depth > MAX_DEPTH:
+                raise self._fault(event, f"values are nested more than {MAX_DEPTH} deep.")
+            count += len(level)
+            characters += sum(len(node) for node in level if isinstance(node, str))
+            nested = (node for node in level if not isinstance(node, str))
+            level = [child for node in nested for child in (node.values() if isinstance(node, dict) else node)]
+            depth += 1
+        return count, characters
+
+    def _fault(self, event: Any, message: str) -> InputError:
+        return InputError(f"{self._source}:{event.start_mark.line + 1}: {message}")
+
+    def _syntax_fault(self, error: Any, text: str) -> InputError:
+        mark, opened = error.problem_mark, error.context_mark
+        message = f"{self._source}:{mark.line + 1}: not valid YAML at column {mark.column + 1}: {error.problem}"
+        if opened and opened.line != mark.line:
+            message += f", {error.context} from line {opened.line + 1}"
+        line = "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1])
+        indent = line[: len(line) - len(line.lstrip())]
+        if indent.strip(" "):
+            return InputError(f"{message}. Indent with plain spaces, not tabs.")
+        if "{{" in line or line.count(": ") > 1:
+            return InputError(f"{message}. If the value holds `: ` or `{{{{`, put it in quotes or below a `|`.")
+        return InputError(f"{message}.")

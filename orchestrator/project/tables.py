@@ -1,0 +1,112 @@
+"""Reading CSV as spreadsheets save it: any usual separator, a title above the header, empty rows and columns."""
+
+import csv
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import NamedTuple
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.project.documents import MAX_LINE, read_lines
+
+_SEPARATORS = ",;\t|"
+# The header is looked for in this many lines.
+_SAMPLE = 200
+
+
+class _Layout(NamedTuple):
+    """One way to read the top of a file. The fields before `line` rank it, the weightiest first."""
+
+    matches: int
+    split: bool
+    even_share: float
+    width: int
+    line: int
+    separator: str
+
+
+def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row with the number of its first line, as a stream. Cells lose the space around them.
+
+    `expect` names the columns that must be there. They match in any case, and rows spell them as `expect` does.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    wanted = {name.strip().casefold(): name for name in expect}
+    lines = read_lines(path)
+    sample = list(islice(lines, _SAMPLE))
+    layout = max((_layout(sample, separator, wanted) for separator in _SEPARATORS), key=lambda found: found[:4])
+    rows = _rows(chain(sample, lines), layout.separator, path)
+    number, header = next((row for row in rows if row[0] >= layout.line), (0, []))
+    if not header:
+        raise InputError(f"{path} is empty. Its first row should name the columns.")
+    names = _names(header, wanted, f"{path}:{number}")
+    width, header_line = len(names), number
+    unnamed = [name for name, cell in zip(names, header, strict=True) if not cell]
+    for number, cells in rows:
+        if cells == header:
+            continue
+        if any(cells[width:]):
+            raise InputError(
+                f"{path}:{number}: the row has {len(cells)} cells, but the header on line {header_line} has {width}. "
+                f"Put quotes around a cell that holds {layout.separator!r}."
+            )
+        row = dict(zip(names, cells + [""] * (width - len(cells)), strict=False))
+        for name in unnamed:
+            if not row[name]:
+                del row[name]
+        yield number, row
+
+
+def _rows(lines: Iterable[str], separator: str, path: object = "") -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold something."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f'{path}:{number}: not valid CSV: {error}. A cell that opens with " must close with one, '
+            "and a quote within it is written twice."
+        ) from None
+
+
+def _layout(sample: list[str], separator: str, wanted: Collection[str]) -> _Layout:
+    rows = []
+    # A wrong separator trips over quotes, and so does a sample that ends within a cell.
+    with suppress(InputError):
+        for row in _rows(sample, separator):
+            # Excel's hint, `sep=;`, is no part of the table.
+            if rows or not row[1][0].lower().startswith("sep="):
+                rows.append(row)
+    if not rows:
+        return _Layout(0, False, 0, 0, 0, separator)
+    filled = [sum(map(bool, cells)) for _, cells in rows]
+    matches = [len({cell.casefold() for cell in cells}.intersection(wanted)) for _, cells in rows]
+    # Above a table of several columns, a row with one cell is a title.
+    wide = 2 * sum(len(cells) > 1 for _, cells in rows) >= len(rows)
+    start = max(range(len(rows)), key=lambda index: (matches[index], wide and filled[index] > 1))
+    line, header = rows[start]
+    even = sum(len(cells) == len(header) for _, cells in rows[start:])
+    return _Layout(matches[start], filled[start] > 1, even / (len(rows) - start), filled[start], line, separator)
+
+
+def _names(header: list[str], wanted: dict[str, str], where: str) -> list[str]:
+    # A column spelled exactly as it is wanted wins over one in another case.
+    respell = {folded: name for folded, name in wanted.items() if name not in header}
+    names = [respell.get(cell.casefold(), cell) or f"column_{index}" for index, cell in enumerate(header, 1)]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{where}: {count} columns are named '{name}'. Give each its own name.")
+    for name in wanted.values():
+        if name not in names:
+            found = [cell for cell in header if cell]
+            raise InputError(
+                f"{where}: there is no column '{name}'; the columns are {', '.join(found)[:300]}."
+                f"{did_you_mean(name, found)}"
+            )
+    return names
