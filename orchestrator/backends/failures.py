@@ -1,0 +1,119 @@
+"""What a provider's error means for the run: wait, pause, or give up.
+
+The status alone misleads. Spent credit arrives as a 429 or a 400, a bad key as a 400, and a prompt that can never fit
+as a 429 or a 500, so what the error says is read first.
+"""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+
+from orchestrator.core.calls import Reply
+from orchestrator.core.errors import AccountError, CallError, TransientError
+from orchestrator.core.findings import clip
+
+UNBILLED = Reply(cost_usd=0.0)
+
+_LONGEST_MESSAGE = 1000
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_TOO_LONG = _any_of(
+    r"context[ _](window|length|size)",
+    r"prompt[ _](is[ _])?too[ _]long",
+    r"input token count .{0,40}exceeds",
+    # One request that is larger than a whole minute's allowance.
+    r"request[ _]too[ _]large",
+)
+_BAD_KEY = _any_of(
+    r"authentication_error",
+    r"(invalid|incorrect)[ _](x-)?api[ _-]key",
+    r"api[ _]key[ _](not valid|invalid|expired)",
+    r"not logged in|/login\b",
+    r"organization_on_hold|organization has been disabled|account_deactivated",
+)
+# Gemini words a limit on one minute just as OpenAI words an empty account.
+_BRIEF_LIMIT = _any_of(r"per[ _-]?min", r"please retry in")
+_DAILY_LIMIT = _any_of(r"per[ _-]?day", r"daily (quota|limit)", r"limit: 0\b")
+_NO_FUNDS = _any_of(
+    r"insufficient[ _](quota|credits|balance)",
+    r"credit[ _]balance",
+    r"billing_(error|not_active|hard_limit)",
+    r"(spend|usage)[ _]limit",
+    r"quota exceeded|exceeded your current quota",
+    r"hit your (\w+ )?limit",
+)
+# A 403 that concerns one model or one prompt, and so is no reason to pause the others.
+_ONE_REQUEST = _any_of(r"model_not_found|access to (the |this )?model", r"moderation|flagged")
+_PASSING = _any_of(
+    r"rate[ _]limit|too many requests|resource_exhausted",
+    r"overloaded|high demand",
+    r"\b(api|server|timeout)_error",
+    r"connection (error|refused|reset|closed)|stream disconnected|fetch failed|timed out|ECONN|ENOTFOUND",
+)
+_LASTING_5XX = (501, 505)
+
+
+def failure(
+    message: str,
+    *,
+    status: int | None = None,
+    code: str = "",
+    retry_after: float | None = None,
+    spent: Reply | None = None,
+) -> CallError:
+    """The error to raise for what a provider said.
+
+    `code` holds the error's type and code, in any form. Leave out `status` for an error that came with none, as in
+    the middle of a stream. `spent` is `UNBILLED` for a request that the provider refused.
+    """
+    message = clip(message.strip(), _LONGEST_MESSAGE)
+    said = f"{code} {message}"
+    if _TOO_LONG.search(said):
+        return CallError(
+            f"the prompt is too long for the model; shorten it or lower max_tokens: {message}", spent=spent
+        )
+    if status == 401 or _BAD_KEY.search(said):
+        return AccountError(message, "login", spent=spent)
+    if status == 402 or _is_spent(said, status, retry_after):
+        return AccountError(message, "quota", retry_after, spent=spent)
+    if status == 403 and not _ONE_REQUEST.search(said):
+        return AccountError(message, "login", spent=spent)
+    if _may_pass(said, status):
+        return TransientError(message, retry_after, spent=spent)
+    return CallError(message, spent=spent)
+
+
+def _is_spent(said: str, status: int | None, retry_after: float | None) -> bool:
+    # A daily allowance that refills by the minute, as OpenAI's does, comes with a time to wait.
+    if status in (None, 429) and retry_after is None and _DAILY_LIMIT.search(said):
+        return True
+    return bool(_NO_FUNDS.search(said)) and not _BRIEF_LIMIT.search(said)
+
+
+def _may_pass(said: str, status: int | None) -> bool:
+    if status is None:
+        return bool(_PASSING.search(said) or _BRIEF_LIMIT.search(said))
+    return status in (408, 409, 429) or (status >= 500 and status not in _LASTING_5XX)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a response asks us to wait. `headers` is looked up in lower case."""
+    from email.utils import parsedate_to_datetime
+
+    for name, read in (
+        ("retry-after-ms", lambda text: float(text) / 1000),
+        ("retry-after", float),
+        ("retry-after", lambda text: parsedate_to_datetime(text).timestamp() - time.time()),
+    ):
+        try:
+            seconds: float = read(headers[name])  # type: ignore[no-untyped-call]
+        except (KeyError, ValueError, OverflowError):
+            continue
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    return None
