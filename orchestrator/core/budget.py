@@ -1,0 +1,108 @@
+"""What a run has spent, and whether the next call fits. Reserving first keeps parallel calls from racing past a cap."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct
+
+from orchestrator.core.events import Charged, Event, Judged, Replied
+
+# Sums of cents are not exact in binary.
+_SLACK = 1e-9
+
+
+class Spend(Struct, gc=False):
+    """The running total of a run's events."""
+
+    known_usd: float = 0.0
+    assumed_usd: float = 0.0
+    unpriced_calls: int = 0
+    # Whether a model answered at a cost that we do not know, as opposed to a call failing without a bill.
+    unpriced_reply: bool = False
+    dearest: dict[str, float] = {}
+
+    @property
+    def cost_usd(self) -> float | None:
+        unknown = self.unpriced_reply or (self.unpriced_calls and not self.dearest)
+        return None if unknown else round(self.known_usd, 10)
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Charged):
+            answered = type(event) is Replied and event.answered
+            self.assumed_usd += event.assumed_usd
+            if event.cost_usd is None:
+                self.unpriced_calls += 1
+                self.unpriced_reply |= answered
+            else:
+                self.known_usd += event.cost_usd
+                if answered and event.cost_usd >= self.dearest.get(event.model, 0.0):
+                    self.dearest[event.model] = event.cost_usd
+        elif type(event) is Judged:
+            self.known_usd += event.judgement.cost_usd or 0.0
+
+
+class Quote(Struct, frozen=True):
+    """What is known of a call's cost beforehand: an upper bound, or that the back end stops at a share."""
+
+    model: str
+    most_usd: float | None = None
+    enforced: bool = False
+
+
+class Denial(Struct, frozen=True):
+    """Why a call may not start: it should `wait` for others to settle, or the `run` or the `task` is out of money."""
+
+    scope: Literal["wait", "run", "task"]
+    reason: str = ""
+
+
+class Budget:
+    def __init__(self, cap_usd: float | None, spend: Spend) -> None:
+        self.cap_usd = cap_usd
+        self._spend = spend
+        self._reserved = 0.0
+        self._in_flight: Counter[str] = Counter()
+
+    def reserve(self, quote: Quote, task_left: float | None, rivals: int) -> float | Denial:
+        """Set money aside for a call. `rivals` is how many calls, this one included, could start right now."""
+        spend, flying = self._spend, self._in_flight.total()
+        spent = spend.known_usd + spend.assumed_usd
+        run_left = float("inf") if self.cap_usd is None else self.cap_usd - spent - self._reserved
+        seen = spend.dearest.get(quote.model)
+
+        if quote.most_usd is not None:
+            need = amount = quote.most_usd
+        elif quote.enforced:
+            need = seen or 0.0
+            amount = min(max(need, run_left / rivals), float("inf") if task_left is None else task_left)
+        elif seen is not None:
+            need = amount = seen
+        elif self._in_flight[quote.model]:
+            return Denial("wait")
+        elif spend.unpriced_reply and not spend.dearest:
+            return Denial("run", f"the budget cannot be kept: {price_advice(quote.model)}")
+        else:
+            need, amount = 0.0, max(spend.dearest.values(), default=0.0)
+
+        # A call of no known price needs some money left; one known to be free does not.
+        least = need - _SLACK if need or seen == 0 or quote.most_usd == 0 else _SLACK
+        also = f", and the next call may cost ${need:.4g}" if need else ""
+        if task_left is not None and task_left < least:
+            return Denial("task", f"the task's budget_usd has ${max(task_left, 0):.4g} left{also}")
+        if run_left < least:
+            return Denial("wait" if flying else "run", f"${spent:.4g} of the ${self.cap_usd:g} budget is spent{also}")
+        self._reserved += amount
+        self._in_flight[quote.model] += 1
+        return amount
+
+    def release(self, quote: Quote, amount: float) -> None:
+        """The call has settled, and its charge has been added to the spend."""
+        self._reserved -= amount
+        self._in_flight[quote.model] -= 1
+
+
+def price_advice(model: str) -> str:
+    return (
+        f"the back end reports no cost, and '{model}' has no price. In orchestrator.toml, under [prices.\"{model}\"], "
+        "set `per_call` in dollars, or `input` and `output` in dollars per million tokens where tokens are reported."
+    )

@@ -1,0 +1,79 @@
+"""Naming work by what it is, so that `resume` keeps all that still stands and redoes the rest.
+
+A digest has two halves: the task's own definition, and the particular results that it was given.
+An item's position is not part of it, so a row added to a file does not make the rows below it new.
+"""
+
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from orchestrator.core.history import History
+from orchestrator.core.tasks import DEFAULT_TIMEOUT, Task
+from orchestrator.core.workflows import Workflow
+
+
+def _plain(value: Any) -> Any:
+    """Functions and users' objects, in a form that is the same in the next process."""
+    if hasattr(value, "__qualname__"):
+        return value.__qualname__
+    return getattr(value, "__dict__", None) or (type(value).__qualname__ if callable(value) else str(value))
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+
+
+def _hash(data: bytes) -> str:
+    return blake2b(data, digest_size=10).hexdigest()
+
+
+class Digests:
+    def __init__(self, workflow: Workflow) -> None:
+        self._inputs = [(name.encode(), _encode(value)) for name, value in sorted(workflow.inputs.items())]
+        self._agents = [(name.encode(), _encode(agent)) for name, agent in sorted(workflow.agents.items())]
+        self._batches: dict[str, tuple[bytes, str, dict[int, int]]] = {}
+        self._stamps: dict[str, int] = {}
+
+    def of(self, task: Task) -> str:
+        """Call this once for each task, after `ended` for all that it needs."""
+        if task.batch is None:
+            return _hash(self._definition(task)) + self._given(task)
+        if task.batch not in self._batches:
+            definition = self._definition(replace(task, name=task.batch, index=0, item=None))
+            self._batches[task.batch] = (_hash(definition).encode(), self._given(task), {})
+        definition, given, seen = self._batches[task.batch]
+        own = _hash(definition + _encode(task.item))
+        # Equal items are separate tasks, told apart by their order.
+        key = int(own[:15], 16)
+        copies = seen[key] = seen.get(key, -1) + 1
+        return (_hash(f"{own}{copies}".encode()) if copies else own) + given
+
+    def ended(self, task: Task, history: History) -> None:
+        name = task.batch or task.name
+        stamp = int(_hash(f"{task.index} {history.digest} {history.retries}".encode()), 16)
+        self._stamps[name] = self._stamps.get(name, 0) ^ stamp
+
+    def _definition(self, task: Task) -> bytes:
+        # Limits and ordering decide whether work gets done, not what it is: raising one must not redo what succeeded.
+        work = replace(
+            task,
+            timeout=DEFAULT_TIMEOUT,
+            on_timeout="fail",
+            budget_usd=None,
+            approval=False,
+            after=(),
+            for_each=None,
+            allow_failures=False,
+        )
+        definition = _encode(work)
+        inputs = self._inputs if b"inputs" in definition else ()
+        return definition + b"".join([value for name, value in (*inputs, *self._agents) if name in definition])
+
+    def _given(self, task: Task) -> str:
+        return "." + _hash(repr([self._stamps.get(name) for name in task.needs]).encode()) if task.needs else ""
+
+
+def same_definition(one: str, other: str) -> bool:
+    return one.partition(".")[0] == other.partition(".")[0]

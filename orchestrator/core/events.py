@@ -1,0 +1,246 @@
+"""The one stream that feeds the loop, the log, the journal and every view.
+
+These structs are the journal's format. A new field needs a default; any other change needs a migration.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from orchestrator.core.calls import Role, Usage
+from orchestrator.core.findings import Work
+from orchestrator.core.judgements import Judgement
+from orchestrator.core.tasks import Effort, Tier, Verdict
+
+Outcome = Literal["success", "soft", "hard"]
+Status = Literal["succeeded", "exhausted", "failed", "skipped", "paused", "pending"]
+RunStatus = Literal["succeeded", "failed", "paused", "running", "interrupted"]
+
+# Why a call brought no reply. It was `withdrawn` between tries, or `lost` in flight to a crash or an abort.
+Cause = Literal["transient", "quota", "login", "budget", "withdrawn", "lost"]
+PauseKind = Literal["person", "stopped"] | Cause
+
+
+class Event(Struct, kw_only=True, tag_field="event", omit_defaults=True, gc=False):
+    """The driver fills in `time` (Unix seconds) and `run` as it records the event."""
+
+    level: ClassVar[str] = "info"
+    time: float = 0.0
+    run: str = ""
+
+    @property
+    def event(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Options(Struct, frozen=True, omit_defaults=True):
+    """How a run was asked for. `resume` starts from these. None leaves a value to the workflow."""
+
+    backend: str | None = None
+    concurrency: int | None = None
+    budget_usd: float | None = None
+    deadline: float | None = None
+    escalate: bool = False
+    fail_fast: bool = False
+    wait: bool = False
+    limit: int | None = None
+    out: str | None = None
+
+
+class RunStarted(Event, tag="run started"):
+    """Also opens each resume. `needs` has every task as declared, and `batches` the size of those with `for_each`."""
+
+    name: str
+    needs: Mapping[str, Sequence[str]]
+    batches: Mapping[str, int | None] = {}
+    budget_usd: float | None = None
+    resumed: bool = False
+    options: Options = Options()
+    source: Mapping[str, Any] | None = None
+    cwd: str = ""
+    # What the processes of this stretch of the run carry in their environment.
+    mark: str = ""
+
+
+class RunFinished(Event, tag="run finished"):
+    status: RunStatus
+    cost_usd: float | None
+    batches: Mapping[str, int | None] = {}
+    reason: str | None = None
+    notes: Sequence[str] = ()
+
+
+class Notice(Event, tag="notice"):
+    """Something that the user should hear once."""
+
+    level = "warning"
+    reason: str
+
+
+class PolicyChanged(Event, tag="policy changed"):
+    """The config was edited under the run. `routing` is its `dynamic_routing` as it now acts."""
+
+    routing: Mapping[str, Any]
+
+
+class TaskEvent(Event):
+    task: str
+
+
+class TaskStarted(TaskEvent, tag="task started"):
+    """Ties a name to the history of the work with this digest. `redo` says why earlier work does not stand."""
+
+    level = "debug"
+    digest: str
+    redo: Literal["changed", "new", "dependency", "retry"] | None = None
+
+
+class Judged(TaskEvent, tag="task judged"):
+    judgement: Judgement
+
+
+class TaskPaused(TaskEvent, tag="task paused"):
+    level = "warning"
+    kind: PauseKind
+    reason: str
+    question: str | None = None
+    resets_at: float | None = None
+
+
+class Approved(TaskEvent, tag="task approved"):
+    note: str = ""
+
+
+class TaskFinished(TaskEvent, tag="task finished"):
+    status: Status
+    reason: str | None = None
+    verified: bool = False
+
+
+class Checked(TaskEvent, tag="check finished"):
+    """The result of `checks[index]`, or of the merge, which follows the last check."""
+
+    level = "debug"
+    index: int
+    check: str
+    verdict: Verdict | None
+    reason: str | None = None
+    findings: str = ""
+    seconds: float = 0.0
+
+
+class Charged(TaskEvent):
+    """The end of a call. Where its cost is unknown, the budget is charged `assumed_usd`."""
+
+    model: str
+    cost_usd: float | None = None
+    assumed_usd: float = 0.0
+
+
+class Replied(Charged, tag="reply received"):
+    """`answered` is false when a timeout or an error stands in for the reply."""
+
+    level = "debug"
+    output: str = ""
+    verdict: Verdict | None = None
+    reason: str | None = None
+    findings: str = ""
+    seconds: float = 0.0
+    served_model: str | None = None
+    usage: Usage | None = None
+    denied: tuple[str, ...] = ()
+    work: Work | None = None
+    answered: bool = True
+
+
+class NoReply(Charged, tag="no reply"):
+    """A call that is not an attempt, since no model had its say."""
+
+    cause: Cause = "lost"
+    reason: str = ""
+    resets_at: float | None = None
+
+
+class AttemptEvent(TaskEvent):
+    agent: str
+    role: Role
+    attempt: int
+    tier: Tier | None
+    model: str
+    effort: Effort | None
+
+
+class AttemptStarted(AttemptEvent, tag="attempt started"):
+    """`index` is the check's, for a checker."""
+
+    rule: str
+    prompt: str
+    feedback: str | None = None
+    backend: str | None = None
+    index: int | None = None
+    reserved_usd: float = 0.0
+
+
+class AttemptFinished(AttemptEvent, tag="attempt finished"):
+    """No outcome means that the attempt is not spent: it paused for a person, or met a merge conflict."""
+
+    outcome: Outcome | None
+    reason: str | None = None
+    cost_usd: float | None = None
+
+
+class Retrying(AttemptEvent, tag="retrying"):
+    reason: str
+    tries: int
+    wait: float
+
+
+class Escalating(AttemptEvent, tag="escalating"):
+    """The route is that of the attempt to come."""
+
+    reason: str | None
+    from_model: str
+    max_escalations: int
+
+
+class MaxEscalationsReached(AttemptEvent, tag="max escalations reached"):
+    level = "warning"
+    reason: str | None
+    max_escalations: int
+
+
+class EscalationDisabled(AttemptEvent, tag="escalation disabled"):
+    """`advice` says what switched it off, and how to turn it on."""
+
+    level = "warning"
+    reason: str | None
+    advice: str
+
+
+class HardFailure(AttemptEvent, tag="hard failure"):
+    level = "error"
+    reason: str | None
+
+
+AnyEvent = (
+    RunStarted
+    | RunFinished
+    | Notice
+    | PolicyChanged
+    | TaskStarted
+    | Judged
+    | TaskPaused
+    | Approved
+    | TaskFinished
+    | Checked
+    | Replied
+    | NoReply
+    | AttemptStarted
+    | AttemptFinished
+    | Retrying
+    | Escalating
+    | MaxEscalationsReached
+    | EscalationDisabled
+    | HardFailure
+)

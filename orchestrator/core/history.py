@@ -1,0 +1,218 @@
+"""A task's events folded into one value. The loop decides from it, and users read their results from it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from orchestrator.core import events as e
+from orchestrator.core.calls import Role, Usage
+from orchestrator.core.findings import Work
+from orchestrator.core.judgements import Judgement
+from orchestrator.core.prompts import answer_text
+from orchestrator.core.tasks import Effort, Tier, Verdict
+
+
+class Attempt(Struct, gc=False):
+    """One call and what came of it. An entry of `checks` has the same shape, and a `rule` only if it was a call."""
+
+    attempt: int
+    model: str = ""
+    effort: Effort | None = None
+    rule: str | None = None
+    tier: Tier | None = None
+    agent: str = ""
+    role: Role = "checker"
+    backend: str | None = None
+    prompt: str = ""
+    feedback: str | None = None
+    started: float = 0.0
+    index: int | None = None
+    reserved_usd: float = 0.0
+    check: str | None = None
+    reply: str = ""
+    verdict: Verdict | None = None
+    outcome: e.Outcome | None = None
+    reason: str | None = None
+    findings: str = ""
+    seconds: float = 0.0
+    cost_usd: float | None = None
+    served_model: str | None = None
+    usage: Usage | None = None
+    denied: tuple[str, ...] = ()
+    work: Work | None = None
+    checks: Sequence["Attempt"] = ()
+    finished: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "PASS"
+
+    @property
+    def last(self) -> "Attempt":
+        """Whoever had the last word on this attempt: its latest check, or else itself."""
+        return self.checks[-1] if self.checks else self
+
+
+class History(Struct, gc=False):
+    """What is known of one task."""
+
+    status: e.Status = "pending"
+    attempts: list[Attempt] = []
+    verified: bool = False
+    # Why it did not succeed, or what it waits for.
+    reason: str | None = None
+    question: str | None = None
+    judgement: Judgement | None = None
+    # The call that has started and not come back.
+    in_flight: Attempt | None = None
+    # Since the last reply: the routes that were unavailable, whether the climb was announced, whether a person agreed.
+    refusals: tuple[e.NoReply, ...] = ()
+    escalated: bool = False
+    approved: bool = False
+    answers: tuple[str, ...] = ()
+    # What the task's budget has been charged, and the known cost of what is not in `attempts`.
+    charged_usd: float = 0.0
+    other_usd: float = 0.0
+    digest: str = ""
+    # How often this same work has been given a fresh start.
+    retries: int = 0
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("pending", "paused")
+
+    @property
+    def output(self) -> str | None:
+        """The accepted reply. Rejected ones are in `attempts`."""
+        return self.attempts[-1].reply if self.status == "succeeded" else None
+
+    @property
+    def calls(self) -> list[Attempt]:
+        """Every call to a model, checkers' too."""
+        return [call for attempt in self.attempts for call in (attempt, *attempt.checks) if call.rule]
+
+    @property
+    def cost_usd(self) -> float | None:
+        total = self.other_usd
+        for call in self.calls:
+            if call.cost_usd is None:
+                return None
+            total += call.cost_usd
+        return round(total, 10)
+
+    def add(self, event: e.Event) -> None:
+        if fold := _FOLDS.get(type(event)):
+            fold(self, event)
+
+
+def _started(history: History, event: e.AttemptStarted) -> None:
+    history.status, history.reason = "pending", None
+    history.in_flight = Attempt(
+        event.attempt,
+        event.model,
+        event.effort,
+        event.rule,
+        event.tier,
+        event.agent,
+        event.role,
+        event.backend,
+        event.prompt,
+        event.feedback,
+        event.time,
+        event.index,
+        event.reserved_usd,
+    )
+
+
+def _replied(history: History, event: e.Replied) -> None:
+    call = history.in_flight
+    assert call is not None
+    call.reply = event.output
+    call.verdict = event.verdict
+    call.reason = event.reason
+    call.findings = event.findings
+    call.seconds = event.seconds
+    call.cost_usd = event.cost_usd
+    call.served_model = event.served_model
+    call.usage = event.usage
+    call.denied = event.denied
+    call.work = event.work
+    history.in_flight = None
+    history.refusals = ()
+    history.escalated = history.approved = False
+    history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
+    if call.index is None:
+        history.attempts.append(call)
+    else:
+        call.check = f"agent {call.agent}"
+        history.attempts[-1].checks = [*history.attempts[-1].checks, call]
+
+
+def _no_reply(history: History, event: e.NoReply) -> None:
+    history.in_flight = None
+    history.other_usd += event.cost_usd or 0.0
+    history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
+    if event.cause not in ("withdrawn", "lost"):
+        history.refusals += (event,)
+
+
+def _checked(history: History, event: e.Checked) -> None:
+    check = Attempt(
+        0,
+        started=event.time - event.seconds,
+        index=event.index,
+        check=event.check,
+        verdict=event.verdict,
+        reason=event.reason,
+        findings=event.findings,
+        seconds=event.seconds,
+    )
+    history.attempts[-1].checks = [*history.attempts[-1].checks, check]
+
+
+def _finished(history: History, event: e.AttemptFinished) -> None:
+    attempt = history.attempts[-1]
+    if event.role == "checker":
+        attempt = attempt.last
+    attempt.outcome, attempt.reason, attempt.finished = event.outcome, event.reason, True
+
+
+def _escalating(history: History, _: e.Escalating) -> None:
+    history.escalated = True
+
+
+def _judged(history: History, event: e.Judged) -> None:
+    history.judgement, history.approved = event.judgement, False
+    history.other_usd += event.judgement.cost_usd or 0.0
+    history.charged_usd += event.judgement.cost_usd or 0.0
+
+
+def _paused(history: History, event: e.TaskPaused) -> None:
+    history.status, history.reason, history.question = "paused", event.reason, event.question
+    history.refusals = ()
+
+
+def _approved(history: History, event: e.Approved) -> None:
+    asked = history.question if history.attempts or history.judgement else None
+    if asked or event.note:
+        history.answers += (answer_text(asked, event.note),)
+    history.status, history.reason, history.question, history.approved = "pending", None, None, True
+
+
+def _ended(history: History, event: e.TaskFinished) -> None:
+    history.status, history.reason, history.verified = event.status, event.reason, event.verified
+
+
+_FOLDS: dict[type[e.Event], Callable[[History, Any], None]] = {
+    e.AttemptStarted: _started,
+    e.Replied: _replied,
+    e.NoReply: _no_reply,
+    e.Checked: _checked,
+    e.AttemptFinished: _finished,
+    e.Escalating: _escalating,
+    e.Judged: _judged,
+    e.TaskPaused: _paused,
+    e.Approved: _approved,
+    e.TaskFinished: _ended,
+}

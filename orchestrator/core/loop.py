@@ -1,0 +1,153 @@
+"""The escalation loop: the one function that decides what happens to a task next.
+
+An attempt is a reply and then its checks, in order. Each of them leaves a verdict, and the last verdict decides:
+a pass moves on, a soft failure climbs the ladder of whoever failed, a hard failure ends the task.
+Drivers call `next_step`, perform the step, add what happened to the history, and call it again.
+"""
+
+from typing import Any
+
+from orchestrator.core import events as e
+from orchestrator.core.findings import one_line
+from orchestrator.core.history import Attempt, History
+from orchestrator.core.prompts import rejection_text
+from orchestrator.core.routes import Ladder, Policy
+from orchestrator.core.steps import CHECK_FIRST, Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
+from orchestrator.core.tasks import Task
+
+
+def next_step(task: Task, history: History, policy: Policy) -> Step:
+    if not history.attempts:
+        return _begin(task, history, policy)
+    attempt = history.attempts[-1]
+    last = attempt.checks[-1] if attempt.checks else attempt
+
+    if last.verdict is None or last.verdict == "PASS":
+        index = 0 if last.index is None else last.index + 1
+        if index < len(task.checks):
+            if task.checks[index].agent is None:
+                return RunCheck(index, attempt.reply, attempt.work)
+            return _spawn(task, history, policy.ladder(task.checker(index)), 0, index=index)
+        if attempt.work and index == len(task.checks):
+            return Merge(attempt.reply, attempt.work)
+        return Finish(events=(_closed(task, attempt, "success"), _succeeded(task, attempt)))
+
+    if last.verdict == "FAILED":
+        failure = e.HardFailure(*_about(task, last if last.rule else attempt), last.reason)
+        ended = e.TaskFinished(task.name, "failed", last.reason)
+        return Finish(events=(_closed(task, attempt, "hard"), failure, ended))
+
+    # A checker that rejects the work has done its job. Only one that cannot decide is asked again.
+    index = last.index if last.rule and last.verdict != "FLAG" else None
+    failed = attempt if index is None else last
+    ladder = policy.ladder(task, history.judgement) if index is None else policy.ladder(task.checker(index))
+
+    question = _question(history, attempt, failed)
+    if question or last.verdict == "CONFLICT":
+        events = (_closed(task, attempt, None),) if index is None and not attempt.finished else ()
+        if question and not history.approved:
+            return _ask(task, question, events)
+        return _spawn(task, history, ladder, failed.attempt, failed, index, events)
+
+    events = () if attempt.finished else (_closed(task, attempt, "soft"),)
+    if ladder.disabled:
+        why: e.TaskEvent = e.EscalationDisabled(*_about(task, failed), last.reason, ladder.disabled)
+    elif failed.attempt >= ladder.max_escalations:
+        why = e.MaxEscalationsReached(*_about(task, failed), last.reason, ladder.max_escalations)
+    else:
+        return _spawn(task, history, ladder, failed.attempt + 1, failed, index, events if index is None else ())
+    return Finish(events=(*events, why, e.TaskFinished(task.name, "exhausted", last.reason)))
+
+
+def _begin(task: Task, history: History, policy: Policy) -> Step:
+    judgement = history.judgement
+    if judgement is None:
+        if task.approval and not history.approved:
+            return _ask(task, "This task waits for approval before it starts.")
+        if not history.refusals and policy.judges(task):
+            return Judge()
+    elif judgement.question and not history.approved:
+        return _ask(task, judgement.question)
+    return _spawn(task, history, policy.ladder(task, judgement), 0)
+
+
+def _spawn(
+    task: Task,
+    history: History,
+    ladder: Ladder,
+    number: int,
+    failed: Attempt | None = None,
+    index: int | None = None,
+    events: tuple[e.TaskEvent, ...] = (),
+) -> Step:
+    """Attempt `number` of the producer or of the checker at `index`, following on from `failed`."""
+    rung = number - 1 if task.check_first and index is None else number
+    step = Spawn(ladder.agent, number, ladder.route(rung) if rung >= 0 else CHECK_FIRST, events=events)
+
+    if refusals := history.refusals:
+        if refusals[-1].cause == "budget" or refusals[0].cause == "login" or len(refusals) > len(ladder.fallbacks):
+            return _wait(task, refusals, events)
+        step.route, step.fallback = ladder.fallbacks[len(refusals) - 1], True
+
+    if index is not None:
+        step.index, step.output, step.work = index, history.attempts[-1].reply, history.attempts[-1].work
+    if failed:
+        last = failed.last
+        # Work that failed to merge is redone on the new base; work that paused for a person goes on.
+        if index is None and last.index != len(task.checks) and (task.keep_edits or number == failed.attempt):
+            step.work = failed.work
+        if last.verdict != "NEEDS_HUMAN":
+            step.feedback = rejection_text(last.findings or last.reason or "", failed.work, step.work is not None)
+        if number > failed.attempt and not history.escalated:
+            to = (step.route.tier, step.route.model, step.route.effort)
+            step.escalating = e.Escalating(
+                task.name, failed.agent, failed.role, number, *to, last.reason, failed.model, ladder.max_escalations
+            )
+    if history.answers:
+        step.feedback = "\n\n".join(filter(None, (step.feedback, *history.answers)))
+    return step
+
+
+def _question(history: History, attempt: Attempt, failed: Attempt) -> str | None:
+    """What a person must settle before this task can go on, where a bigger model would not help."""
+    last = attempt.last
+    if last.verdict == "NEEDS_HUMAN":
+        return last.findings or "The agent asked for a person, and did not say why."
+    if last.verdict == "CONFLICT":
+        again = any(earlier.last.verdict == "CONFLICT" for earlier in history.attempts[:-1])
+        return f"It met a second merge conflict ({last.reason}). Approve to redo it once more." if again else None
+    if failed.denied and failed is attempt:
+        return (
+            f"The agent was denied {', '.join(attempt.denied)}, and its work was not accepted ({last.reason}). "
+            "Grant that under the task's `allow:` and resume, or approve to try again without it."
+        )
+    return None
+
+
+def _ask(task: Task, question: str, events: tuple[e.TaskEvent, ...] = ()) -> Pause:
+    return Pause("person", events=(*events, e.TaskPaused(task.name, "person", one_line(question), question)))
+
+
+def _wait(task: Task, refusals: tuple[e.NoReply, ...], events: tuple[e.TaskEvent, ...]) -> Pause:
+    cause = refusals[-1] if refusals[-1].cause == "budget" else refusals[0]
+    resets_at = min((refusal.resets_at for refusal in refusals if refusal.resets_at), default=None)
+    paused = e.TaskPaused(task.name, cause.cause, cause.reason, resets_at=resets_at)
+    return Pause(cause.cause, resets_at, events=(*events, paused))
+
+
+def _succeeded(task: Task, attempt: Attempt) -> e.TaskFinished:
+    untouched = attempt.work is not None and not attempt.work.diff and attempt.rule != CHECK_FIRST.rule
+    if untouched and task.checks and all(check.command for check in task.checks):
+        return e.TaskFinished(task.name, "succeeded", "its command checks passed on an unchanged tree")
+    if attempt.denied and not task.checks:
+        return e.TaskFinished(task.name, "succeeded", f"the agent was denied {', '.join(attempt.denied)}")
+    return e.TaskFinished(task.name, "succeeded", None, bool(task.checks))
+
+
+def _closed(task: Task, attempt: Attempt, outcome: e.Outcome | None) -> e.AttemptFinished:
+    reason = None if outcome == "success" else attempt.last.reason
+    return e.AttemptFinished(*_about(task, attempt), outcome, reason, attempt.cost_usd)
+
+
+def _about(task: Task, call: Attempt) -> tuple[str, str, Any, int, Any, str, Any]:
+    return task.name, call.agent, call.role, call.attempt, call.tier, call.model, call.effort

@@ -1,0 +1,49 @@
+"""The words that the loop itself says to an agent."""
+
+from orchestrator.core.findings import Work, clip
+from orchestrator.core.tasks import Agent, VerdictMode
+
+_PRODUCER_VERDICT = """\
+End your reply with one line of the form `VERDICT: <word>`, where the word is
+- PASS if the task is done and nothing is wrong,
+- FLAG if you found a problem that is not fixed,
+- INCONCLUSIVE if you could not finish or cannot tell,
+- NEEDS_HUMAN if only a person can decide; put your question above that line."""
+
+_CHECKER_VERDICT = """\
+You are checking another agent's work. Do not fix it, and do not take its word for what it did. Say what is wrong \
+precisely enough for it to be put right. End your reply with one line of the form `VERDICT: <word>`, where the word is
+- PASS if the work does what the task asked,
+- FLAG if it does not,
+- INCONCLUSIVE if you cannot tell,
+- NEEDS_HUMAN if only a person can decide; put your question above that line."""
+
+
+def system_prompt(agent: Agent, verdict: VerdictMode, checker: bool) -> str:
+    """An agent with no prompt of its own is asked for a verdict only where one is due."""
+    if verdict == "off" or not (agent.prompt or verdict == "required"):
+        return agent.prompt
+    return f"{agent.prompt}\n\n{_CHECKER_VERDICT if checker else _PRODUCER_VERDICT}".strip()
+
+
+def checker_prompt(instructions: str, prompt: str, output: str, work: Work | None) -> str:
+    parts = [instructions or "Check that the work below does what the task asked.", f"<task>\n{prompt}\n</task>"]
+    if output:
+        parts.append(f"<work>\n{output}\n</work>")
+    if work and work.diff:
+        parts.append(f"The edits are in your working folder:\n<diff>\n{work.diff}\n</diff>")
+    return "\n\n".join(parts)
+
+
+def rejection_text(findings: str, work: Work | None, kept: bool) -> str:
+    text = f"An earlier attempt at this task was not accepted:\n{findings}"
+    if work and work.diff:
+        where = "are still in your working folder" if kept else "have been discarded"
+        text += f"\n\nIts edits {where}:\n{work.diff}"
+    return text
+
+
+def answer_text(question: str | None, note: str) -> str:
+    if question is None:
+        return f"A person approved this task, with a note:\n{note}"
+    return f"This task paused for a person:\n{clip(question)}\n\nThey answered:\n{note or 'Approved. Go on.'}"

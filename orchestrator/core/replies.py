@@ -1,0 +1,29 @@
+"""What a reply says of itself, before any check has run."""
+
+from orchestrator.core.calls import Reply
+from orchestrator.core.findings import Finding, clip, one_line
+from orchestrator.core.tasks import Agent, VerdictMode
+from orchestrator.core.verdicts import read_verdict, spelled, worse
+
+_NO_VERDICT = Finding(None)
+_EMPTY = Finding("INCONCLUSIVE", "the reply was empty", "The reply was empty.")
+_MISSING = Finding("INCONCLUSIVE", "the reply gave no verdict", "The reply did not end with the verdict asked for.")
+
+
+def classify(reply: Reply, agent: Agent, mode: VerdictMode, checked: bool) -> tuple[Finding, str]:
+    """The finding, and the output without our marker. `checked` says that checks will look at the work."""
+    verdict, said, output = (None, "", reply.text) if mode == "off" else read_verdict(reply.text, agent.markers)
+    if reply.verdict and mode != "off":
+        verdict = worse(verdict, spelled(reply.verdict) or "INCONCLUSIVE")
+    if reply.incomplete:
+        return Finding("INCONCLUSIVE", one_line(reply.incomplete), f"No whole answer: {reply.incomplete}"), output
+    if verdict is None:
+        # Some agents stop without a word when a tool is denied. The checks tell whether that mattered.
+        if (not output or output.isspace()) and not (reply.denied and checked):
+            return _EMPTY, output
+        return (_MISSING if mode == "required" else _NO_VERDICT), output
+    if verdict == "PASS":
+        return Finding("PASS"), output
+    findings = (output if said in output else f"{output}\n{said}").strip()
+    why = said or findings
+    return Finding(verdict, one_line(f"{verdict}: {why}") if why else verdict, clip(findings)), output

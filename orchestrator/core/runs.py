@@ -1,0 +1,107 @@
+"""A whole run as a value, and the fold that builds it from events."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from orchestrator.core import events as e
+from orchestrator.core.budget import Spend
+from orchestrator.core.history import History
+
+
+class Run(Struct):
+    """The result of a run. `tasks` are in the workflow's order, with a batch as `name[0]`, `name[1]` and so on."""
+
+    run: str
+    name: str
+    status: e.RunStatus
+    tasks: dict[str, History]
+    spend: Spend
+    # Tasks by status. It also counts batch items that a run was told not to keep in `tasks`.
+    counts: Mapping[str, int]
+    # Why it stopped early.
+    reason: str | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def cost_usd(self) -> float | None:
+        return self.spend.cost_usd
+
+
+def task_names(
+    needs: Mapping[str, Sequence[str]], batches: Mapping[str, int | None], histories: Mapping[str, History]
+) -> Iterator[str]:
+    """Every task in order. A batch stands under its own name when it was skipped whole, or its size is not known."""
+    for name in needs:
+        size = batches.get(name)
+        if size is None or name in histories:
+            yield name
+        else:
+            yield from (f"{name}[{index}]" for index in range(size))
+
+
+class RunState:
+    """Feed it a run's events in order, over however many resumes, and read the run as it stands."""
+
+    def __init__(self, run: str) -> None:
+        self.run = run
+        self.started: e.RunStarted | None = None
+        self.finished: e.RunFinished | None = None
+        self.spend = Spend()
+        self.histories: dict[str, History] = {}
+        # Also holds work that a changed workflow no longer names, which was paid for all the same.
+        self.by_digest: dict[str, History] = {}
+        self._dependants: dict[str, list[str]] | None = None
+
+    def add(self, event: e.Event) -> None:
+        if type(event) is e.TaskStarted:
+            self._bind(event)
+        elif isinstance(event, e.TaskEvent):
+            history = self.histories.get(event.task)
+            if history is None:
+                history = self.histories[event.task] = History()
+            history.add(event)
+            self.spend.add(event)
+        elif isinstance(event, e.RunStarted):
+            self.started, self.finished, self._dependants = event, None, None
+        elif isinstance(event, e.RunFinished):
+            self.finished = event
+
+    def result(self, live: bool = False) -> Run:
+        """`live` says that a process is driving the run."""
+        started, finished = self.started, self.finished
+        assert started is not None
+        names = task_names(started.needs, (finished or started).batches, self.histories)
+        tasks = {name: self.histories.get(name) or History() for name in names}
+        counts = Counter(history.status for history in tasks.values())
+        if finished:
+            return Run(
+                self.run, started.name, finished.status, tasks, self.spend, counts, finished.reason, finished.notes
+            )
+        return Run(self.run, started.name, "running" if live else "interrupted", tasks, self.spend, counts)
+
+    def _bind(self, event: e.TaskStarted) -> None:
+        history = self.by_digest.get(event.digest)
+        if history is None or event.redo == "retry":
+            history = History(digest=event.digest, retries=history.retries + 1 if history else 0)
+            self.by_digest[event.digest] = history
+        self.histories[event.task] = history
+        if event.redo:
+            self._forget_dependants(event.task)
+
+    def _forget_dependants(self, task: str) -> None:
+        """Results that rest on work being redone no longer stand."""
+        assert self.started is not None
+        if self._dependants is None:
+            self._dependants = {}
+            for name, needs in self.started.needs.items():
+                for need in needs:
+                    self._dependants.setdefault(need, []).append(name)
+        stale = self._dependants.pop(task if task in self.started.needs else task.rpartition("[")[0], [])
+        while stale:
+            name = stale.pop()
+            self.histories.pop(name, None)
+            for index in range(self.started.batches.get(name) or 0):
+                self.histories.pop(f"{name}[{index}]", None)
+            stale += self._dependants.pop(name, ())

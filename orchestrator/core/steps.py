@@ -1,0 +1,58 @@
+"""What `next_step` can answer. A step holds all that performing it needs, so that it can be sent to another machine."""
+
+from msgspec import Struct
+
+from orchestrator.core.events import Escalating, PauseKind, TaskEvent
+from orchestrator.core.findings import Work
+from orchestrator.core.routes import Route
+from orchestrator.core.tasks import Agent
+
+# The route of an attempt that calls no model.
+CHECK_FIRST = Route("", rule="check_first")
+
+
+class Step(Struct, kw_only=True, tag=True, gc=False):
+    """`events` are what the decision itself establishes. The driver records them, then performs the step."""
+
+    events: tuple[TaskEvent, ...] = ()
+
+
+class Judge(Step):
+    """Ask AUTO about the task."""
+
+
+class Spawn(Step):
+    """Call the producer, starting from `work`; or the checker at `checks[index]`, about `output` and `work`.
+
+    `escalating` is apart from `events` because a run that is stopping closes the last attempt but does not climb.
+    """
+
+    agent: Agent
+    attempt: int
+    route: Route
+    feedback: str | None = None
+    work: Work | None = None
+    index: int | None = None
+    output: str = ""
+    escalating: Escalating | None = None
+    fallback: bool = False
+
+
+class RunCheck(Step):
+    index: int
+    output: str
+    work: Work | None
+
+
+class Merge(Step):
+    output: str
+    work: Work
+
+
+class Pause(Step):
+    kind: PauseKind
+    resets_at: float | None = None
+
+
+class Finish(Step):
+    pass
