@@ -1,0 +1,1 @@
+"""What a ladder would have cost, which ladder is best, and what runs did cost."""

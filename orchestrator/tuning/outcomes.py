@@ -1,0 +1,121 @@
+"""A table of recorded outcomes: whether each model passed each task, and what that attempt cost."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.project.tables import read_table
+
+Floats = NDArray[np.float64]
+
+COLUMNS = ("task", "model", "passed", "cost_usd")
+MAX_ROWS = 5_000_000
+MAX_COST = 1e9
+
+_PASSED = dict.fromkeys(("true", "t", "yes", "y", "pass", "passed", "wahr", "vrai", "verdadero"), True)
+_PASSED |= dict.fromkeys(("false", "f", "no", "n", "fail", "failed", "falsch", "faux", "falso"), False)
+_ZERO_OR_ONE = re.compile(r"([01])(?:[.,]0*)?")
+_CURRENCY = re.compile(r"US\$|USD|[$€£\s]", re.IGNORECASE)
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[^{mark}]\d*)?") for mark in ",."}
+
+
+class Outcomes(Struct, frozen=True):
+    """`passed` (0 or 1) and `cost` have a row for each task and a column for each of `models`."""
+
+    models: tuple[str, ...]
+    passed: Floats
+    cost: Floats
+
+    def __len__(self) -> int:
+        return len(self.passed)
+
+    def of_tasks(self, rows: NDArray[np.intp]) -> "Outcomes":
+        return Outcomes(self.models, self.passed[rows], self.cost[rows])
+
+
+def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Outcomes:
+    """The table in a CSV file, or the part of it about the models in `only`. The order of its rows plays no part."""
+    lines: dict[tuple[str, str], int] = {}
+    passed: list[bool] = []
+    amounts: list[str] = []
+    others: set[str] = set()
+    for line, row in read_table(path, COLUMNS):
+        task, model = row["task"], row["model"]
+        if only and model and model not in only:
+            others.add(model)
+            continue
+        if not (task and model and row["passed"] and row["cost_usd"]):
+            empty = next(column for column in COLUMNS if not row[column])
+            raise InputError(f"{path}:{line}: '{empty}' is missing: the cell is empty. Fill it in, or remove the task.")
+        if (first := lines.setdefault((task, model), line)) != line:
+            raise InputError(
+                f"{path}:{line}: task '{task}' on model '{model}' is repeated: line {first} has it too. "
+                "Remove the duplicate row, or give each trial its own task name."
+            )
+        if len(lines) > MAX_ROWS:
+            raise InputError(f"{path} has more than {MAX_ROWS:,} rows. A sample of its tasks will do.")
+        passed.append(_passed(row["passed"], path, line))
+        amounts.append(row["cost_usd"])
+
+    tasks, models = ({name: at for at, name in enumerate(sorted({key[side] for key in lines}))} for side in (0, 1))
+    if not lines and not others:
+        raise InputError(f"{path} has no rows. It needs one for each task and model.")
+    if unknown := [model for model in only if model not in models]:
+        known = sorted(others.union(models))
+        hint = did_you_mean(unknown[0], known) or f" Its models are {', '.join(known)[:500]}."
+        raise InputError(f"{path} has no model '{unknown[0]}'.{hint}")
+    if absent := len(tasks) * len(models) - len(lines):
+        task, model = next((task, model) for task in tasks for model in models if (task, model) not in lines)
+        raise InputError(
+            f"{path}: the row for task '{task}' on model '{model}' is missing ({absent:,} missing in all). "
+            "Every model needs a row for every task: add the rows, or remove that task or that model."
+            f"{did_you_mean(model, models.keys() - {model}) if _is_lone(model, lines) else ''}"
+        )
+    order = np.argsort([tasks[task] * len(models) + models[model] for task, model in lines])
+    columns = passed, _costs(amounts, list(lines.values()), path)
+    return Outcomes(tuple(models), *(np.array(cells, float)[order].reshape(len(tasks), -1) for cells in columns))
+
+
+def _is_lone(model: str, lines: dict[tuple[str, str], int]) -> bool:
+    """A model with a single row is most likely a misspelling."""
+    return sum(name == model for _, name in lines) == 1
+
+
+def _passed(cell: str, path: object, line: int) -> bool:
+    if number := _ZERO_OR_ONE.fullmatch(cell):
+        return number[1] == "1"
+    if (word := _PASSED.get(cell.lower())) is None:
+        raise InputError(f"{path}:{line}: 'passed' is '{cell[:40]}'. Write 1 or 0, true or false, or yes or no.")
+    return word
+
+
+def _costs(cells: list[str], lines: list[int], path: object) -> list[float]:
+    """The column as numbers. One cell such as 0,25 shows that the whole column has decimal commas."""
+    amounts = [_CURRENCY.sub("", cell) for cell in cells]
+    commas = any(text.rfind(",") > text.rfind(".") and not _GROUPED[","].fullmatch(text) for text in amounts)
+    decimal, grouping = ",." if commas else ".,"
+    settled = any(decimal in text for text in amounts)
+    costs = []
+    for text, cell, line in zip(amounts, cells, lines, strict=True):
+        if grouping in text and not (settled and _GROUPED[grouping].fullmatch(text)):
+            raise InputError(
+                f"{path}:{line}: 'cost_usd' is '{cell[:40]}', and the column leaves it ambiguous whether "
+                f"'{grouping}' marks decimals or thousands. Write every cost like 1234.56."
+            )
+        try:
+            cost = float(text.replace(grouping, "").replace(decimal, "."))
+        except ValueError:
+            cost = math.nan
+        if not 0 <= cost <= MAX_COST:
+            raise InputError(
+                f"{path}:{line}: 'cost_usd' is '{cell[:40]}'. Write what the attempt cost in dollars, "
+                f"as a number that is not negative and at most {MAX_COST:,.0f}."
+            )
+        costs.append(cost)
+    return costs
