@@ -1,0 +1,129 @@
+"""Agents by name: a workflow's own, the user's in `.claude/agents`, and the built-in ones."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.tasks import DEFAULT_AGENT, Agent
+from orchestrator.project.catalog import load_catalog
+from orchestrator.project.data import data_folder
+from orchestrator.project.documents import parse_yaml, read_text, split_front_matter
+from orchestrator.project.root import Project
+from orchestrator.routing.keys import PHASES
+from orchestrator.routing.tiers import TIERS
+
+MAX_AGENT_SIZE = 2**20
+
+_WORDS = {"tier": TIERS, "phase": PHASES, "verdict": ("required", "optional", "off")}
+
+
+class Agents(Mapping[str, Agent]):
+    """Each file is read on first use, so a broken one stops only a run that needs it.
+
+    An agent that has a built-in one's name keeps whatever it does not restate, such as its tier and markers.
+    """
+
+    def __init__(self, project: Project | None, own: Mapping[str, Agent] = {}) -> None:
+        self._project, self._own = project, own
+        self._read: dict[str, Agent] = {}
+
+    def __getitem__(self, name: str) -> Agent:
+        if name not in self._read:
+            if name not in self:
+                raise KeyError(name)
+            self._read[name] = self._load(name)
+        return self._read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._own or name in _built_in_names() or name in self._files or name in self._declared
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys((*_built_in_names(), *self._files, *self._declared, *self._own)))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _load(self, name: str) -> Agent:
+        agent = _built_in(name) if name in _built_in_names() else Agent(name)
+        if name in self._own:
+            own = self._own[name]
+            return replace(agent, **{key: getattr(own, key) for key in msgspec.to_builtins(own)})
+        path = self._files.get(name) or (None if name in _built_in_names() else self._declared[name])
+        return _with_file(agent, path) if path else agent
+
+    @cached_property
+    def _paths(self) -> list[Path]:
+        """The user's files and then the project's, so that the project's win."""
+        if self._project is None:
+            return []
+        home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+        folders = (home / "agents", self._project.root / ".claude" / "agents")
+        return [path for folder in folders if os.access(folder, os.X_OK) for path in sorted(folder.rglob("*.md"))]
+
+    @cached_property
+    def _files(self) -> dict[str, Path]:
+        return {path.stem: path for path in self._paths}
+
+    @cached_property
+    def _declared(self) -> dict[str, Path]:
+        """Claude Code knows an agent by the `name` in its file. This reads them all, so it is asked last."""
+        declared = {}
+        for path in self._paths:
+            with suppress(InputError):
+                if name := _scalar("name", split_front_matter(read_text(path, MAX_AGENT_SIZE))[0] or ""):
+                    declared[name] = path
+        return declared
+
+
+@cache
+def _built_in_names() -> tuple[str, ...]:
+    return (DEFAULT_AGENT, *sorted(path.stem for path in data_folder("agents").iterdir() if path.suffix == ".md"))
+
+
+@cache
+def _built_in(name: str) -> Agent:
+    """Our own front matter is TOML, which `resolve` has loaded already; YAML would slow its start by a fifth."""
+    if name == DEFAULT_AGENT:
+        return Agent(name, tier=TIERS[0])
+    _, front, prompt = (data_folder("agents") / f"{name}.md").read_text("utf-8").split("+++\n", 2)
+    return msgspec.convert({**tomllib.loads(front), "name": name, "prompt": prompt.strip()}, Agent)
+
+
+def _with_file(agent: Agent, path: Path) -> Agent:
+    """Claude Code accepts front matter that is not YAML, so only our own keys are parsed, each by itself."""
+    front, prompt = split_front_matter(read_text(path, MAX_AGENT_SIZE))
+    front = front or ""
+    fields: dict[str, Any] = {"prompt": prompt.strip()}
+    for key, words in _WORDS.items():
+        if word := _scalar(key, front).lower():
+            if word not in words:
+                raise InputError(f"{path}: {key} must be one of {', '.join(words)}.{did_you_mean(word, words)}")
+            fields[key] = word
+    if agent.tier is None and "tier" not in fields and (model := _scalar("model", front)):
+        fields["tier"] = load_catalog().model(model).tier
+    for block in re.finditer(r"^(markers|profiles):.*(?:\n(?:[ \t#].*)?$)*", front, re.MULTILINE):
+        # Blank lines stand in for those above, so that an error names the right one.
+        fields |= parse_yaml("\n" * front.count("\n", 0, block.start()) + block[0], str(path)).data
+    try:
+        agent = msgspec.convert(msgspec.to_builtins(agent) | fields, Agent)
+        for pattern in agent.markers:
+            re.compile(pattern)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from None
+    except re.error as error:
+        raise InputError(f"{path}: the marker '{error.pattern!s}' is not a regular expression: {error}.") from None
+    return agent
+
+
+def _scalar(key: str, front: str) -> str:
+    match = re.search(rf"^{key}:([^#\n]*)", front, re.MULTILINE)
+    return match[1].strip().strip("\"'") if match else ""

@@ -1,0 +1,118 @@
+"""Reading and editing `.planning/config.json`."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.project.catalog import load_catalog
+from orchestrator.project.documents import read_text
+from orchestrator.project.root import Project
+from orchestrator.routing.config import Config, parse_config
+from orchestrator.routing.keys import KEYS, is_valid_config_key, merged, nested
+from orchestrator.routing.notes import alias_warnings
+
+MAX_CONFIG_SIZE = 2**20
+
+
+def read_config(project: Project) -> dict[str, Any]:
+    """The file's JSON, unchecked. A project with no such file has an empty config."""
+    path = project.config_path
+    if not os.path.lexists(path):
+        return {}
+    text = read_text(path, MAX_CONFIG_SIZE)
+    try:
+        data = json.loads(text)
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{path}: not valid JSON at {where}: {_cause(error)}") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path}: a number is too long, or the nesting too deep.") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: the config must be one JSON object, in braces.")
+    return data
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not error.doc.strip():
+        return "the file is empty. Write {} in it, or delete it."
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments."
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return "remove the comma after the last item."
+    return f"{error.msg.removesuffix(' at')}."
+
+
+def load_config(project: Project | None, overlay: Mapping[str, Any] = {}) -> Config:
+    """The project's config with a workflow's laid over it. The workflow cannot undo the project's kill-switch."""
+    data = read_config(project) if project else {}
+    try:
+        own = parse_config(data)
+    except InputError as error:
+        raise InputError(f"{project and project.config_path}: {error}") from None
+    if not overlay:
+        return own
+    try:
+        config = parse_config(merged(data, overlay))
+    except InputError as error:
+        raise InputError(str(error), at=("config", *error.at)) from None
+    return config if own.escalate_on_failure else config.killed()
+
+
+def check_key(key: str) -> None:
+    if not is_valid_config_key(key):
+        below = [known for known in KEYS if known.startswith(f"{key}.")]
+        # A last name such as `max_escalations` is nearer to its own key than any spelling measure thinks.
+        hint = did_you_mean(next((known for known in KEYS if known.endswith(f".{key}")), key), KEYS)
+        advice = f" Set one of its keys: {', '.join(below)}." if below else hint
+        raise InputError(f"'{key}' is not a config key that can be set.{advice.replace('*', 'NAME')}")
+
+
+def set_config_values(project: Project, values: Mapping[str, Any]) -> None:
+    """Write dotted keys, all or none, and keep everything else. A reader never sees half a file."""
+    changes: dict[str, Any] = {}
+    for key, value in values.items():
+        check_key(key)
+        changes = merged(changes, nested(key, value))
+    config = parse_config(changes)
+    if fault := next(iter((*config.warnings, *alias_warnings(config, load_catalog()))), None):
+        raise InputError(f"nothing was written: {fault}")
+    try:
+        project.config_path.parent.mkdir(exist_ok=True)
+        # Through a symbolic link, so that a config shared between projects stays shared.
+        path = Path(os.path.realpath(project.config_path))
+        with _locked(path.parent):
+            _replace(path, json.dumps(merged(read_config(project), changes), indent=2, ensure_ascii=False) + "\n")
+    except OSError as error:
+        raise InputError(f"{project.config_path}: cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The lock is on the folder, because the file itself is replaced while the lock is held."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        # The escape that a lone surrogate gets here is also JSON's.
+        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            with suppress(FileNotFoundError):
+                draft.chmod(path.stat().st_mode)
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

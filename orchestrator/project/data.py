@@ -1,0 +1,12 @@
+"""Finding the data that ships with the package."""
+
+from pathlib import Path
+from typing import Literal
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def data_folder(name: Literal["agents", "catalog"]) -> Path:
+    """Inside the package in a wheel, and beside it in a checkout."""
+    inside = _PACKAGE / name
+    return inside if inside.is_dir() else _PACKAGE.parent / name

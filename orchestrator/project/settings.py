@@ -1,0 +1,74 @@
+"""`orchestrator.toml`: our own settings, kept apart because GSD warns of keys that it does not know."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.workflows import BackendSpec
+from orchestrator.project.documents import read_text
+from orchestrator.routing.catalog import Model
+
+MAX_SETTINGS_SIZE = 2**20
+
+_Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+_Table = TypeVar("_Table", bound=Struct)
+
+
+class Price(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Dollars per million tokens, or per call."""
+
+    input: _Dollars | None = None
+    output: _Dollars | None = None
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
+    per_call: _Dollars | None = None
+
+    def __post_init__(self) -> None:
+        by_token = (self.input, self.output, self.cache_read, self.cache_write)
+        if None in by_token[:2] if self.per_call is None else any(rate is not None for rate in by_token):
+            raise ValueError("give either `input` and `output`, or `per_call` alone")
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    """`models` adds to the catalog's."""
+
+    backends: Mapping[str, BackendSpec] = {}
+    prices: Mapping[str, Price] = {}
+    models: Mapping[str, Model] = {}
+    auto: Mapping[str, Any] = {}
+
+
+def read_settings(path: Path) -> Settings:
+    """A project with no such file has the defaults."""
+    if not os.path.lexists(path):
+        return Settings()
+    try:
+        data = tomllib.loads(read_text(path, MAX_SETTINGS_SIZE))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+    # Table by table, because msgspec's errors do not name a mapping's keys.
+    for section, kind in ("backends", BackendSpec), ("prices", Price), ("models", Model):
+        if isinstance(tables := data.get(section), dict):
+            data[section] = {name: _table(tables[name], kind, f"{path}: [{section}.{name}]") for name in tables}
+    return _table(data, Settings, str(path))
+
+
+def _table(value: object, kind: type[_Table], where: str) -> _Table:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        unknown = re.search(r"unknown field `(.*)`", str(error))
+        if unknown is None:
+            raise InputError(f"{where}: {str(error).replace('`$.', '`')}") from None
+        key, fields = unknown[1], kind.__struct_fields__
+        # TOML reads [prices.gpt-6.2-sol] as a table `2-sol` inside `gpt-6`.
+        dotted = kind is not Settings and isinstance(value, dict) and isinstance(value.get(key), dict)
+        hint = " Put a name that has a dot in quotes." if dotted else did_you_mean(key, fields)
+        raise InputError(f"{where}: unknown key '{key}'.{hint or ' The keys are ' + ', '.join(fields) + '.'}") from None

@@ -1,0 +1,70 @@
+"""What is known about runtimes and models, as values. `project.catalog` reads them from the `catalog` folder."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from orchestrator.core.tasks import Effort, Tier
+
+# A dated snapshot, or Claude Code's `[1m]` context size, is the same model to routing.
+_VARIANT = re.compile(r"(?:-\d{8}|-\d{4}-\d\d-\d\d|-latest)?(?:\[\w+\])?$")
+
+
+class Model(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """`efforts` is empty for a model that takes none, and None when they are not known."""
+
+    provider: str | None = None
+    tier: Tier | None = None
+    efforts: Sequence[Effort] | None = None
+    default_effort: Effort | None = None
+
+
+class Entry(Struct, frozen=True, forbid_unknown_fields=True):
+    """What an alias means on one runtime."""
+
+    model: str | None = None
+    reasoning_effort: Effort | None = None
+
+
+class Runtime(Struct, frozen=True, forbid_unknown_fields=True):
+    """`provider` is set when the runtime serves only that vendor's models."""
+
+    aliases: Mapping[str, Entry] = {}
+    backend: str | None = None
+    provider: str | None = None
+
+
+class Catalog(Struct, frozen=True, forbid_unknown_fields=True):
+    """`tiers` gives each tier's alias, and `defaults` each profile's alias for an agent that has no tier."""
+
+    tiers: Mapping[Tier, str]
+    defaults: Mapping[str, str]
+    runtimes: Mapping[str, Runtime]
+    models: Mapping[str, Model]
+
+    @property
+    def home(self) -> str:
+        """The runtime that the aliases come from, and that a config with no `runtime` means."""
+        return next(iter(self.runtimes))
+
+    def runtime(self, name: str | None) -> Runtime:
+        return self.runtimes.get(name or "", _NO_RUNTIME)
+
+    def model(self, name: str) -> Model:
+        """What is known of an alias or an id, whatever its `prefix/` or date. Nothing, for a stranger."""
+        name = name.lower()
+        bare = _VARIANT.sub("", name.rpartition("/")[2], count=1)
+        meant = self.runtime(self.home).aliases.get(name, Entry()).model
+        return self.models.get(name) or self.models.get(meant or bare, _NO_MODEL)
+
+    def provider(self, name: str) -> str | None:
+        """Whose account pays. A gateway's prefix outranks the vendor of the model behind it."""
+        prefix, slash, _ = name.lower().partition("/")
+        if slash:
+            return self.models.get(name.lower(), _NO_MODEL).provider or prefix or None
+        return self.model(name).provider
+
+
+_NO_RUNTIME = Runtime()
+_NO_MODEL = Model()

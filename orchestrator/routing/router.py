@@ -1,0 +1,130 @@
+"""The resolver: from a config and a task to the task's whole ladder."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.judgements import Judgement
+from orchestrator.core.routes import Ladder, Route
+from orchestrator.core.tasks import Agent, Effort, Rung, Task
+from orchestrator.routing.catalog import Catalog
+from orchestrator.routing.config import DEFAULT_CAP, FULL_CAP, Config
+from orchestrator.routing.efforts import HIGHEST_AUTOMATIC, fitted, higher, step_up
+from orchestrator.routing.keys import KILL_SWITCH
+from orchestrator.routing.notes import agent_warnings, alias_warnings, routing_notes
+from orchestrator.routing.rules import Question, Rule, choose
+from orchestrator.routing.targets import Target, model_id
+from orchestrator.routing.tiers import TIERS
+
+__all__ = ["Router", "Target"]
+
+_KILLED = f"the kill-switch is on; lift it with `orchestrate config set {KILL_SWITCH} true`"
+_OFF = "dynamic routing is off; pass --escalate, or turn it on with `orchestrate init`"
+# Stands outside the table: it answers a rate limit, not an attempt.
+_FALLBACK = Rule("provider_escalation", "slot", lambda ask: None)
+
+
+class Router:
+    """A `Policy` over one config. `targets` describes each back end by name, and the default one under None."""
+
+    def __init__(
+        self,
+        config: Config,
+        catalog: Catalog,
+        agents: Mapping[str, Agent],
+        targets: Mapping[str | None, Target],
+        escalate: bool = False,
+        effort_cap: Effort = HIGHEST_AUTOMATIC,
+    ) -> None:
+        warnings = (*config.warnings, *alias_warnings(config, catalog), *agent_warnings(config, agents))
+        self.config = replace(config, warnings=tuple(dict.fromkeys(warnings)))
+        self.catalog, self.agents, self.targets = catalog, agents, targets
+        self.escalate, self.effort_cap = escalate, effort_cap
+        # The slots in force: none while dynamic routing is off.
+        self.tier_models: Mapping[str, str] = config.tier_models if config.enabled else {}
+        if escalate:
+            self.tier_models = {tier: config.tier_models.get(tier, catalog.tiers[tier]) for tier in TIERS}
+        self._ladders: dict[object, Ladder] = {}
+
+    def ladder(self, task: Task, judgement: Judgement | None = None) -> Ladder:
+        key = (task.agent, task.tier, task.model, task.effort, task.backend, tuple(task.ladder or ()))
+        try:
+            return self._ladders[key]
+        except KeyError:
+            pass
+        ladder = self._ladders[key] = self._build(task)
+        return ladder
+
+    def judges(self, task: Task) -> bool:
+        return False
+
+    def notes(self, tasks: Iterable[Task]) -> list[str]:
+        """Where routing cannot work for these tasks and their checkers."""
+        return routing_notes(self, tasks)
+
+    def target(self, backend: str | None) -> Target:
+        return self.targets.get(backend, Target())
+
+    def question(self, task: Task) -> Question:
+        """What the rules are asked for the task's first attempt."""
+        if task.agent not in self.agents:
+            raise InputError(f"there is no agent '{task.agent}'.{did_you_mean(task.agent, self.agents)}")
+        return Question(self.config, self.catalog, task, self.agents[task.agent], self.tier_models, 0)
+
+    def fallback(self, model: str, task: Task) -> Rung | None:
+        """Where a `provider_escalation` model would run; None when no back end serves its vendor."""
+        for backend in (task.backend, *self.targets):
+            if model in self.target(backend).models:
+                return Rung(model, backend=backend)
+        runtime = self.catalog.runtime(self.target(task.backend).runtime)
+        vendor = None if model.lower() in runtime.aliases else self.catalog.model(model).provider
+        return None if vendor and runtime.provider not in (None, vendor) else Rung(model, backend=task.backend)
+
+    def _build(self, task: Task) -> Ladder:
+        first, cap, disabled = self.question(task), self._cap(task), self._disabled(task)
+        # No rule changes its answer past this attempt, so a repeat there is final, however high the cap.
+        settled = max(len(task.ladder or ()), len(TIERS))
+        routes = [self._route(first, *choose(first))]
+        for attempt in range(1, 1 if disabled else cap + 1):
+            ask = replace(first, attempt=attempt)
+            routes.append(self._route(ask, *choose(ask), before=routes[-1]))
+            if attempt >= settled and routes[-1] == routes[-2]:
+                break
+        while len(routes) > 1 and routes[-1] == routes[-2]:
+            routes.pop()
+        return Ladder(first.agent, tuple(routes), cap, disabled, self._fallbacks(first)[:cap])
+
+    def _cap(self, task: Task) -> int:
+        if self.config.max_escalations is not None:
+            return self.config.max_escalations
+        if task.ladder:
+            return len(task.ladder) - 1
+        return FULL_CAP if self.escalate else DEFAULT_CAP
+
+    def _disabled(self, task: Task) -> str | None:
+        if not self.config.escalate_on_failure:
+            return self.config.held or _KILLED
+        asked = bool(task.ladder) if self.config.enabled is None else self.config.enabled
+        return None if self.escalate or asked else _OFF
+
+    def _fallbacks(self, ask: Question) -> tuple[Route, ...]:
+        switched_off = not self.config.escalate_on_failure or (self.config.enabled is False and not self.escalate)
+        if switched_off or choose(ask)[0].kind == "pin":
+            return ()
+        rungs = (self.fallback(model, ask.task) for model in self.config.provider_escalation)
+        # The task's back end is not filled in again: None here may mean that the default one lists the model.
+        anywhere = replace(ask, task=replace(ask.task, backend=None))
+        return tuple(self._route(anywhere, _FALLBACK, rung) for rung in rungs if rung)
+
+    def _route(self, ask: Question, rule: Rule, rung: Rung, before: Route | None = None) -> Route:
+        config, backend = self.config, rung.backend or ask.task.backend
+        model, paired = model_id(rung.model, self.target(backend), config, self.catalog, rule.kind == "preset")
+        known = self.catalog.model(model)
+        tier = ask.start if rule.kind in ("pin", "rung") else ask.tier
+        pinned = rung.effort or ask.task.effort or config.agent_efforts.get(ask.agent.name)
+        effort = fitted(pinned or config.tier_efforts.get(tier or "") or config.default_effort or paired, known)
+        if before and not pinned and (before.model, before.backend) == (model, backend):
+            effort = higher(effort, step_up(before.effort, known, self.effort_cap))
+        shown_tier = None if rule.kind == "rung" else tier
+        return Route(model, effort, rule.name, shown_tier, backend, self.catalog.provider(model))
