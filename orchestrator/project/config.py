@@ -81,7 +81,7 @@ def set_config_values(project: Project, values: Mapping[str, Any]) -> None:
         changes = merged(changes, nested(key, value))
     config = parse_config(changes)
     if fault := next(iter((*config.warnings, *alias_warnings(config, load_catalog()))), None):
-        raise InputError(f"nothing was written: {fault}")
+        raise InputError(f"nothing was written, since every run would warn: {fault}")
     try:
         project.config_path.parent.mkdir(exist_ok=True)
         # Through a symbolic link, so that a config shared between projects stays shared.

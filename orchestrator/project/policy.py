@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from orchestrator.core.errors import InputError
@@ -51,10 +52,10 @@ class LivePolicy:
     ) -> None:
         self._project, self._overlay, self._warn = project, overlay, warn
         self._path = str(project.config_path) if project else None
-        self._build = lambda config: build_router(project, config, agents, targets, escalate)
+        self._build = partial(build_router, project, agents=agents, targets=targets, escalate=escalate)
         # Stamped before it is read, so that an edit in between is seen at the next call.
         self._stamp = self._stat()
-        self._router: Router = self._build(load_config(project, overlay))
+        self._router = self._build(load_config(project, overlay))
 
     def current(self) -> Router:
         """The same object until the file changes."""

@@ -22,7 +22,7 @@ __all__ = ["Router", "Target"]
 _KILLED = f"the kill-switch is on; lift it with `orchestrate config set {KILL_SWITCH} true`"
 _OFF = "dynamic routing is off; pass --escalate, or turn it on with `orchestrate init`"
 # Stands outside the table: it answers a rate limit, not an attempt.
-_FALLBACK = Rule("provider_escalation", "slot", lambda ask: None)
+_FALLBACK = Rule("provider_escalation", "rung", lambda ask: None)
 
 
 class Router:

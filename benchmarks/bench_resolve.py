@@ -1,0 +1,33 @@
+"""`orchestrate resolve` as a whole process beside GSD's own command, and a warm look-up of a ladder."""
+
+import json
+import subprocess
+import tempfile
+import timeit
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import ORCHESTRATE, ROOT, Row, seconds
+from orchestrator.core.tasks import Task
+from orchestrator.project.agents import Agents
+from orchestrator.project.policy import LivePolicy
+
+GSD = ROOT / ".tools/gsd/node_modules/get-shit-done-cc/get-shit-done/bin/gsd-tools.cjs"
+SLOTS = {"light": "haiku", "standard": "sonnet", "heavy": "opus"}
+CONFIG = {"dynamic_routing": {"enabled": True, "tier_models": SLOTS}}
+
+
+def milliseconds(folder, *argv):
+    return 1000 * seconds(partial(subprocess.run, argv, cwd=folder, check=True, capture_output=True), repeats=21)
+
+
+def rows():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, ".planning").mkdir()
+        Path(folder, ".planning/config.json").write_text(json.dumps(CONFIG))
+        ours = milliseconds(folder, ORCHESTRATE, "resolve", "gsd-executor")
+        theirs = milliseconds(folder, "node", GSD, "resolve-model", "gsd-executor") if GSD.exists() else None
+    yield Row("orchestrate resolve, whole process", ours, "ms", "gsd-tools", theirs, 0.5 if theirs else None)
+
+    router, task = LivePolicy(None, CONFIG, Agents(None), {}, False, print).current(), Task("t", "gsd-executor")
+    yield Row("a task's ladder, warm", min(timeit.repeat(partial(router.ladder, task), number=100_000)) * 10, "µs")
