@@ -12,8 +12,8 @@ from orchestrator.core.errors import InputError
 
 MAX_LINE = 16 * 2**20
 MAX_DEPTH = 100
-# Values and characters that aliases may add to a document.
-MAX_ALIASED = 2_000_000
+# Both count what an alias stands for each time that it is used.
+MAX_VALUES = 3_000_000
 MAX_ALIASED_TEXT = 256 * 2**20
 
 # The core schema of YAML 1.2, in which `no` and `off` are words and `010` is ten.
@@ -28,6 +28,7 @@ _CORE_SCHEMA: dict[str, Callable[[str], Any]] = {
 _NOT_TEXT = re.compile("|".join(f"({pattern})" for pattern in _CORE_SCHEMA))
 _READERS = tuple(_CORE_SCHEMA.values())
 _FRONT_MATTER = re.compile(r"\ufeff?(\s*)---[ \t]*\r?$(.*?)^(?:---|\.\.\.)[ \t]*\r?$\n?", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"(`{3,9}|~{3,9})(?:[ \t]*+[A-Za-z][\w-]*+(?=\s|[{\[]))?(.*)\1", re.DOTALL)
 _QUOTE_IT = "Put the value in quotes, or on the lines below a `|`."
 
 
@@ -64,6 +65,12 @@ def split_front_matter(text: str) -> tuple[str | None, str]:
     """The YAML between a Markdown file's opening `---` lines, whose lines keep their numbers, and the rest."""
     match = _FRONT_MATTER.match(text)
     return (match[1] + match[2], text[match.end() :]) if match else (None, text)
+
+
+def unfenced(text: str) -> str:
+    """What is inside, if the whole text is one Markdown code block."""
+    match = _FENCED.fullmatch(text.strip())
+    return match[2].strip() if match and f"\n{match[1]}" not in match[2] else text
 
 
 class Bare(str):
@@ -128,9 +135,8 @@ class _Builder:
     def __init__(self, source: str, lines: dict[tuple[int, str | int], int] | None = None) -> None:
         self._source = source
         self._lines = lines
-        # Each anchor's value, with how many values and characters it stands for.
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._aliased = self._aliased_text = 0
+        self._anchors: dict[str, Any] = {}
+        self._values = self._aliased_text = 0
 
     def build(self, text: str) -> Any:
         import yaml
@@ -155,19 +161,20 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> Any:
         kind = event.__class__.__name__
         if kind == "AliasEvent":
-            return self._alias(event)
+            return self._alias(event, depth)
+        self._values += 1
+        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+            raise self._too_much(event, depth)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._fault(event, f"YAML reads a leading `!` as a tag. {_QUOTE_IT}")
         if kind == "ScalarEvent":
             value = event.value
             if not event.style and not event.tag and _NOT_TEXT.fullmatch(value):
                 value = Bare(value)
-        elif depth >= MAX_DEPTH:
-            raise self._fault(event, f"values are nested more than {MAX_DEPTH} deep.")
         else:
             value = self._mapping(depth + 1) if kind == "MappingStartEvent" else self._sequence(depth + 1)
         if event.anchor:
-            self._anchors[event.anchor] = (value, *self._weigh(value, event, depth))
+            self._anchors[event.anchor] = value
         return value
 
     def _sequence(self, depth: int) -> list[Any]:
@@ -197,30 +204,25 @@ class _Builder:
                 values |= {key: value for key, value in other.items() if key not in values}
         return values
 
-    def _alias(self, event: Any) -> Any:
+    def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise self._fault(event, f"no anchor `&{event.anchor}` ends before this alias. If it is text, quote it.")
-        value, count, characters = self._anchors[event.anchor]
-        self._aliased += count
-        self._aliased_text += characters
-        if self._aliased > MAX_ALIASED or self._aliased_text > MAX_ALIASED_TEXT:
-            raise self._fault(
-                event, f"aliases expand to more than {MAX_ALIASED:,} values or {MAX_ALIASED_TEXT:,} characters."
-            )
-        return value
-
-    def _weigh(self, value: Any, event: Any, depth: int) -> tuple[int, int]:
-        count = characters = 0
-        level = [value]
+        level = [self._anchors[event.anchor]]
         while level:
-            if depth > MAX_DEPTH:
-                raise self._fault(event, f"values are nested more than {MAX_DEPTH} deep.")
-            count += len(level)
-            characters += sum(len(node) for node in level if isinstance(node, str))
+            self._values += len(level)
+            self._aliased_text += sum(len(node) for node in level if isinstance(node, str))
+            if self._values > MAX_VALUES or self._aliased_text > MAX_ALIASED_TEXT or depth > MAX_DEPTH:
+                raise self._too_much(event, depth)
             nested = (node for node in level if not isinstance(node, str))
             level = [child for node in nested for child in (node.values() if isinstance(node, dict) else node)]
             depth += 1
-        return count, characters
+        return self._anchors[event.anchor]
+
+    def _too_much(self, event: Any, depth: int) -> InputError:
+        if depth > MAX_DEPTH:
+            return self._fault(event, f"values are nested too deeply: the limit is {MAX_DEPTH} levels.")
+        limit = f"{MAX_VALUES:,} values" if self._values > MAX_VALUES else f"{MAX_ALIASED_TEXT:,} characters"
+        return self._fault(event, f"the document is too large with its aliases expanded: the limit is {limit}.")
 
     def _fault(self, event: Any, message: str) -> InputError:
         return InputError(f"{self._source}:{event.start_mark.line + 1}: {message}")

@@ -27,13 +27,16 @@ class _Layout(NamedTuple):
     separator: str
 
 
-def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> Iterator[tuple[int, dict[str, str]]]:
+def read_table(
+    path: str | os.PathLike[str], expect: Collection[str] = (), optional: Collection[str] = ()
+) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with the number of its first line, as a stream. Cells lose the space around them.
 
-    `expect` names the columns that must be there. They match in any case, and rows spell them as `expect` does.
+    `expect` names the columns that must be there, and `optional` those that may be. Both match in any case, and
+    rows spell them as the caller does.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    wanted = {name.strip().casefold(): name for name in expect}
+    wanted = {name.strip().casefold(): name for name in (*optional, *expect)}
     lines = read_lines(path)
     sample = list(islice(lines, _SAMPLE))
     layout = max((_layout(sample, separator, wanted) for separator in _SEPARATORS), key=lambda found: found[:4])
@@ -41,7 +44,7 @@ def read_table(path: str | os.PathLike[str], expect: Collection[str] = ()) -> It
     number, header = next((row for row in rows if row[0] >= layout.line), (0, []))
     if not header:
         raise InputError(f"{path} is empty. Its first row should name the columns.")
-    names = _names(header, wanted, f"{path}:{number}")
+    names = _names(header, wanted, expect, f"{path}:{number}")
     width, header_line = len(names), number
     unnamed = [name for name, cell in zip(names, header, strict=True) if not cell]
     for number, cells in rows:
@@ -76,7 +79,7 @@ def _rows(lines: Iterable[str], separator: str, path: object = "") -> Iterator[t
 
 
 def _layout(sample: list[str], separator: str, wanted: Collection[str]) -> _Layout:
-    rows = []
+    rows: list[tuple[int, list[str]]] = []
     # A wrong separator trips over quotes, and so does a sample that ends within a cell.
     with suppress(InputError):
         for row in _rows(sample, separator):
@@ -95,14 +98,14 @@ def _layout(sample: list[str], separator: str, wanted: Collection[str]) -> _Layo
     return _Layout(matches[start], filled[start] > 1, even / (len(rows) - start), filled[start], line, separator)
 
 
-def _names(header: list[str], wanted: dict[str, str], where: str) -> list[str]:
+def _names(header: list[str], wanted: dict[str, str], expect: Collection[str], where: str) -> list[str]:
     # A column spelled exactly as it is wanted wins over one in another case.
     respell = {folded: name for folded, name in wanted.items() if name not in header}
     names = [respell.get(cell.casefold(), cell) or f"column_{index}" for index, cell in enumerate(header, 1)]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise InputError(f"{where}: {count} columns are named '{name}'. Give each its own name.")
-    for name in wanted.values():
+    for name in expect:
         if name not in names:
             found = [cell for cell in header if cell]
             raise InputError(

@@ -1,0 +1,97 @@
+"""The items of a batch, read as a stream from a list, a data file or a glob."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.tasks import Task
+from orchestrator.core.workflows import Workflow
+from orchestrator.project.documents import MAX_LINE, read_lines, read_text
+from orchestrator.project.tables import read_table
+from orchestrator.project.templates import references, render
+from orchestrator.project.variables import templates_of
+
+_KINDS = "a list, a glob, or a .csv, .tsv, .jsonl, .json or .txt file"
+
+
+def read_items(task: Task, workflow: Workflow, cwd: str, limit: int | None) -> Iterator[Any]:
+    """The first `limit` items, in order."""
+    return (item for _, item in islice(numbered_items(task, item_source(task, workflow, cwd)), limit))
+
+
+def item_source(task: Task, workflow: Workflow, cwd: str) -> str | Iterable[Any]:
+    """The full path of a data file, or the items. A glob becomes its matches, so that no task's new files join it."""
+    written = task.for_each
+    if not isinstance(written, str):
+        return () if written is None else written
+    if task.template and not os.path.isfile(written):  # noqa: PTH113
+        if any(name not in ("inputs", "workflow_dir") for name, *_ in references(written)):
+            raise InputError("items are read before the run, so `for_each` can use only `inputs` and `workflow_dir`.")
+        written = render(written, {"inputs": workflow.inputs, "workflow_dir": workflow.folder or cwd})
+    folders = (workflow.folder or cwd, cwd)
+    if not any(sign in written for sign in "*?[") or any(os.path.isfile(Path(f, written)) for f in folders):  # noqa: PTH113
+        return str(find_file(written, folders))
+    for folder in folders:
+        if names := sorted(glob.glob(os.path.expanduser(written), root_dir=folder, recursive=True)):  # noqa: PTH111, PTH207
+            paths = (Path(folder, name) for name in names)
+            return [str(path.relative_to(cwd) if path.is_relative_to(cwd) else path) for path in paths]
+    raise InputError(f"nothing matches '{written}' in {' or '.join(dict.fromkeys(folders))}.")
+
+
+def find_file(name: str, folders: Iterable[str]) -> Path:
+    """The data file of this name in the first folder that has one."""
+    paths = [Path(folder, os.path.expanduser(name)).absolute() for folder in dict.fromkeys(folders)]  # noqa: PTH111
+    for path in filter(os.path.isfile, paths):
+        return path
+    near = [other.name for path in paths if os.path.isdir(path.parent) for other in path.parent.glob("*.*")]  # noqa: PTH112
+    places = " or ".join(dict.fromkeys(str(path.parent) for path in paths))
+    raise InputError(f"there is no file '{paths[0].name}' in {places}.{did_you_mean(paths[0].name, near[:1000])}")
+
+
+def numbered_items(task: Task, source: str | Iterable[Any]) -> Iterator[tuple[int | None, Any]]:
+    """Each item with its line, where it has one."""
+    if not isinstance(source, str):
+        return ((None, item) for item in source)
+    match Path(source).suffix.lower():
+        case ".csv" | ".tsv":
+            columns = _columns(task)
+            return read_table(source, [name for name, required in columns.items() if required], columns)
+        case ".jsonl" | ".ndjson":
+            return ((number, _json(line, f"{source}:{number}")) for number, line in _filled_lines(source))
+        case ".txt":
+            return _filled_lines(source)
+        case ".json":
+            items = _json(read_text(source, 4 * MAX_LINE), source)
+            if isinstance(items, list):
+                return numbered_items(task, items)
+            raise InputError(f"{source} does not hold a JSON list.")
+    raise InputError(f"cannot take items from {source}. Give {_KINDS}.")
+
+
+def _columns(task: Task) -> dict[str, bool]:
+    """The columns that the task's templates name, and whether each must exist."""
+    columns: dict[str, bool] = {}
+    for _, text in templates_of(task):
+        for (name, *steps), required in references(text).items():
+            if name == "item" and steps and isinstance(steps[0], str):
+                columns[steps[0]] = required or columns.get(steps[0], False)
+    return columns
+
+
+def _filled_lines(path: str) -> Iterator[tuple[int, str]]:
+    return ((number, text) for number, line in enumerate(read_lines(path), 1) if (text := line.strip()))
+
+
+def _json(text: str, where: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(
+            f"{where}: {error}. A .jsonl file has a JSON value on each line; .json has one list."
+        ) from None

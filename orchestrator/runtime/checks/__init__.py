@@ -1,0 +1,57 @@
+"""The checks that call no model: a module for each kind, behind one protocol."""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from orchestrator.core.findings import Finding, one_line
+from orchestrator.core.tasks import Check
+from orchestrator.runtime.checks import command, files, function, matches, schema
+from orchestrator.runtime.checks.command import rendered_command
+
+__all__ = ["Scene", "label", "rendered_command", "run_check", "verify_check"]
+
+
+class Scene(Struct, frozen=True):
+    """What a check looks at. `render` fills in a template with the task's variables."""
+
+    output: str
+    cwd: str
+    env: Mapping[str, str]
+    render: Callable[[str], str]
+
+
+class Kind(Protocol):
+    """What each module provides."""
+
+    def label(self, check: Check) -> str: ...
+
+    def verify(self, check: Check, cwd: str) -> None: ...
+
+    async def run(self, check: Check, scene: Scene) -> Finding: ...
+
+
+_KINDS: dict[str, Kind] = {
+    "command": command,
+    "schema": schema,
+    "matches": matches,
+    "files": files,
+    "function": function,
+}
+
+
+async def run_check(check: Check, scene: Scene) -> Finding:
+    """PASSED, or FLAG with what to fix. Raises `CallError` if the check cannot start."""
+    return await _KINDS[check.kind].run(check, scene)
+
+
+def verify_check(check: Check, cwd: str) -> None:
+    """Raise `InputError` now for a check that could only fail to start after an attempt had been paid for."""
+    if check.agent is None:
+        _KINDS[check.kind].verify(check, cwd)
+
+
+def label(check: Check) -> str:
+    """A short name for people."""
+    return one_line(check.name or check.agent or _KINDS[check.kind].label(check))

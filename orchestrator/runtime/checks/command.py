@@ -1,0 +1,75 @@
+"""`command`: a program that gets the reply on stdin, and must exit with the expected code."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from orchestrator.core.errors import CallError, InputError
+from orchestrator.core.findings import PASSED, Finding, one_line
+from orchestrator.core.tasks import Check
+from orchestrator.project.templates import is_template
+from orchestrator.runtime.processes import argv_of, run_process
+
+if TYPE_CHECKING:
+    from orchestrator.runtime.checks import Scene
+
+# A shell's exit codes for a program that it cannot execute or find.
+_CANNOT_START = (126, 127)
+# The first word of a shell line that has no fallback for it and does not define it.
+_FIRST_WORD = re.compile(r"\s*([\w./+-]+)(?:\s|$)(?!\s*\(|.*\|\|)", re.DOTALL)
+
+
+def rendered_command(check: Check, render: Callable[[str], str]) -> str | list[str]:
+    """A shell line is never a template, so nothing that an agent or a data file says can become part of one."""
+    return check.command if isinstance(check.command, str) else [render(word) for word in check.command or ()]
+
+
+def label(check: Check) -> str:
+    return check.command if isinstance(check.command, str) else " ".join(check.command or ())
+
+
+def verify(check: Check, cwd: str) -> None:
+    if isinstance(check.command, str):
+        first = _FIRST_WORD.match(check.command)
+        program = first[1] if first else ""
+    else:
+        program = next(iter(check.command or ()), "")
+    # The task itself may make a program that is named by a relative path.
+    if not program or is_template(program) or program.find("/") > 0:
+        return
+    if shutil.which(program) or (isinstance(check.command, str) and _is_shell_word(program)):
+        return
+    advice = "Give each argument its own item in the list" if " " in program else "Install it, or put it on PATH"
+    raise InputError(f"the check's program '{program}' was not found. {advice}.")
+
+
+async def run(check: Check, scene: "Scene") -> Finding:
+    command = rendered_command(check, scene.render)
+    argv = argv_of(command)
+    finished = await run_process(argv, stdin=scene.output, cwd=scene.cwd, env=scene.env)
+    code = finished.returncode
+    if code == check.exit_code:
+        return PASSED
+    line = command if isinstance(command, str) else shlex.join(command)
+    if code in _CANNOT_START and argv[0].endswith("sh") and "-c" in argv[1:2]:
+        raise CallError(f"cannot start `{one_line(line)}`: {one_line(finished.stderr) or f'exit code {code}'}")
+    ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+    if check.exit_code:
+        ending += f", not {check.exit_code}"
+    printed = "\n".join(filter(None, (finished.stdout.strip(), finished.stderr.strip())))
+    # Test runners and tracebacks end with the line that sums them up.
+    gist = printed and f": {printed.rpartition(chr(10))[2]}"
+    name = check.name or (line if len(line) <= 60 else f"{line[:59]}…")
+    details = f"The check `{line}` {ending}." + (printed and f" It printed:\n{printed}")
+    return Finding("FLAG", one_line(f"`{name}` {ending}{gist}"), details)
+
+
+@lru_cache
+def _is_shell_word(word: str) -> bool:
+    """Whether the shell has this built in, as it has `cd` and `if`."""
+    asked = subprocess.run(["/bin/sh", "-c", 'command -v -- "$0"', word], env={"PATH": ""}, capture_output=True)
+    return asked.returncode == 0
