@@ -1,6 +1,7 @@
 """`orchestrate resolve` as a whole process beside GSD's own command, and a warm look-up of a ladder."""
 
 import json
+import os
 import subprocess
 import tempfile
 import timeit
@@ -18,7 +19,10 @@ CONFIG = {"dynamic_routing": {"enabled": True, "tier_models": SLOTS}}
 
 
 def milliseconds(folder, *argv):
-    return 1000 * seconds(partial(subprocess.run, argv, cwd=folder, check=True, capture_output=True), repeats=21)
+    # A bare environment is fair to both: variables can stop Python caching bytecode, or make Node load certificates.
+    env = {"PATH": os.environ["PATH"], "HOME": folder, "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
+    run = partial(subprocess.run, argv, cwd=folder, env=env, check=True, capture_output=True)
+    return 1000 * seconds(run, repeats=21)
 
 
 def rows():

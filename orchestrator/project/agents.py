@@ -40,7 +40,9 @@ class Agents(Mapping[str, Agent]):
         if name not in self._read:
             if name not in self:
                 raise KeyError(name)
-            self._read[name] = self._load(name)
+            agent = self._load(name)
+            tier = self._project.settings.tiers.get(name) if self._project else None
+            self._read[name] = replace(agent, tier=tier) if tier else agent
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:
@@ -91,7 +93,7 @@ def _built_in_names() -> tuple[str, ...]:
 
 @cache
 def _built_in(name: str) -> Agent:
-    """Our own front matter is TOML, which `resolve` has loaded already; YAML would slow its start by a fifth."""
+    """Our own front matter is TOML, which `resolve` has loaded already; a YAML parser would slow its start."""
     if name == DEFAULT_AGENT:
         return Agent(name, tier=TIERS[0])
     _, front, prompt = (data_folder("agents") / f"{name}.md").read_text("utf-8").split("+++\n", 2)

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.tasks import Tier
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.project.documents import read_text
 from orchestrator.routing.catalog import Model
@@ -37,11 +38,12 @@ class Price(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    """`models` adds to the catalog's."""
+    """`models` adds to the catalog's, and `tiers` replaces agents' starting tiers."""
 
     backends: Mapping[str, BackendSpec] = {}
     prices: Mapping[str, Price] = {}
     models: Mapping[str, Model] = {}
+    tiers: Mapping[str, Tier] = {}
     auto: Mapping[str, Any] = {}
 
 
