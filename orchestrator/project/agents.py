@@ -29,7 +29,7 @@ _WORDS = {"tier": TIERS, "phase": PHASES, "verdict": ("required", "optional", "o
 class Agents(Mapping[str, Agent]):
     """Each file is read on first use, so a broken one stops only a run that needs it.
 
-    An agent that has a built-in one's name keeps whatever it does not restate, such as its tier and markers.
+    The built-in agent, the user's file, the settings' `tiers` and the workflow each change only what they restate.
     """
 
     def __init__(self, project: Project | None, own: Mapping[str, Agent] = {}) -> None:
@@ -40,9 +40,7 @@ class Agents(Mapping[str, Agent]):
         if name not in self._read:
             if name not in self:
                 raise KeyError(name)
-            agent = self._load(name)
-            tier = self._project.settings.tiers.get(name) if self._project else None
-            self._read[name] = replace(agent, tier=tier) if tier else agent
+            self._read[name] = self._load(name)
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:
@@ -56,11 +54,12 @@ class Agents(Mapping[str, Agent]):
 
     def _load(self, name: str) -> Agent:
         agent = _built_in(name) if name in _built_in_names() else Agent(name)
-        if name in self._own:
-            own = self._own[name]
-            return replace(agent, **{key: getattr(own, key) for key in msgspec.to_builtins(own)})
-        path = self._files.get(name) or (None if name in _built_in_names() else self._declared[name])
-        return _with_file(agent, path) if path else agent
+        if path := self._files.get(name) or (None if name in _built_in_names() else self._declared.get(name)):
+            agent = _with_file(agent, path)
+        if self._project and name in self._project.settings.tiers:
+            agent = replace(agent, tier=self._project.settings.tiers[name])
+        own = self._own.get(name, Agent(name))
+        return replace(agent, **{key: getattr(own, key) for key in msgspec.to_builtins(own)})
 
     @cached_property
     def _paths(self) -> list[Path]:

@@ -87,7 +87,7 @@ def set_config_values(project: Project, values: Mapping[str, Any]) -> None:
         # Through a symbolic link, so that a config shared between projects stays shared.
         path = Path(os.path.realpath(project.config_path))
         with _locked(path.parent):
-            _replace(path, json.dumps(merged(read_config(project), changes), indent=2, ensure_ascii=False) + "\n")
+            replace_text(path, json.dumps(merged(read_config(project), changes), indent=2, ensure_ascii=False) + "\n")
     except OSError as error:
         raise InputError(f"{project.config_path}: cannot be written: {error.strerror}.") from None
 
@@ -103,7 +103,8 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _replace(path: Path, text: str) -> None:
+def replace_text(path: Path, text: str) -> None:
+    """Write a whole file or none of it, keeping its mode."""
     draft = path.with_name(f".{path.name}.new")
     try:
         # The escape that a lone surrogate gets here is also JSON's.

@@ -1,14 +1,11 @@
 """What is known about runtimes and models, as values. `project.catalog` reads them from the `catalog` folder."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from orchestrator.core.tasks import Effort, Tier
-
-# A dated snapshot, or Claude Code's `[1m]` context size, is the same model to routing.
-_VARIANT = re.compile(r"(?:-\d{8}|-\d{4}-\d\d-\d\d|-latest)?(?:\[\w+\])?$")
+from orchestrator.routing.ids import bare_id
 
 
 class Model(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -54,7 +51,7 @@ class Catalog(Struct, frozen=True, forbid_unknown_fields=True):
     def model(self, name: str) -> Model:
         """What is known of an alias or an id, whatever its `prefix/` or date. Nothing, for a stranger."""
         name = name.lower()
-        bare = _VARIANT.sub("", name.rpartition("/")[2], count=1)
+        bare = bare_id(name)
         meant = self.runtime(self.home).aliases.get(name, Entry()).model
         return self.models.get(name) or self.models.get(meant or bare, _NO_MODEL)
 

@@ -154,3 +154,6 @@ def test_a_broken_file_stops_only_what_uses_it(front, said):
 def test_a_workflows_agent_keeps_what_it_does_not_restate():
     agent = Agents(None, {"gsd-planner": Agent("gsd-planner", "Mine.")})["gsd-planner"]
     assert (agent.prompt, agent.tier) == ("Mine.", "heavy")
+    write(".claude/agents/critic.md", "Criticise.")
+    agents = Agents(Project.find(), {"critic": Agent("critic", tier="light")})
+    assert agents["critic"] == Agent("critic", "Criticise.", "light")
