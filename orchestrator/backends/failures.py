@@ -111,7 +111,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         ("retry-after", lambda text: parsedate_to_datetime(text).timestamp() - time.time()),
     ):
         try:
-            seconds: float = read(headers[name])  # type: ignore[no-untyped-call]
+            seconds: float = read(headers[name])
         except (KeyError, ValueError, OverflowError):
             continue
         if math.isfinite(seconds):
