@@ -1,6 +1,5 @@
 """How accepted work is named in a repository, so that a later run can tell which tasks have landed."""
 
-from collections.abc import Mapping
 from hashlib import sha256
 
 from orchestrator.core.tasks import Task
@@ -17,12 +16,13 @@ def fingerprint(task: Task) -> str:
     return f"{' '.join(task.name.split())} {digest}"
 
 
-def landed(git: Git) -> Mapping[str, str | None]:
-    """The fingerprint of each accepted task, with the run's branch that holds it, or None once HEAD does."""
-    found: dict[str, str | None] = {}
-    log = ("log", f"--grep=^{TRAILER}: ", f"--format=%S %(trailers:key={TRAILER},valueonly,separator=%x2C)")
-    for revisions in (("HEAD",), (f"--branches={BRANCH_PREFIX}*", "--not", "HEAD")):
-        for line in (git.ask(*log, *revisions, "--") or "").splitlines():
-            source, _, task = line.partition(" ")
-            found.setdefault(task, None if source == "HEAD" else source)
+def landed(git: Git) -> dict[str, bool | str]:
+    """The fingerprint of each accepted task, with True if HEAD holds it, or else the tip of the branch that does."""
+    newest_last = ("for-each-ref", "--sort=committerdate", "--no-merged=HEAD", "--format=%(objectname)")
+    tips = (git.ask(*newest_last, f"refs/heads/{BRANCH_PREFIX}*") or "").split()
+    log = ("log", f"--grep=^{TRAILER}: ", f"--format=%(trailers:key={TRAILER},valueonly)")
+    found: dict[str, bool | str] = {}
+    for tip in (*tips, None):
+        marks = git.ask(*log, f"HEAD..{tip}" if tip else "HEAD", "--") or ""
+        found |= dict.fromkeys(filter(None, marks.splitlines()), tip or True)
     return found

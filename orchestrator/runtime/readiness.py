@@ -4,17 +4,19 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.core.errors import CallError
 from orchestrator.core.tasks import Task
-from orchestrator.runtime.processes import run_process
+from orchestrator.runtime.processes import argv_of, run_process
 from orchestrator.runtime.workspaces import Place
 
 _NODE_TOOLS = ("node", "npm", "npx", "pnpm", "yarn", "bun")
 # Any other module after `-m` may be the very one that the task is to write.
 _PYTHON_TOOLS = ("pytest", "mypy", "ruff", "flake8", "pylint", "pyright", "black", "coverage", "tox", "nox")
+_PREAMBLE = re.compile(r"(?:set [^;]*;\s*|\w+\(\) \{.*?\};\s*|\w+=\S*\s+)*")
 _FINDS = "import importlib.util, sys; sys.exit(3 if importlib.util.find_spec(sys.argv[1]) is None else 0)"
 
 
@@ -38,11 +40,17 @@ async def require_dependencies(task: Task, place: Place, cwd: Path) -> None:
                     raise CallError(f"{module} is not installed for {program}. Install it, or do so in `setup`.")
 
 
-def _commands(task: Task) -> list[list[str]]:
-    """The first words of each command check."""
-    commands = (check.command for check in task.checks if check.command)
-    lines = (re.sub(r"^(\w+=\S*\s+)*", "", c).split() if isinstance(c, str) else list(c) for c in commands)
-    return [words for words in lines if words]
+def _commands(task: Task) -> Iterator[Sequence[str]]:
+    """The words of each command that a check starts with, in the task's own folder."""
+    for argv in (argv_of(check.command) for check in task.checks if check.command):
+        match argv:
+            case ["sh" | "bash", "-c", line, *_]:
+                words = _PREAMBLE.sub("", line, count=1).split()
+                # With a fallback, the line may pass although its first command cannot.
+                if words and "||" not in words:
+                    yield words
+            case _:
+                yield argv
 
 
 def _uninstalled(folder: Path, place: Place) -> Path | None:

@@ -38,7 +38,7 @@ class Lease(Struct, frozen=True):
     heads: dict[str, str]
     # The time and size of the files that preparing the tree made or changed.
     prepared: dict[str, str]
-    # Folders whose new files count although git ignores them, and the files that were copied from the checkout.
+    # Folders whose new files count although git ignores them, and the files there that are not new.
     borrowed_folders: Sequence[str]
     borrowed: Sequence[str]
 
@@ -143,7 +143,7 @@ class Tree:
 
     def _stage(self, lease: Lease) -> str:
         """Put the producer's edits in our index, and return their git tree."""
-        not_edits = {name for name, stamp in lease.prepared.items() if self._stamp(name) == stamp} | {*lease.borrowed}
+        not_edits = {name for name, stamp in lease.prepared.items() if self._stamp(name) == stamp}
         self._ours("add", "--update")
         self._ours(
             "update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(self._new(lease, not_edits))
@@ -169,7 +169,7 @@ class Tree:
             added = self._theirs.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", lease.start)
             wanted |= set(added) - new - not_edits
         if wanted:
-            ignored = self._ours.paths("ls-files", *_UNTRACKED)
+            ignored = set(self._ours.paths("ls-files", *_UNTRACKED)).difference(lease.borrowed)
             new.update(name for name in ignored if name in wanted or name.startswith(tuple(lease.borrowed_folders)))
         return new - not_edits
 

@@ -15,6 +15,7 @@ from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED, Finding, Work, clip
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
+from orchestrator.project.gates import mentions_of
 from orchestrator.project.git import Git, GitError, checkout_of
 from orchestrator.project.landed import TRAILER, fingerprint
 from orchestrator.runtime.branch import Branch, ConflictError, pathspecs
@@ -56,6 +57,10 @@ def check_repository(cwd: str, tasks: Sequence[Task]) -> list[str]:
     except GitError as error:
         raise InputError(str(error)) from None
     for task in tasks:
+        if any(
+            mentions_of(checkout).search(line) for line in (c.command for c in task.checks) if isinstance(line, str)
+        ):
+            warnings.append(f"a check of {task.name} names {checkout}: it may test your checkout, not the worktree")
         for path in task.borrow:
             if not Path(os.path.normpath(Path(cwd).resolve() / path)).is_relative_to(checkout):
                 raise InputError(f"cannot borrow '{path}': it is outside the repository.", at=("tasks", task.name))
