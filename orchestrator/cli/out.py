@@ -58,8 +58,8 @@ class ResultWriter:
             self._file = self._partial.open("wb")
         except OSError as error:
             raise InputError(f"--out {path}: cannot write there: {error.strerror}.") from None
-        if self._encode is _csv_row:
-            self._file.write(_csv_row(COLUMNS))
+        if self._encode is csv_row:
+            self._file.write(csv_row(COLUMNS))
 
     def add(self, task: Task, history: History) -> None:
         name, index = (task.batch, task.index) if self._batched else (task.name, 0)
@@ -153,7 +153,7 @@ def _json_row(values: Sequence[Any]) -> bytes:
     return msgspec.json.encode(dict(zip(COLUMNS, values, strict=True)), enc_hook=str) + b"\n"
 
 
-def _csv_row(values: Sequence[Any]) -> bytes:
+def csv_row(values: Sequence[Any]) -> bytes:
     cells = ("" if value is None else as_text(value) for value in values)
     line = io.StringIO()
     # A leading apostrophe is what keeps a spreadsheet from running a cell.
@@ -161,4 +161,4 @@ def _csv_row(values: Sequence[Any]) -> bytes:
     return line.getvalue().encode(errors="replace")
 
 
-_ENCODERS = {".jsonl": _json_row, ".ndjson": _json_row, ".csv": _csv_row}
+_ENCODERS = {".jsonl": _json_row, ".ndjson": _json_row, ".csv": csv_row}

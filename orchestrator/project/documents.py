@@ -1,5 +1,6 @@
-"""Reading the text files that users write, and YAML 1.2 with the line of every value."""
+"""Reading the text files that users write, among them YAML 1.2 with the line of every value."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +31,13 @@ _READERS = tuple(_CORE_SCHEMA.values())
 _FRONT_MATTER = re.compile(r"\ufeff?(\s*)---[ \t]*\r?$(.*?)^(?:---|\.\.\.)[ \t]*\r?$\n?", re.DOTALL | re.MULTILINE)
 _FENCED = re.compile(r"(`{3,9}|~{3,9})(?:[ \t]*+[A-Za-z][\w-]*+(?=\s|[{\[]))?(.*)\1", re.DOTALL)
 _QUOTE_IT = "Put the value in quotes, or on the lines below a `|`."
+# The usual causes of a syntax error, looked for in its line and the one before.
+_SYNTAX_HINTS = {
+    r"(?m)^ *\t": "Indent with spaces, not tabs.",
+    r"\xa0": "Replace the no-break space (U+00A0) here with a plain one.",
+    r"(?m)^```": "Remove the code fence around the text.",
+    r"\{\{|: .*: ": "If a value holds `: ` or starts with `{{`, put it in quotes or below a `|`.",
+}
 
 
 @contextmanager
@@ -59,6 +67,15 @@ def read_lines(path: str | os.PathLike[str]) -> Iterator[str]:
             if len(line) > MAX_LINE:
                 raise InputError(f"{path}:{number}: the line is too long: the limit is {MAX_LINE:,} characters.")
             yield line
+
+
+def parse_json(text: str, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{source}:{error.lineno}: not valid JSON at column {error.colno}: {error.msg}.") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{source}: the JSON is nested too deeply, or a number in it is too long.") from None
 
 
 def split_front_matter(text: str) -> tuple[str | None, str]:
@@ -232,10 +249,6 @@ class _Builder:
         message = f"{self._source}:{mark.line + 1}: not valid YAML at column {mark.column + 1}: {error.problem}"
         if opened and opened.line != mark.line:
             message += f", {error.context} from line {opened.line + 1}"
-        line = "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1])
-        indent = line[: len(line) - len(line.lstrip())]
-        if indent.strip(" "):
-            return InputError(f"{message}. Indent with plain spaces, not tabs.")
-        if "{{" in line or line.count(": ") > 1:
-            return InputError(f"{message}. If the value holds `: ` or `{{{{`, put it in quotes or below a `|`.")
-        return InputError(f"{message}.")
+        line = "\n".join(text.split("\n", mark.line + 1)[max(mark.line - 1, 0) : mark.line + 1])
+        hint = next((f" {hint}" for pattern, hint in _SYNTAX_HINTS.items() if re.search(pattern, line)), "")
+        return InputError(f"{message}.{hint}")

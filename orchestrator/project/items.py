@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,12 +13,13 @@ import msgspec
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.project.documents import MAX_LINE, read_lines, read_text
+from orchestrator.project.documents import MAX_LINE, parse_json, read_lines, read_text
 from orchestrator.project.tables import read_table
 from orchestrator.project.templates import references, render
 from orchestrator.project.variables import templates_of
 
 _KINDS = "a list, a glob, or a .csv, .tsv, .jsonl, .json or .txt file"
+_TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 
 
 def read_items(task: Task, workflow: Workflow, cwd: str, limit: int | None) -> Iterator[Any]:
@@ -60,18 +62,25 @@ def numbered_items(task: Task, source: str | Iterable[Any]) -> Iterator[tuple[in
         return ((None, item) for item in source)
     match Path(source).suffix.lower():
         case ".csv" | ".tsv":
-            columns = _columns(task)
-            return read_table(source, [name for name, required in columns.items() if required], columns)
+            return _table_rows(source, _columns(task))
         case ".jsonl" | ".ndjson":
-            return ((number, _json(line, f"{source}:{number}")) for number, line in _filled_lines(source))
+            return _json_lines(source)
         case ".txt":
             return _filled_lines(source)
         case ".json":
-            items = _json(read_text(source, 4 * MAX_LINE), source)
+            items = parse_json(read_text(source, 4 * MAX_LINE), source)
             if isinstance(items, list):
                 return numbered_items(task, items)
             raise InputError(f"{source} does not hold a JSON list.")
     raise InputError(f"cannot take items from {source}. Give {_KINDS}.")
+
+
+def _table_rows(path: str, columns: dict[str, bool]) -> Iterator[tuple[int, dict[str, str]]]:
+    last = None
+    for last in read_table(path, [name for name, required in columns.items() if required], columns):
+        yield last
+    if last and "" in last[1].values() and _TOTAL.fullmatch(next(filter(None, last[1].values()))):
+        raise InputError(f"{path}:{last[0]}: the last row looks like a total, not like an item. Remove it.")
 
 
 def _columns(task: Task) -> dict[str, bool]:
@@ -88,10 +97,10 @@ def _filled_lines(path: str) -> Iterator[tuple[int, str]]:
     return ((number, text) for number, line in enumerate(read_lines(path), 1) if (text := line.strip()))
 
 
-def _json(text: str, where: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(
-            f"{where}: {error}. A .jsonl file has a JSON value on each line; .json has one list."
-        ) from None
+def _json_lines(path: str) -> Iterator[tuple[int, Any]]:
+    for number, line in _filled_lines(path):
+        try:
+            yield number, msgspec.json.decode(line)
+        except (msgspec.DecodeError, RecursionError) as error:
+            advice = "Put one whole JSON value on each line, or name a file that holds one list .json."
+            raise InputError(f"{path}:{number}: {error}. {advice}") from None

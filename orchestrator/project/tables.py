@@ -47,13 +47,16 @@ def read_table(
     names = _names(header, wanted, expect, f"{path}:{number}")
     width, header_line = len(names), number
     unnamed = [name for name, cell in zip(names, header, strict=True) if not cell]
+    # A row may stop short of the last columns, unless they are needed or it is a note below the table.
+    fewest = max([min(width, 2), *(names.index(name) + 1 for name in expect)])
     for number, cells in rows:
         if cells == header:
             continue
-        if any(cells[width:]):
+        if len(cells) < fewest or any(cells[width:]):
+            quote = f"Put quotes around a cell that holds {layout.separator!r}."
             raise InputError(
-                f"{path}:{number}: the row has {len(cells)} cells, but the header on line {header_line} has {width}. "
-                f"Put quotes around a cell that holds {layout.separator!r}."
+                f"{path}:{number}: the header on line {header_line} has {width} cells, but this row has {len(cells)}. "
+                f"{quote if len(cells) > width else 'Complete it or remove it.'}"
             )
         row = dict(zip(names, cells + [""] * (width - len(cells)), strict=False))
         for name in unnamed:
@@ -90,9 +93,10 @@ def _layout(sample: list[str], separator: str, wanted: Collection[str]) -> _Layo
         return _Layout(0, False, 0, 0, 0, separator)
     filled = [sum(map(bool, cells)) for _, cells in rows]
     matches = [len({cell.casefold() for cell in cells}.intersection(wanted)) for _, cells in rows]
-    # Above a table of several columns, a row with one cell is a title.
+    # Above a table of several columns, a title has one cell, or at most half as many as a usual row.
     wide = 2 * sum(len(cells) > 1 for _, cells in rows) >= len(rows)
-    start = max(range(len(rows)), key=lambda index: (matches[index], wide and filled[index] > 1))
+    title = max(1, sorted(filled)[len(rows) // 2] // 2)
+    start = max(range(len(rows)), key=lambda index: (matches[index], wide and filled[index] > title))
     line, header = rows[start]
     even = sum(len(cells) == len(header) for _, cells in rows[start:])
     return _Layout(matches[start], filled[start] > 1, even / (len(rows) - start), filled[start], line, separator)

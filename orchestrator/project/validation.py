@@ -130,7 +130,7 @@ def _check_check(check: Check, agents: Mapping[str, Agent], at: At) -> None:
         raise fault(at, f"`{kinds[0]}` and `{kinds[1]}` are two checks. Give each its own item in the list.")
     kind, value = kinds[0], getattr(check, kinds[0])
     # An empty schema asks for any JSON. Anything else that is empty would pass whatever the agent did.
-    if kind not in ("schema", "function") and not (value and (value[0].strip() or value[1:])):
+    if kind not in ("schema", "function") and not (value and (value if isinstance(value, str) else value[0]).strip()):
         raise fault((*at, kind), "it is empty.")
     if check.exit_code and kind != "command":
         raise fault((*at, "exit_code"), "only a `command` check has an exit code.")

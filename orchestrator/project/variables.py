@@ -73,6 +73,7 @@ class Rehearsal:
                 if required and (problem := _undefined(reference, task, inputs, batches)):
                     raise fault(at, problem)
             if any(name == "needs" for name, *_ in read):
+                # Which branches it will take is unknown, so it has to have the values of them all.
                 known = (ref for ref, required in read.items() if required and ref[0] in ("item", "inputs"))
                 text = "".join(f"{{{{ {_spelled(reference)} }}}}" for reference in known)
             self._texts.append((at, text))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import Agent, Check, Task
 from orchestrator.core.workflows import BackendSpec, Workflow
-from orchestrator.project.documents import Bare, parse_yaml, read_text, resolved
+from orchestrator.project.documents import Bare, parse_json, parse_yaml, read_text, resolved
 from orchestrator.project.fields import At, Reader, fault, form_of
 from orchestrator.project.items import find_file
 
@@ -101,12 +101,16 @@ class _File:
         if type(written) is str:
             if written not in self._schemas:
                 try:
-                    file = find_file(written, (str(self._path.parent), self._cwd))
-                    self._schemas[written] = parse_yaml(read_text(file, MAX_SIZE), str(file)).written
+                    self._schemas[written] = _read_schema(find_file(written, (str(self._path.parent), self._cwd)))
                 except InputError as error:
                     raise fault(at, str(error)) from None
             written = self._schemas[written]
         return self._reader.read(written, _ANY_MAPPING, at)
+
+
+def _read_schema(path: Path) -> Any:
+    text = read_text(path, MAX_SIZE)
+    return parse_json(text, str(path)) if path.suffix.lower() == ".json" else parse_yaml(text, str(path)).written
 
 
 def _named(written: Any, thing: str, at: At) -> dict[str, Any]:

@@ -72,7 +72,12 @@ def _validator(text: bytes) -> Any:
     # A registry that was given no way to retrieve a schema never fetches one.
     registry: Registry[Any] = Registry()
     _resolve_references(resource, registry.resolver_with_root(resource))
-    return draft(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
+    validator = draft(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
+    try:
+        validator.is_valid(None)
+    except RecursionError:
+        raise InputError("the schema refers to itself without end. Look at its $ref.") from None
+    return validator
 
 
 def _resolve_references(resource: Any, resolver: Any) -> None:
