@@ -1,0 +1,187 @@
+"""Claude Code.
+
+Aliases such as `sonnet` are passed on as they are, because Bedrock, Vertex and gateways each have their own id for a
+model, and the CLI knows which. Its fall-back to older models is switched off instead.
+"""
+
+import json
+import os
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option
+from orchestrator.backends.coding.grants import TOOL, WEB, Grants
+from orchestrator.backends.coding.prompts import folders_down_to, instructions, paragraphs, request
+from orchestrator.backends.coding.settings import read_jsonc
+from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT, Transcript, figures
+from orchestrator.core.calls import Call
+from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
+from orchestrator.runtime.processes import Finished
+
+_WEB_TOOLS = ("WebFetch", "WebSearch")
+# The switches named CLAUDE_CODE_USE_..., and the variables that each cloud logs in with.
+_CLOUD_KEYS = {
+    ("BEDROCK", "MANTLE", "ANTHROPIC_AWS"): ("AWS_",),
+    ("VERTEX", "ANTHROPIC_GOOGLE_CLOUD"): ("GOOGLE_", "CLOUDSDK_"),
+    ("FOUNDRY",): ("AZURE_",),
+}
+_OWN_KEY = "ORCHESTRATOR_API_KEY"
+
+
+class ClaudeTranscript(Transcript):
+    result: dict[str, Any] | None = None
+    resets_at: float = 0
+
+    def take(self, event: object) -> None:
+        match event:
+            case {"type": "system", "subtype": "init", "model": str(model)}:
+                # The id that an alias stood for, less Bedrock's prefix.
+                self.asked = model.rpartition("anthropic.")[2]
+            case {"type": "assistant", "message": {"model": str(model)}, "parent_tool_use_id": None}:
+                if model != "<synthetic>":
+                    self.served, self.begun = model, True
+            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
+                [self.resets_at] = figures(limit, "resetsAt")
+            case {"type": "result", **result}:
+                self._take_result({str(key): value for key, value in result.items()})
+
+    def _take_result(self, result: dict[str, Any]) -> None:
+        self.result, self.ended, self.usage = result, True, None
+        self.cost = figures(result, "total_cost_usd")[0] if "total_cost_usd" in result else None
+        # Unlike `usage`, this covers sub-agents and compaction.
+        for used in models.values() if isinstance(models := result.get("modelUsage"), dict) else ():
+            names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+            fresh, written, cache_read, cache_write = figures(used, *names)
+            self.add_usage(fresh + cache_read + cache_write, written, cache_read, cache_write)
+            if isinstance(used, dict) and used.get("costBasis") == "unknown":
+                self.cost = None
+        for denial in denials if isinstance(denials := result.get("permission_denials"), list) else ():
+            self.denied += self._to_allow(denial)
+        match result:
+            case {"subtype": "error_max_turns"}:
+                self.incomplete = TURN_LIMIT
+            case {"stop_reason": "refusal"}:
+                self.incomplete = REFUSED
+            case {"api_error": "max_output_tokens"} | {"stop_reason": "max_tokens"}:
+                self.incomplete = CUT_OFF
+            case {"is_error": False, "result": str(text)}:
+                self.text = [text]
+
+    def _to_allow(self, denial: object) -> list[str]:
+        match denial:
+            case {"tool_name": "Bash", "tool_input": {"command": str(command)}}:
+                return self.grants.for_command(command)
+            case {"tool_name": str(tool), "tool_input": {"file_path": str(path)}}:
+                return self.grants.for_file(tool, path)
+            case {"tool_name": str(tool)}:
+                return [WEB if tool in _WEB_TOOLS else TOOL + tool]
+        return []
+
+    def error(self, finished: Finished) -> CallError | None:
+        result = self.result or {}
+        if self.incomplete or not result.get("is_error"):
+            return None
+        message = str(result.get("result") or result.get("errors") or result.get("subtype"))
+        match result:
+            case {"subtype": "error_max_budget_usd"}:
+                return ShareSpentError("claude reached its share of the budget", spent=self.spent())
+            case {"api_error": "usage_limit_reached"}:
+                wait = max(self.resets_at - time.time(), 0) if self.resets_at else None
+                return AccountError(message, "quota", wait, spent=self.spent())
+            case {"api_error": "connection_failed"}:
+                return TransientError(message, spent=self.spent())
+        code = " ".join(str(result.get(key)) for key in ("api_error", "api_error_type", "terminal_reason"))
+        # Every refused request ends with this reason, and elsewhere the word means a fault of the server.
+        return self.failure(message, result.get("api_error_status"), code.removesuffix("api_error"))
+
+
+class Claude(CodingAgent):
+    runtime = "claude"
+    reports_cost = True
+    enforces_budget = True
+    package = "@anthropic-ai/claude-code"
+    login = "Run `claude auth login`, or set ANTHROPIC_API_KEY"
+    transcript = ClaudeTranscript
+    refused_efforts = ("minimal",)
+
+    def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
+        # Without the repository's settings, the CLI reads instructions only in a folder that is added by name.
+        *above, here = folders_down_to(grants.cwd)
+        skipped = [] if call.repo_settings else instructions(above, "CLAUDE.md", "AGENTS.md")
+        (scratch / "system.md").write_text(paragraphs(call.system, *skipped, grants.notice()), errors="replace")
+        (scratch / "settings.json").write_text(json.dumps(self._settings(call, grants)))
+        arguments = [
+            *("--print", "--verbose", "--no-session-persistence"),
+            *("--input-format=stream-json", "--output-format=stream-json"),
+            *option("--model", call.model),
+            *option("--effort", call.effort),
+            *option("--max-turns", self.spec.max_turns),
+            *option("--max-budget-usd", call.budget_usd),
+            f"--append-system-prompt-file={scratch / 'system.md'}",
+            f"--settings={scratch / 'settings.json'}",
+            f"--permission-mode={'acceptEdits' if grants.edit else 'dontAsk'}",
+            # Leaving a tool out holds even against the user's own rules.
+            f"--tools={','.join(_tools(grants))}",
+            *([] if grants.edit else ["--strict-mcp-config"]),
+            *([] if call.repo_settings else ["--setting-sources=user", f"--add-dir={here}"]),
+        ]
+        # So marked, a leading slash is no command and an @path is not read.
+        turn = {"type": "user", "message": {"role": "user", "content": request(call)}, "client_composed": True}
+        return Launch(arguments, json.dumps(turn) + "\n", {**self._keys(), "CLAUDECODE": ""})
+
+    def _keys(self) -> dict[str, str]:
+        if (key := self.own_key()) is not None:
+            return {_OWN_KEY: key}
+        keys = inherited("ANTHROPIC_", "CLAUDE_CODE_")
+        # A cloud may be switched on in the user's settings, and its keys must otherwise stay away from the agent.
+        switches = {**inherited("CLAUDE_CODE_USE_"), **_users_variables()}
+        for clouds, prefixes in _CLOUD_KEYS.items():
+            if any(str(switches.get(f"CLAUDE_CODE_USE_{cloud}", "")).lower() in ("1", "true") for cloud in clouds):
+                keys |= inherited(*prefixes)
+        return keys
+
+    def _settings(self, call: Call, grants: Grants) -> dict[str, Any]:
+        """Variables go here, because those in the user's settings would win over the process's own."""
+        env = {
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "CLAUDE_CODE_RETRY_WATCHDOG": "0",
+            "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+            "CLAUDE_CODE_EFFORT_LEVEL": call.effort or "auto",
+            "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+            "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+        }
+        if call.max_tokens:
+            env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(call.max_tokens)
+        escaped = (re.sub(r"([\\()])", r"\\\1", command) for command in grants.commands)
+        allow = [*(["Bash"] if grants.shell else (f"Bash({command} *)" for command in escaped)), *grants.tools]
+        permissions = {"allow": [*allow, *(_WEB_TOOLS if grants.web else ())], "additionalDirectories": grants.folders}
+        settings: dict[str, Any] = {"env": env, "permissions": permissions}
+        if self.own_key() is not None:
+            logins = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+            env |= dict.fromkeys([*logins, *(f"CLAUDE_CODE_USE_{c}" for clouds in _CLOUD_KEYS for c in clouds)], "")
+            # This comes before a subscription, and keeps the key itself off the disk.
+            settings["apiKeyHelper"] = f"printenv {_OWN_KEY}"
+        if self.spec.base_url:
+            env |= {"ANTHROPIC_BASE_URL": self.spec.base_url, "ANTHROPIC_CUSTOM_HEADERS": ""}
+        return settings
+
+
+def _users_variables() -> dict[str, Any]:
+    folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    env = read_jsonc(folder / "settings.json").get("env")
+    return env if isinstance(env, dict) else {}
+
+
+def _tools(grants: Grants) -> list[str]:
+    return [
+        *("Read", "Grep", "Glob"),
+        *(("Edit", "Write", "NotebookEdit") if grants.edit else ()),
+        *(("Bash",) if grants.shell or grants.commands else ()),
+        *(_WEB_TOOLS if grants.web else ()),
+        *(tool.partition("(")[0] for tool in grants.tools),
+    ]
+
+
+create = Claude

@@ -1,0 +1,123 @@
+"""One call to a coding agent: settings in a scratch folder, a process, and the reading of its events."""
+
+import os
+import shlex
+import shutil
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar
+
+from msgspec import Struct
+
+from orchestrator.backends.coding.grants import Grants
+from orchestrator.backends.coding.transcript import Enough, Transcript
+from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply
+from orchestrator.core.errors import AccountError, InputError
+from orchestrator.core.routes import Route
+from orchestrator.core.workflows import BackendSpec
+from orchestrator.runtime.processes import Finished, run_process
+
+
+class Launch(Struct, frozen=True):
+    """How to start a CLI for one call. `env` holds the keys that it needs, since it inherits none."""
+
+    arguments: Sequence[str]
+    stdin: str
+    env: Mapping[str, str]
+
+
+class CodingAgent(Backend):
+    """A CLI that edits files. Its `runtime` is also the name of its program."""
+
+    runtime: str
+    edits_files = True
+    reports_usage = True
+
+    package: ClassVar[str]
+    login: ClassVar[str]
+    transcript: ClassVar[type[Transcript]]
+    # Efforts and keys of the back end's mapping that the CLI cannot act on.
+    refused_efforts: ClassVar[tuple[str, ...]] = ()
+    refused_keys: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, spec: BackendSpec) -> None:
+        self.spec = spec
+        self._argv = list(spec.argv or [self.runtime])
+
+    @abstractmethod
+    def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
+        """Write what the CLI needs into `scratch`, which only we can read and which goes when the call ends."""
+
+    async def __call__(self, call: Call, /) -> Reply:
+        grants = Grants.of(call)
+        transcript = self.transcript(call, grants, self.spec.max_turns)
+        with TemporaryDirectory(prefix="orchestrator-call-", ignore_cleanup_errors=True) as scratch:
+            launch = self.launch(call, grants, Path(scratch).resolve())
+            # Found on our own PATH: the call's may lead into the repository.
+            argv = [shutil.which(self._argv[0]) or self._argv[0], *self._argv[1:], *launch.arguments]
+            env = {**(call.env or {}), "PWD": str(grants.cwd), **launch.env}
+            try:
+                finished = await run_process(argv, stdin=launch.stdin, cwd=grants.cwd, env=env, on_line=transcript.feed)
+            except Enough:
+                finished = Finished(0, "", "")
+        try:
+            return transcript.reply(self.runtime, finished)
+        except AccountError as error:
+            if error.kind != "login":
+                raise
+            fix = f"Check the key in {self.spec.api_key_env}" if self.spec.api_key_env else self.login
+            if self.spec.base_url and not self.spec.api_key_env:
+                fix = f"Name the key for {self.spec.base_url} with api_key_env"
+            raise AccountError(
+                f"{self.runtime} could not log in. {fix}. ({error})", "login", spent=error.spent
+            ) from None
+
+    def check(self, routes: Sequence[Route], cwd: str) -> None:
+        for key in ("temperature", "reply", *self.refused_keys):
+            if getattr(self.spec, key) != getattr(BackendSpec(self.spec.type), key):
+                raise InputError(f"the {self.runtime} back end cannot set {key}; remove it", at=("backend", key))
+        if (name := self.spec.api_key_env) and not os.environ.get(name):
+            raise InputError(f"api_key_env names {name}, which is not set", at=("backend", "api_key_env"))
+        program = self._argv[0]
+        # A relative path would mean something else in a worktree.
+        found = shutil.which(Path(cwd, program).expanduser().absolute() if os.sep in program else program)
+        if not found:
+            raise InputError(
+                f"cannot find the program {program}. Install it with `npm install -g {self.package}`, "
+                "or give its path as the back end's argv",
+                at=("backend",),
+            )
+        self._argv[0] = found if os.sep in program else program
+        for route in routes:
+            if route.effort in self.refused_efforts:
+                raise InputError(
+                    f"{self.runtime} has no effort '{route.effort}' for {route.model}; choose another, "
+                    "or list the model's efforts under [models] in orchestrator.toml",
+                    at=("backend",),
+                )
+
+    def describe(self) -> str:
+        return shlex.join(self._argv) + (f" at {self.spec.base_url}" if self.spec.base_url else "")
+
+    def own_key(self) -> str | None:
+        """The key that replaces the user's login, which `base_url` must never see; None where the login stands."""
+        if self.spec.api_key_env:
+            return os.environ.get(self.spec.api_key_env, "")
+        return "none" if self.spec.base_url else None
+
+
+def inherited(*prefixes: str) -> dict[str, str]:
+    """Our variables whose names start so, keys included."""
+    return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+
+
+def variable(call: Call, name: str) -> str:
+    """A variable as the CLI would see it."""
+    return (call.env or {}).get(name, os.environ.get(name, ""))
+
+
+def option(flag: str, value: object) -> list[str]:
+    """A flag, unless there is nothing to say. Joined by `=`, a value cannot be taken for another flag."""
+    return [] if value is None or value in NO_MODEL else [f"{flag}={value}"]

@@ -1,0 +1,79 @@
+"""What an agent may do, in one vocabulary for every CLI, and what it was denied, in the same words."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from msgspec import Struct
+
+from orchestrator.core.calls import Call
+
+SHELL, WEB, FOLDER, TOOL = "shell", "web", "folder:", "tool:"
+
+# For a CLI that has no list of its own. Denying these would pause a task over nothing.
+LOOKING = ("cat", "cd", "echo", "grep", "head", "ls", "pwd", "tail", "wc")
+_COMMITTING = ("git add", "git commit", "git diff", "git log", "git mv", "git rm", "git show", "git status")
+
+# The CLIs judge each simple command of a shell line by itself. This finds them, and leaves their quoting alone.
+_SIMPLE_COMMAND = re.compile(r"""(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[<>]&|&>|[^;&|()\n])++""", re.DOTALL)
+_PROGRAM = re.compile(r"(?:\w+=\S* +)*+\S+(?: +[a-z][\w-]*+(?= |$))?")
+# How Claude Code's users already write a command.
+_BASH_RULE = re.compile(r"Bash\((.+?)(?:[: ]\*)?\)", re.DOTALL)
+_LONGEST_COMMAND = 2000
+
+
+class Grants(Struct, frozen=True):
+    """Reading `cwd` goes without saying. A command may be run with any further arguments."""
+
+    cwd: Path
+    edit: bool
+    commands: tuple[str, ...]
+    shell: bool
+    web: bool
+    folders: tuple[str, ...]
+    # In the CLI's own words.
+    tools: tuple[str, ...]
+
+    @classmethod
+    def of(cls, call: Call) -> "Grants":
+        cwd, edit = Path(call.cwd or ".").resolve(), call.role == "producer"
+        lines = [*_COMMITTING, *(c if isinstance(c, str) else shlex.join(c) for c in call.commands)] if edit else []
+        entries = [entry.strip() for entry in call.allow]
+        folders, tools = [], []
+        for entry in entries:
+            if entry.startswith(FOLDER):
+                folders.append(str((cwd / Path(entry.removeprefix(FOLDER).strip()).expanduser()).resolve()))
+            elif entry.startswith(TOOL):
+                tools.append(entry.removeprefix(TOOL).strip())
+            elif entry not in (SHELL, WEB):
+                lines.append(rule[1] if (rule := _BASH_RULE.fullmatch(entry)) else entry)
+        commands = dict.fromkeys(command for line in lines for command in _simple_commands(line))
+        return cls(cwd, edit, tuple(commands), SHELL in entries, WEB in entries, tuple(folders), tuple(tools))
+
+    def notice(self) -> str:
+        """What to tell the agent, so that it does not spend turns on finding out."""
+        if self.shell or not self.commands:
+            return ""
+        listed = "\n".join(f"- {command}" for command in self.commands)
+        return (
+            "Nobody is there to approve a command. Besides looking at files, you may run only commands that begin "
+            f"with one of these, so use your own tools to read and edit:\n{listed}"
+        )
+
+    def for_command(self, line: str) -> list[str]:
+        """The entries of `allow:` that would have let a denied shell line run."""
+        if len(line) > _LONGEST_COMMAND or any(mark in line for mark in ("<<", "$(", "`")):
+            return [SHELL]
+        granted = tuple(f"{command} " for command in (*self.commands, *LOOKING))
+        missing = (command for command in _simple_commands(line) if not f"{command} ".startswith(granted))
+        return [program[0] for command in missing if (program := _PROGRAM.match(command))] or [SHELL]
+
+    def for_file(self, tool: str, path: str) -> list[str]:
+        """The entry of `allow:` that would have let a denied tool reach a file."""
+        file = Path(os.path.normpath(self.cwd / path))
+        return [TOOL + tool if file.is_relative_to(self.cwd) else f"{FOLDER}{file.parent}"]
+
+
+def _simple_commands(line: str) -> list[str]:
+    return [command for part in _SIMPLE_COMMAND.findall(line) if (command := part.strip())]

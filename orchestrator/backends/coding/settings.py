@@ -1,0 +1,42 @@
+"""Using a CLI's settings without letting anything change them."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from orchestrator.core.errors import CallError
+
+_STRING = r'("(?:\\.|[^"\\])*+")'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])")
+
+
+def read_jsonc(path: Path) -> dict[str, Any]:
+    """A settings file; empty if there is none."""
+    return parse_jsonc(path.read_text("utf-8-sig", "replace"), str(path)) if path.is_file() else {}
+
+
+def parse_jsonc(text: str, source: str) -> dict[str, Any]:
+    """Settings that may hold comments and trailing commas."""
+    try:
+        return dict(json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}"))
+    except (ValueError, TypeError) as error:
+        raise CallError(f"the settings in {source} are not a JSON object; mend them: {error}") from error
+
+
+def merged(under: Any, over: Any) -> Any:
+    """`over` laid on `under`: mappings key by key, and lists end to end."""
+    if isinstance(under, Mapping) and isinstance(over, Mapping):
+        return {**under, **{key: merged(under.get(key), value) for key, value in over.items()}}
+    return under + over if isinstance(under, list) and isinstance(over, list) else over
+
+
+def mirror(real: Path, stand_in: Path, *, without: Collection[str]) -> Path:
+    """Make a folder of links to what is in `real`, so that logins still work. The caller fills in the rest."""
+    stand_in.mkdir(parents=True, exist_ok=True)
+    for entry in real.absolute().glob("*"):
+        if entry.name not in without:
+            (stand_in / entry.name).symlink_to(entry)
+    return stand_in
