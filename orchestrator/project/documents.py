@@ -239,7 +239,7 @@ class _Builder:
         if depth > MAX_DEPTH:
             return self._fault(event, f"values are nested too deeply: the limit is {MAX_DEPTH} levels.")
         limit = f"{MAX_VALUES:,} values" if self._values > MAX_VALUES else f"{MAX_ALIASED_TEXT:,} characters"
-        return self._fault(event, f"the document is too large with its aliases expanded: the limit is {limit}.")
+        return self._fault(event, f"the document is too large: the limit is {limit}, with any aliases expanded.")
 
     def _fault(self, event: Any, message: str) -> InputError:
         return InputError(f"{self._source}:{event.start_mark.line + 1}: {message}")

@@ -16,7 +16,9 @@ VARIABLES = ("inputs", "needs", "item", "task", "workflow_dir")
 # The way to a value: `item.tags[0]` is ("item", "tags", 0).
 Reference = tuple[Any, ...]
 
-_SUBSTITUTION = re.compile(rf"\{{\{{ *((?:{'|'.join(VARIABLES)})(?:\.[A-Za-z_]\w*)*) *\}}\}}", re.ASCII)
+_STEP = r"""(?:\.[A-Za-z_]\w*|\['[\w -]+'\]|\["[\w -]+"\])"""
+_SUBSTITUTION = re.compile(rf"\{{\{{ *((?:{'|'.join(VARIABLES)}){_STEP}*) *\}}\}}", re.ASCII)
+_KEY = re.compile(r"[\w -]+")
 
 
 def is_template(text: str) -> bool:
@@ -83,5 +85,5 @@ def _substitutions(text: str) -> tuple[str, list[tuple[Reference, str]]] | None:
     if any(map(is_template, literals)) or any(literal.endswith("{") for literal in literals[:-1]):
         return None
     return literals[0], [
-        (tuple(name.split(".")), after) for name, after in zip(pieces[1::2], literals[1:], strict=True)
+        (tuple(_KEY.findall(name)), after) for name, after in zip(pieces[1::2], literals[1:], strict=True)
     ]

@@ -2,10 +2,11 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,7 +26,8 @@ def prepare_tasks(
     workflow: Workflow, agents: Mapping[str, Agent], cwd: str, limit: int | None
 ) -> tuple[list[Task], dict[str, int | None]]:
     """The tasks with every field of its declared type, and each batch's size: None where it can be read only once."""
-    tasks, templated, batches = _conformed(workflow.tasks, agents)
+    tasks, templated = _conformed(workflow.tasks, agents)
+    batches = {tasks[index].name for index in templated if tasks[index].for_each is not None}
     _check_graph(tasks, batches)
     sizes: dict[str, int | None] = {}
     for index in templated:
@@ -42,40 +44,43 @@ def prepare_tasks(
     return tasks, sizes
 
 
-def _conformed(given: Iterable[Any], agents: Mapping[str, Agent]) -> tuple[list[Task], list[int], set[str]]:
-    """The tasks, the indexes of those with templates or items, and the names of the batches."""
+class _Shape(NamedTuple):
+    """A task less its name, prompt and needs, which is all that sets apart the tasks made in one loop."""
+
+    given: Task
+    # None where nothing had to change.
+    conformed: Task | None
+    has_templates: bool
+
+
+def _conformed(given: Iterable[Any], agents: Mapping[str, Agent]) -> tuple[list[Task], list[int]]:
+    """The tasks, and the indexes of those that may have templates or items."""
     tasks: list[Task] = []
     templated: list[int] = []
-    batches: set[str] = set()
-    # Tasks made in a loop differ in name, prompt and needs alone. The rest, their shape, is looked at only once.
-    last_shape = conformed = None
-    changed = has_templates = False
+    shapes: deque[_Shape] = deque(maxlen=8)
     for task in given:
         if not isinstance(task, Task):
             raise fault(("tasks", len(tasks)), f"expected a Task, not {type(task).__name__}.")
         name, prompt, needs = task.name, task.prompt, task.needs
-        if (
-            type(name) is str
-            and name
-            and type(prompt) is str
-            and type(needs) in (list, tuple)
-            and task.for_each is None
-        ):
-            shape = replace(task, name="", prompt="", needs=())
-            if shape != last_shape:
-                conformed = replace(_conform(task, agents), name="", prompt="", needs=())
-                last_shape, changed, has_templates = shape, conformed != shape, any(templates_of(conformed))
-            if changed and conformed:
-                task = replace(conformed, name=name, prompt=prompt, needs=needs)
-            if has_templates or ("{" in prompt and is_template(prompt)):
-                templated.append(len(tasks))
-        else:
-            task = _conform(task, agents)
+        plain = type(name) is type(prompt) is str and type(needs) in (list, tuple)
+        if not (plain and name and task.for_each is None):
             templated.append(len(tasks))
-            if task.for_each is not None:
-                batches.add(task.name)
-        tasks.append(task)
-    return tasks, templated, batches
+            tasks.append(_conform(task, agents))
+            continue
+        rest = replace(task, name="", prompt="", needs=())
+        for shape in shapes:
+            if shape.given == rest:
+                break
+        else:
+            conformed = replace(_conform(task, agents), name="", prompt="", needs=())
+            shape = _Shape(rest, None if conformed == rest else conformed, any(templates_of(conformed)))
+            # Python finds `{"const": 1}` equal to `{"const": True}`, so equal schemas need not be the same.
+            if not any(check.schema for check in conformed.checks):
+                shapes.appendleft(shape)
+        if shape.has_templates or is_template(prompt):
+            templated.append(len(tasks))
+        tasks.append(replace(shape.conformed, name=name, prompt=prompt, needs=needs) if shape.conformed else task)
+    return tasks, templated
 
 
 def _conform(task: Task, agents: Mapping[str, Agent]) -> Task:

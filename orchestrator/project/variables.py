@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 from orchestrator.core.errors import InputError, did_you_mean
@@ -66,11 +67,12 @@ class Rehearsal:
     def __init__(self, task: Task, inputs: Mapping[str, Any], folder: str, batches: Collection[str]) -> None:
         self._variables = {"inputs": inputs, "task": task.name, "workflow_dir": folder}
         self._texts: list[tuple[At, str]] = []
+        needs = dict.fromkeys(task.needs)
         for place, text in templates_of(task):
             at = ("tasks", task.name, *place)
             read = _references(text, at)
             for reference, required in read.items():
-                if required and (problem := _undefined(reference, task, inputs, batches)):
+                if required and (problem := _undefined(reference, task, needs, inputs, batches)):
                     raise fault(at, problem)
             if any(name == "needs" for name, *_ in read):
                 # Which branches it will take is unknown, so it has to have the values of them all.
@@ -88,15 +90,17 @@ class Rehearsal:
                 raise InputError(str(error), at=at) from None
 
 
-def _undefined(reference: Reference, task: Task, inputs: Mapping[str, Any], batches: Collection[str]) -> str | None:
+def _undefined(
+    reference: Reference, task: Task, needs: Collection[str], inputs: Mapping[str, Any], batches: Collection[str]
+) -> str | None:
     match reference:
         case ("item", *_) if task.for_each is None:
             return "`item` is undefined, as the task has no `for_each`."
         case ("inputs", name, *_) if name not in inputs:
             advice = f"Give it with --input {name}=VALUE, or a default under `inputs`."
             return f"`inputs.{name}` is undefined. {advice}{_nearest('inputs', name, inputs)}"
-        case ("needs", name, *_) if name not in task.needs:
-            hint = _nearest("needs", name, task.needs)
+        case ("needs", name, *_) if name not in needs:
+            hint = _nearest("needs", name, needs)
             return f"`needs.{name}` is undefined: '{name}' is not in the task's `needs`.{hint}"
         case ("needs", name, str(key), *_):
             what = "a list of {item, status, output}" if name in batches else "the task's reply, as text"
@@ -137,13 +141,14 @@ def _commands(task: Task) -> Iterator[tuple[At, str | Sequence[str]]]:
 
 def _scripts(argv: Sequence[str]) -> Iterator[int]:
     """Which arguments are code. The interpreter may come after a wrapper such as `env` or `timeout`."""
-    for start, program in enumerate(argv):
-        for option in (option for name, option in _INTERPRETERS.items() if name.fullmatch(program)):
-            inline = False
-            for index in range(start + 1, len(argv)):
-                if argv[index].startswith(("-", "+")):
-                    inline = inline or bool(option.fullmatch(argv[index]))
-                elif not _TAKES_A_VALUE.fullmatch(argv[index - 1]):
-                    if inline:
-                        yield index
-                    break
+    option, inline = None, False
+    for index, (before, word) in enumerate(pairwise(("", *argv))):
+        if option and word.startswith(("-", "+")):
+            inline = inline or bool(option.fullmatch(word))
+        elif not (option and _TAKES_A_VALUE.fullmatch(before)):
+            if inline:
+                yield index
+            option, inline = (
+                next((option for name, option in _INTERPRETERS.items() if name.fullmatch(word)), None),
+                False,
+            )

@@ -77,6 +77,7 @@ def test_references_tell_what_must_exist():
 
 
 PIECES = ["{{ item }}", "{{item.items}}", "{{ item.tags }}", "{{ item.n.real }}", "{{ item.no }}", *"{}%#é\n "]
+PIECES += ["{{ needs['two-words'] }}", '{{ item["n"] }}']
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=6).map("".join))

@@ -80,6 +80,11 @@ def test_a_fault_is_refused_with_its_place(fields, at, message):
     assert error.at == ("tasks", "t", *at)
 
 
+def test_a_task_keeps_its_own_schema_beside_one_that_python_finds_equal():
+    tasks = prepare(*(Task(str(value), checks=[{"schema": {"const": value}}]) for value in (1, True)))
+    assert tasks[1].checks[0].schema["const"] is True
+
+
 def test_names_are_text_and_differ_also_from_those_of_items():
     assert "two tasks have this name" in str(refusal(Task("a"), Task("a")))
     assert "not 1" in str(refusal(Task(1)))
