@@ -2,7 +2,9 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import click
 import msgspec
@@ -32,6 +34,15 @@ def dollars(amount: float | None) -> str:
     if 0 < amount < 0.0001:
         return f"${amount:.6f}"
     return f"${amount:.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
+
+
+def tally(counts: Mapping[Any, int]) -> str:
+    """Such as `3 succeeded, 1 failed`."""
+    return ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+
+
+def when(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
 
 
 def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:

@@ -8,6 +8,7 @@ from orchestrator.core.steps import Spawn
 
 class Accounts:
     def __init__(self) -> None:
+        self.any_closed = False
         self._closed: dict[tuple[str | None, ...], NoReply] = {}
 
     def close(self, step: Spawn, refusal: NoReply) -> bool:
@@ -15,6 +16,7 @@ class Accounts:
         if refusal.cause not in ("login", "quota"):
             return False
         account = (step.route.backend, step.route.provider)
+        self.any_closed = True
         news = account not in self._closed
         self._closed[(*account, step.route.model)] = refusal
         self._closed.setdefault(account, refusal)

@@ -18,6 +18,10 @@ class InputError(ValueError):
         self.at = at
 
 
+class NotReadyError(InputError):
+    """The input is sound, but this machine lacks a program or a key for it. A dry run only warns."""
+
+
 class JournalError(Exception):
     """The journal cannot be read or written. What it already holds is untouched."""
 

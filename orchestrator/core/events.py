@@ -6,7 +6,8 @@ These structs are the journal's format. A new field needs a default; any other c
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
 
 from orchestrator.core.calls import Role, Usage
 from orchestrator.core.findings import Work
@@ -46,6 +47,10 @@ class Options(Struct, frozen=True, omit_defaults=True):
     wait: bool = False
     limit: int | None = None
     out: str | None = None
+
+    def updated(self, other: "Options") -> "Options":
+        """These options, with those that `other` sets laid over them."""
+        return replace(self, **to_builtins(other))
 
 
 class RunStarted(Event, tag="run started"):
@@ -172,7 +177,7 @@ class AttemptEvent(TaskEvent):
 
 
 class AttemptStarted(AttemptEvent, tag="attempt started"):
-    """`index` is the check's, for a checker."""
+    """`index` is the check's, for a checker. `rungs` lists the ladder's models, on a producer's first attempt."""
 
     rule: str
     prompt: str
@@ -180,6 +185,7 @@ class AttemptStarted(AttemptEvent, tag="attempt started"):
     backend: str | None = None
     index: int | None = None
     reserved_usd: float = 0.0
+    rungs: tuple[str, ...] = ()
 
 
 class AttemptFinished(AttemptEvent, tag="attempt finished"):

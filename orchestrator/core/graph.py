@@ -31,6 +31,7 @@ class Graph:
         self._batches: dict[str, _Batch] = {}
         self._outputs: dict[str, Any] = {}
         self._ready: deque[Task | _Batch] = deque()
+        self._shelved: list[_Batch] = []
         self.dependants: dict[str, list[Task]] = {}
         for task in tasks:
             if task.needs or task.after:
@@ -67,6 +68,16 @@ class Graph:
             # To the back, so that a long batch does not keep other ready tasks waiting.
             self._ready.append(entry)
         return replace(entry.task, name=f"{name}[{index}]", for_each=None, batch=name, index=index, item=item)
+
+    def shelve(self, batch: str) -> None:
+        """Give out no more of a batch's items, until `unshelve`."""
+        if self._batches[batch] in self._ready:
+            self._ready.remove(self._batches[batch])
+            self._shelved.append(self._batches[batch])
+
+    def unshelve(self) -> None:
+        self._ready += self._shelved
+        self._shelved = []
 
     def outputs(self, task: Task) -> dict[str, Any]:
         return {name: self._outputs[name] for name in task.needs}

@@ -71,6 +71,8 @@ class History(Struct, gc=False):
     escalated: bool = False
     approved: bool = False
     answers: tuple[str, ...] = ()
+    # How many questions a person has answered since the work began.
+    answered: int = 0
     # What the task's budget has been charged, and the known cost of what is not in `attempts`.
     charged_usd: float = 0.0
     other_usd: float = 0.0
@@ -197,6 +199,7 @@ def _approved(history: History, event: e.Approved) -> None:
     asked = history.question if history.attempts or history.judgement else None
     if asked or event.note:
         history.answers += (answer_text(asked, event.note),)
+    history.answered += bool(history.attempts)
     history.status, history.reason, history.question, history.approved = "pending", None, None, True
 
 

@@ -15,6 +15,8 @@ from orchestrator.core.routes import Ladder, Policy
 from orchestrator.core.steps import CHECK_FIRST, Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
 from orchestrator.core.tasks import Task
 
+_PASSES = (None, "PASS")
+
 
 def next_step(task: Task, history: History, policy: Policy) -> Step:
     if not history.attempts:
@@ -22,13 +24,13 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
     attempt = history.attempts[-1]
     last = attempt.checks[-1] if attempt.checks else attempt
 
-    if last.verdict is None or last.verdict == "PASS":
-        index = 0 if last.index is None else last.index + 1
-        if index < len(task.checks):
-            if task.checks[index].agent is None:
-                return RunCheck(index, attempt.reply, attempt.work)
-            return _spawn(task, history, policy.ladder(task.checker(index)), 0, index=index)
-        if attempt.work and index == len(task.checks):
+    if last.verdict in _PASSES and not (task.checkpoints and _checkpoint(task, history)):
+        due = 0 if last.index is None else last.index + 1
+        if due < len(task.checks):
+            if task.checks[due].agent is None:
+                return RunCheck(due, attempt.reply, attempt.work)
+            return _spawn(task, history, policy.ladder(task.checker(due)), 0, index=due)
+        if attempt.work and due == len(task.checks) and not task.trial:
             return Merge(attempt.reply, attempt.work)
         return Finish(events=(_closed(task, attempt, "success"), _succeeded(task, attempt)))
 
@@ -42,21 +44,25 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
     failed = attempt if index is None else last
     ladder = policy.ladder(task, history.judgement) if index is None else policy.ladder(task.checker(index))
 
-    question = _question(history, attempt, failed)
+    question = _question(task, history, failed)
     if question or last.verdict == "CONFLICT":
-        events = (_closed(task, attempt, None),) if index is None and not attempt.finished else ()
+        events: tuple[e.TaskEvent, ...] = (
+            (_closed(task, attempt, None),) if index is None and not attempt.finished else ()
+        )
         if question and not history.approved:
             return _ask(task, question, events)
         return _spawn(task, history, ladder, failed.attempt, failed, index, events)
 
     events = () if attempt.finished else (_closed(task, attempt, "soft"),)
-    if ladder.disabled:
-        why: e.TaskEvent = e.EscalationDisabled(*_about(task, failed), last.reason, ladder.disabled)
+    if task.trial and index is None:
+        pass
+    elif ladder.disabled:
+        events += (e.EscalationDisabled(*_about(task, failed), last.reason, ladder.disabled),)
     elif failed.attempt >= ladder.max_escalations:
-        why = e.MaxEscalationsReached(*_about(task, failed), last.reason, ladder.max_escalations)
+        events += (e.MaxEscalationsReached(*_about(task, failed), last.reason, ladder.max_escalations),)
     else:
         return _spawn(task, history, ladder, failed.attempt + 1, failed, index, events if index is None else ())
-    return Finish(events=(*events, why, e.TaskFinished(task.name, "exhausted", last.reason)))
+    return Finish(events=(*events, e.TaskFinished(task.name, "exhausted", last.reason)))
 
 
 def _begin(task: Task, history: History, policy: Policy) -> Step:
@@ -89,6 +95,8 @@ def _spawn(
             return _wait(task, refusals, events)
         step.route, step.fallback = ladder.fallbacks[len(refusals) - 1], True
 
+    if index is None and number == 0 and len(ladder.routes) > 1:
+        step.rungs = ladder.models
     if index is not None:
         step.index, step.output, step.work = index, history.attempts[-1].reply, history.attempts[-1].work
     if failed:
@@ -96,7 +104,7 @@ def _spawn(
         # Work that failed to merge is redone on the new base; work that paused for a person goes on.
         if index is None and last.index != len(task.checks) and (task.keep_edits or number == failed.attempt):
             step.work = failed.work
-        if last.verdict != "NEEDS_HUMAN":
+        if last.verdict not in (*_PASSES, "NEEDS_HUMAN"):
             step.feedback = rejection_text(last.findings or last.reason or "", failed.work, step.work is not None)
         if number > failed.attempt and not history.escalated:
             to = (step.route.tier, step.route.model, step.route.effort)
@@ -108,9 +116,18 @@ def _spawn(
     return step
 
 
-def _question(history: History, attempt: Attempt, failed: Attempt) -> str | None:
+def _checkpoint(task: Task, history: History) -> str | None:
+    """The question that the latest reply had to stop at, whether or not the agent remembered to ask it."""
+    passed = history.answered - history.approved
+    return task.checkpoints[passed] if passed < len(task.checkpoints) else None
+
+
+def _question(task: Task, history: History, failed: Attempt) -> str | None:
     """What a person must settle before this task can go on, where a bigger model would not help."""
+    attempt = history.attempts[-1]
     last = attempt.last
+    if last.verdict in _PASSES:
+        return _checkpoint(task, history)
     if last.verdict == "NEEDS_HUMAN":
         return last.findings or "The agent asked for a person, and did not say why."
     if last.verdict == "CONFLICT":

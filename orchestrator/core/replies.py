@@ -1,13 +1,22 @@
 """What a reply says of itself, before any check has run."""
 
 from orchestrator.core.calls import Reply
+from orchestrator.core.events import AttemptFinished, Outcome, Replied
 from orchestrator.core.findings import Finding, clip, one_line
-from orchestrator.core.tasks import Agent, VerdictMode
+from orchestrator.core.steps import Spawn
+from orchestrator.core.tasks import Agent, Verdict, VerdictMode
 from orchestrator.core.verdicts import read_verdict, spelled, worse
 
 _NO_VERDICT = Finding(None)
 _EMPTY = Finding("INCONCLUSIVE", "the reply was empty", "The reply was empty.")
 _MISSING = Finding("INCONCLUSIVE", "the reply gave no verdict", "The reply did not end with the verdict asked for.")
+# A checker that rejects the work has succeeded at its own job.
+_CHECKER_OUTCOMES: dict[Verdict | None, Outcome] = {
+    "PASS": "success",
+    "FLAG": "success",
+    "INCONCLUSIVE": "soft",
+    "FAILED": "hard",
+}
 
 
 def classify(reply: Reply, agent: Agent, mode: VerdictMode, checked: bool) -> tuple[Finding, str]:
@@ -27,3 +36,12 @@ def classify(reply: Reply, agent: Agent, mode: VerdictMode, checked: bool) -> tu
     findings = (output if said in output else f"{output}\n{said}").strip()
     why = said or findings
     return Finding(verdict, one_line(f"{verdict}: {why}") if why else verdict, clip(findings)), output
+
+
+def checker_finished(step: Spawn, reply: Replied) -> AttemptFinished:
+    """A checker's attempt ends with its reply, since nothing checks a checker."""
+    route = (step.route.tier, step.route.model, step.route.effort)
+    outcome = _CHECKER_OUTCOMES.get(reply.verdict)
+    return AttemptFinished(
+        reply.task, step.agent.name, "checker", step.attempt, *route, outcome, reply.reason, reply.cost_usd
+    )

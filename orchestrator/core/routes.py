@@ -1,5 +1,6 @@
 """What routing answers, and the questions that the loop asks it."""
 
+from functools import cached_property
 from typing import Protocol
 
 from msgspec import Struct
@@ -21,7 +22,7 @@ class Route(Struct, frozen=True, gc=False):
     provider: str | None = None
 
 
-class Ladder(Struct, frozen=True):
+class Ladder(Struct, frozen=True, dict=True):
     """Every route of one task under one policy. Attempts past the end of `routes` take the last."""
 
     agent: Agent
@@ -31,6 +32,10 @@ class Ladder(Struct, frozen=True):
     disabled: str | None = None
     # What `provider_escalation` allows, in order, when a route's quota or rate limit does not lift.
     fallbacks: tuple[Route, ...] = ()
+
+    @cached_property
+    def models(self) -> tuple[str, ...]:
+        return tuple(route.model for route in self.routes)
 
     def route(self, attempt: int) -> Route:
         return self.routes[attempt if attempt < len(self.routes) else -1]

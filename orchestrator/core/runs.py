@@ -19,7 +19,7 @@ class Run(Struct):
     tasks: dict[str, History]
     spend: Spend
     # Tasks by status. It also counts batch items that a run was told not to keep in `tasks`.
-    counts: Mapping[str, int]
+    counts: Mapping[e.Status, int]
     # Why it stopped early.
     reason: str | None = None
     notes: Sequence[str] = ()
@@ -27,6 +27,13 @@ class Run(Struct):
     @property
     def cost_usd(self) -> float | None:
         return self.spend.cost_usd
+
+
+def run_status(counts: Mapping[e.Status, int]) -> e.RunStatus:
+    """A run with anything left to do is paused, whatever else has happened in it."""
+    if counts.get("paused") or counts.get("pending"):
+        return "paused"
+    return "failed" if counts.get("failed") or counts.get("exhausted") else "succeeded"
 
 
 def task_names(

@@ -36,6 +36,7 @@ class Spawn(Step):
     output: str = ""
     escalating: Escalating | None = None
     fallback: bool = False
+    rungs: tuple[str, ...] = ()
 
 
 class RunCheck(Step):

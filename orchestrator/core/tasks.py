@@ -103,12 +103,20 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     template: bool = True
     # Attempt 0 calls no model and only runs the checks.
     check_first: bool = False
+    # One attempt, made to measure a rung: never re-spawned, never merged.
+    trial: bool = False
     workspace: Literal["worktree", "shared"] | None = None
     setup: str | Sequence[str] | None = None
     keep_edits: bool = False
     protected: Sequence[str] = ()
     allow: Sequence[str] = ()
     repo_settings: bool = False
+    # Uncommitted or ignored paths of the checkout that the worktree gets a copy of.
+    borrow: Sequence[str] = ()
+    # Commits that the run's branch must hold before the task starts.
+    builds_on: Sequence[str] = ()
+    # Questions that a person must each have answered before the task's work is checked.
+    checkpoints: Sequence[str] = ()
     # The earlier turns of a conversation that this task continues.
     conversation: Sequence[Turn] = ()
     # Set on the tasks that `for_each` makes.

@@ -25,7 +25,7 @@ def run_head(run: Run) -> dict[str, Any]:
 
 def task_view(history: History, full: bool = False) -> dict[str, Any]:
     """`full` adds each attempt's prompt, feedback, reply, findings and diff."""
-    view = {
+    view: dict[str, Any] = {
         "status": history.status,
         "verified": history.verified,
         "output": history.output,

@@ -18,6 +18,7 @@ from msgspec import Struct
 
 from orchestrator.core.errors import CallError
 from orchestrator.core.secrets import is_secret
+from orchestrator.project.git import REPOSITORY_VARIABLES
 from orchestrator.runtime.guard import MARK, Guard, end_marked
 
 MAX_OUTPUT = 16 * 2**20
@@ -46,7 +47,8 @@ class _Family:
 
     def environment(self) -> dict[str, str]:
         if self._environment is None:
-            hidden = self._secret_names
+            # An inherited GIT_DIR would send an agent's commit to the user's own index.
+            hidden = {*self._secret_names, *REPOSITORY_VARIABLES}
             self._environment = {k: v for k, v in os.environ.items() if k not in hidden and not is_secret(k)}
         return self._environment
 

@@ -1,0 +1,68 @@
+"""Which back end a name means."""
+
+from collections.abc import Mapping, Sequence
+
+from orchestrator.backends import TYPES, create_backend
+from orchestrator.core.calls import Backend
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.tasks import Task
+from orchestrator.core.workflows import BackendSpec, Workflow
+from orchestrator.project.policy import default_backend
+from orchestrator.project.root import Project
+
+
+def choose_backends(
+    workflow: Workflow,
+    default: str | None,
+    callers: Sequence[Task],
+    project: Project | None,
+    given: Mapping[str | None, Backend],
+) -> tuple[dict[str | None, Backend], dict[str | None, BackendSpec]]:
+    """Every back end that these tasks and checkers can reach, with the default under None, and their specs."""
+    wanted: dict[str, tuple[str, ...]] = {name: ("backends", name) for name in workflow.backends}
+    needs_default = False
+    for caller in callers:
+        for name in [rung.backend or caller.backend for rung in caller.ladder or ()] or [caller.backend]:
+            needs_default |= name is None
+            wanted |= {found: ("tasks", caller.name, "backend") for found in (name, caller.backend) if found}
+    if None not in given:
+        default = default or workflow.backend
+        default = default or (next(iter(wanted)) if wanted and not needs_default else None)
+        default = default or default_backend(project, workflow.config)
+        wanted[default] = ("backend",)
+
+    backends: dict[str | None, Backend] = dict(given)
+    specs: dict[str | None, BackendSpec] = {}
+    for name, at in wanted.items():
+        if name not in given:
+            try:
+                specs[name] = spec_named(name, workflow.backends, project)
+                backends[name] = create_backend(specs[name])
+            except InputError as error:
+                raise InputError(str(error), at=at) from None
+    if None not in given:
+        backends[None] = backends[default]
+        specs |= {None: specs[default]} if default in specs else {}
+    return backends, specs
+
+
+def spec_named(name: str, own: Mapping[str, BackendSpec], project: Project | None) -> BackendSpec:
+    """The workflow's own back end of that name, else the project's, else the type's defaults."""
+    if name in own:
+        return own[name]
+    settings = project.settings.backends if project else {}
+    if name in settings:
+        spec = settings[name]
+        # Whoever writes `backend: anthropic` has not asked for whatever a settings file would make of that word.
+        if name in TYPES and (spec.type != name or spec.argv or spec.base_url or spec.api_key_env):
+            raise InputError(
+                f"orchestrator.toml: [backends.{name}] has a type's name, so it may set only limits. "
+                "To change its program, address or key, give it another name and use that in the workflow."
+            )
+        return spec
+    if name.lower() in TYPES:
+        return BackendSpec(name.lower())
+    known = (*own, *settings, *TYPES)
+    raise InputError(
+        f"unknown back end '{name}'.{did_you_mean(name, known) or ' Use one of ' + ', '.join(known) + '.'}"
+    )

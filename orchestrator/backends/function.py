@@ -1,0 +1,36 @@
+"""A Python function as a back end."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from types import CoroutineType
+
+import anyio.to_thread
+
+from orchestrator.core.calls import Backend, Call, Reply
+
+Function = Callable[[Call], Awaitable[Reply | str] | Reply | str]
+
+
+class FunctionBackend(Backend):
+    """A plain function runs in a thread, so that one that blocks can still time out and hold nothing else up."""
+
+    # Only its replies can tell. A budget pauses the run if the first of them has no cost.
+    reports_cost = True
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+    async def __call__(self, call: Call, /) -> Reply | str:
+        if self._is_async:
+            reply = self._function(call)
+        else:
+            # The run bounds concurrency already, and anyio's shared limiter would lower that to 40.
+            own = anyio.CapacityLimiter(1)
+            reply = await anyio.to_thread.run_sync(self._function, call, abandon_on_cancel=True, limiter=own)
+            # A lambda around a coroutine function needs no thread from now on.
+            self._is_async = inspect.isawaitable(reply)
+        return await reply if isinstance(reply, CoroutineType) or inspect.isawaitable(reply) else reply
+
+    def describe(self) -> str:
+        return f"function {getattr(self._function, '__qualname__', type(self._function).__name__)}"

@@ -1,0 +1,19 @@
+"""`orchestrate approve`: answer a task that waits for a person."""
+
+import click
+
+from orchestrator.cli.journal import open_journal
+from orchestrator.cli.output import plain
+
+
+@click.command()
+@click.argument("run")
+@click.argument("task")
+@click.option("--note", default="", metavar="TEXT", help="Your answer, which the agent is shown.")
+def command(run: str, task: str, note: str) -> None:
+    """Answer a task that waits for a person."""
+    with open_journal() as journal:
+        run = journal.find(run)
+        journal.approve(run, task, note)
+        then = "The run goes on with it." if journal.is_live(run) else f"`orchestrate resume {run}` goes on with it."
+    click.echo(plain(f"Approved {task}. {then}"))

@@ -1,0 +1,144 @@
+"""What `run`, `do`, `phase` and `resume` share: their options, and driving a plan in a terminal."""
+
+import gc
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from orchestrator.cli.main import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PAUSED
+from orchestrator.cli.output import json_option
+from orchestrator.core.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.core.events import Options
+    from orchestrator.core.history import History
+    from orchestrator.core.runs import Run
+    from orchestrator.core.tasks import Task
+    from orchestrator.runtime.driver import Driver
+    from orchestrator.runtime.plan import Plan
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_STEERING = (
+    click.option("--escalate", is_flag=True, help="Re-spawn after a soft failure, whatever the config's `enabled`."),
+    click.option("--fail-fast", is_flag=True, help="End the run when a task fails or is exhausted."),
+    click.option("--budget", "budget_usd", type=float, metavar="USD", help="Pause when the run has spent this."),
+    click.option("--deadline", type=float, metavar="SECONDS", help="Pause after this long."),
+    click.option("--concurrency", type=int, metavar="N", help="Tasks at once."),
+    click.option("--backend", metavar="NAME", help="The default back end: a type, or a name you have defined."),
+    click.option("--wait", is_flag=True, help="Sleep through a usage limit, and go on at its reset."),
+    click.option("--limit", type=int, metavar="N", help="Take only the first N items of each batch."),
+    click.option("--out", metavar="FILE", help="Write a result for each item to a .jsonl or .csv file."),
+    click.option("--log", metavar="FILE", help="Append the events to a file as JSON lines."),
+    json_option,
+)
+_STARTING = (
+    click.option("--dry-run", is_flag=True, help="Show the graph, models, commands and most calls; run nothing."),
+    click.option("--mermaid", is_flag=True, help="With --dry-run, draw the graph as a Mermaid chart."),
+)
+
+
+def steering_options(command: Command) -> Command:
+    for option in reversed(_STEERING):
+        command = option(command)
+    return command
+
+
+def run_options(command: Command) -> Command:
+    command = steering_options(command)
+    for option in reversed(_STARTING):
+        command = option(command)
+    return command
+
+
+def options_of(given: Mapping[str, Any]) -> "Options":
+    from orchestrator.core.events import Options
+
+    fields = {name: given[name] for name in Options.__struct_fields__ if name in given}
+    return Options(**{**fields, "out": str(Path(given["out"]).absolute()) if given.get("out") else None})
+
+
+def plan_for(source: Mapping[str, Any], options: "Options", cwd: str | None = None, ready: bool = True) -> "Plan":
+    from orchestrator.planning import make_plan
+    from orchestrator.project.root import Project
+    from orchestrator.project.sources import load_source
+
+    cwd = cwd or str(Path.cwd())
+    return make_plan(load_source(source, cwd), options, cwd, Project.find(cwd), ready=ready)
+
+
+def launch(source: Mapping[str, Any], **given: Any) -> NoReturn:
+    """Run the workflow that `source` names with the values of `run_options`, report, and exit."""
+    if given.get("dry_run") or given.get("mermaid"):
+        from orchestrator.cli.dry_run import print_dry_run
+
+        print_dry_run(plan_for(source, options_of(given), ready=False), given["as_json"], given.get("mermaid", False))
+        raise SystemExit(0)
+    conduct(plan_for(source, options_of(given)), given["as_json"], given["log"])
+
+
+def conduct(plan: "Plan", as_json: bool, log: str | None, **how: Any) -> NoReturn:
+    """Drive a plan, write its results where they were asked for, and exit with the run's code."""
+    from orchestrator.cli.summary import JsonReport, Summary
+
+    with ExitStack() as cleanup:
+        report = JsonReport(plan.needs, plan.sizes) if as_json else Summary(plan.needs)
+        takers: list[Callable[[Task, History], None]] = [report.add]
+        if plan.options.out:
+            from orchestrator.cli.out import ResultWriter
+
+            writer = ResultWriter(plan.options.out, plan.tasks, plan.sizes)
+            cleanup.callback(writer.close)
+            takers.append(writer.add)
+
+        def on_result(task: "Task", history: "History") -> None:
+            for take in takers:
+                take(task, history)
+
+        run, interrupted = execute(plan, log, [report.hear], on_result=on_result, keep=False, **how)
+        report.print(run)
+    codes = {"succeeded": 0, "failed": EXIT_FAILED}
+    raise SystemExit(EXIT_INTERRUPTED if interrupted else codes.get(run.status, EXIT_PAUSED))
+
+
+def execute(
+    plan: "Plan", log: str | None = None, subscribers: Sequence[Callable[[Any], None]] = (), **how: Any
+) -> tuple["Run", bool]:
+    """Drive a plan with the project's journal, showing progress. Also says whether a signal stopped it."""
+    import anyio
+
+    from orchestrator.cli.progress import progress_for
+    from orchestrator.runtime.log import json_logger, log_to
+    from orchestrator.runtime.runner import drive
+
+    signals: list[int] = []
+
+    async def hear_signals(driver: "Driver") -> None:
+        # A closed terminal stops the run too, unless `nohup` has said that it should not.
+        hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN else []
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as received:
+            async for number in received:
+                progress.say("Ending the attempts in flight." if signals else _DRAINING)
+                driver.stop("it was interrupted", now=bool(signals))
+                signals.append(number)
+
+    with ExitStack() as cleanup:
+        progress = cleanup.enter_context(progress_for(plan))
+        subscribers = [progress.hear, *subscribers]
+        if log:
+            try:
+                subscribers.append(log_to(json_logger(cleanup.enter_context(Path(log).open("ab")))))
+            except OSError as error:
+                raise InputError(f"--log {log}: cannot write there: {error.strerror}.") from None
+        how.setdefault("journal", plan.project.journal_path if plan.project else None)
+        # What is loaded by now lives as long as we do, so the collector need not go over it again and again.
+        gc.freeze()
+        run = anyio.run(lambda: drive(plan, subscribers=subscribers, watchers=[hear_signals], **how))
+    return run, bool(signals)
+
+
+_DRAINING = "Stopping once the attempts in flight have finished. Press Ctrl-C again to end them now."

@@ -1,0 +1,155 @@
+"""Progress on stderr: a line for each thing that happens, and on a terminal a live list of the tasks at work."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from orchestrator.cli.output import dollars, plain, tally, when
+from orchestrator.cli.summary import MARKS, rung
+from orchestrator.core import events as e
+from orchestrator.core.budget import Spend
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+    from orchestrator.runtime.plan import Plan
+
+# In a run larger than this, only trouble and a running count are worth a line.
+_MANY = 1000
+_MOST_ROWS = 12
+_REDONE = {
+    "changed": "differs from last time, so it is redone",
+    "dependency": "needs work that was redone, so it is redone too",
+    "new": "is new",
+    "retry": "gets a fresh start",
+}
+_STYLES = {"✓": "green", "✗": "red", "↑": "yellow", "‖": "yellow", "↻": "yellow", "w": "yellow"}
+
+
+class Progress:
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._ended: Counter[e.Status] = Counter()
+        self._spend = Spend()
+        self._counted = time.monotonic()
+
+    def say(self, line: str) -> None:
+        # A closed pipe or terminal is no reason to abandon paid work.
+        with suppress(OSError):
+            sys.stderr.write(f"{plain(line)}\n")
+
+    def hear(self, event: e.Event) -> None:
+        self._spend.add(event)
+        if type(event) is e.TaskFinished:
+            self._ended[event.status] += 1
+            self._tick()
+        routine = event.level in ("info", "debug") and type(event) not in (e.RunStarted, e.Retrying, e.TaskStarted)
+        if not (routine and self._total > _MANY) and (line := self._line(event)):
+            self.say(line)
+
+    def _tick(self) -> None:
+        if self._total > _MANY and time.monotonic() - self._counted > 5:
+            self._counted = time.monotonic()
+            self.say(self._count())
+
+    def _count(self) -> str:
+        return f"{tally(self._ended) or 'none ended'} of {self._total:,}, cost {dollars(self._spend.cost_usd)}"
+
+    def _line(self, event: e.Event) -> str | None:
+        match event:
+            case e.TaskStarted():
+                return event.redo and f"  {event.task} {_REDONE[event.redo]}"
+            case e.AttemptStarted():
+                return f"→ {event.task}: {_call(event)}"
+            case e.TaskFinished():
+                why = f": {event.reason}" if event.reason and event.status != "failed" else ""
+                return f"{MARKS[event.status]} {event.task} {event.status}{why}"
+            case e.Escalating():
+                who = f"checker {event.agent} " if event.role == "checker" else ""
+                return f"↑ {event.task}: {who}{event.from_model} → {rung(event.model, event.effort)}: {event.reason}"
+            case e.Retrying():
+                return f"↻ {event.task}: the same call again in {event.wait:.1f} s: {event.reason}"
+            case e.MaxEscalationsReached():
+                return f"✗ {event.task}: max escalations reached ({event.max_escalations})"
+            case e.HardFailure():
+                return f"✗ {event.task}: hard failure: {event.reason}"
+            case e.TaskPaused():
+                resets = f" (resets at {when(event.resets_at)})" if event.resets_at else ""
+                return f"‖ {event.task} paused: {event.reason}{resets}"
+            case e.Notice():
+                return f"warning: {event.reason}"
+            case e.PolicyChanged():
+                return "  the config has changed, and applies from now on"
+            case e.RunStarted():
+                return f"{'Resuming' if event.resumed else 'Starting'} run {event.run} ({event.name})"
+        return None
+
+
+def _call(event: e.AttemptStarted) -> str:
+    if event.rule == "check_first":
+        return "checks only"
+    who = f"checker {event.agent}, " if event.role == "checker" else ""
+    return f"{who}attempt {event.attempt} on {rung(event.model, event.effort)}"
+
+
+class LiveProgress(Progress):
+    """rich draws this from its own thread, so drawing only reads."""
+
+    def __init__(self, total: int, console: "Console") -> None:
+        super().__init__(total)
+        self._console = console
+        self._working: dict[str, tuple[str, float]] = {}
+
+    def say(self, line: str) -> None:
+        from rich.text import Text
+
+        text = Text(plain(line))
+        text.stylize(_STYLES.get(line[0], "dim"), 0, 1 if line[0] in _STYLES and line[0] != "w" else None)
+        with suppress(OSError):
+            self._console.print(text)
+
+    def hear(self, event: e.Event) -> None:
+        if type(event) is e.AttemptStarted:
+            self._working[event.task] = (_call(event), event.time)
+            return
+        if type(event) is e.Replied and event.task in self._working:
+            self._working[event.task] = (f"checking {rung(event.model, None)}'s work", event.time)
+        elif isinstance(event, e.TaskFinished | e.TaskPaused):
+            self._working.pop(event.task, None)
+        super().hear(event)
+
+    def _tick(self) -> None:
+        return
+
+    def __rich__(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.table import Table
+        from rich.text import Text
+
+        now, working = time.time(), list(self._working.copy().items())
+        rows = Table.grid(padding=(0, 2))
+        spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"[int(now * 8) % 10]
+        for name, (doing, since) in working[:_MOST_ROWS]:
+            cells = (Text(plain(f"{spinner} {name}"), "bold"), Text(plain(doing), "cyan"), Text(f"{now - since:.0f} s"))
+            rows.add_row(*cells)
+        more = f"{len(working) - _MOST_ROWS} more at work; " if len(working) > _MOST_ROWS else ""
+        return Group(rows, Text(more + self._count(), "dim"))
+
+
+@contextmanager
+def progress_for(plan: "Plan") -> Iterator[Progress]:
+    total = len(plan.tasks) - len(plan.sizes) + sum(size or 0 for size in plan.sizes.values())
+    if not sys.stderr.isatty():
+        yield Progress(total)
+        return
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True)
+    progress = LiveProgress(total, console)
+    with Live(progress, console=console, refresh_per_second=8, transient=True, redirect_stdout=False):
+        yield progress
+    console.print()

@@ -1,0 +1,47 @@
+"""`orchestrate prune`: delete old runs."""
+
+import time
+from pathlib import Path
+
+import click
+
+from orchestrator.cli.journal import open_journal
+from orchestrator.cli.output import json_option, print_json
+
+
+@click.command()
+@click.argument("runs", nargs=-1)
+@click.option("--older-than", type=click.FloatRange(0), metavar="DAYS", help="Runs last active before this.")
+@click.option("--keep", type=click.IntRange(0), metavar="N", help="All but the newest N runs.")
+@click.option("--unfinished", is_flag=True, help="Also paused and interrupted runs, which could still be resumed.")
+@click.option("--dry-run", is_flag=True, help="List them, and delete nothing.")
+@json_option
+def command(
+    runs: tuple[str, ...], older_than: float | None, keep: int | None, unfinished: bool, dry_run: bool, as_json: bool
+) -> None:
+    """Delete runs from the journal, with their rejected attempts. Their branches stay."""
+    import anyio
+
+    from orchestrator.runtime.worktrees import in_repository, prune_worktrees
+
+    if not runs and older_than is None and keep is None:
+        raise click.UsageError("Name the runs to delete, or give --older-than or --keep.")
+    statuses = ("succeeded", "failed", *(("paused", "interrupted") if unfinished else ()))
+    with open_journal() as journal:
+        doomed = [journal.find(run) for run in runs] or [
+            summary.run
+            for summary in journal.runs()[keep:]
+            if summary.status in statuses and summary.updated <= time.time() - (older_than or 0) * 86400
+        ]
+        doomed = list(dict.fromkeys(doomed))
+        root = str(Path(journal.path).parent.parent)
+        for run in () if dry_run else doomed:
+            journal.delete(run)
+            if in_repository(root):
+                anyio.run(prune_worktrees, root, run)
+    if as_json:
+        print_json({"deleted": [] if dry_run else doomed, "selected": doomed})
+    else:
+        click.echo(
+            "\n".join(f"{'Would delete' if dry_run else 'Deleted'} {run}" for run in doomed) or "Nothing to delete."
+        )

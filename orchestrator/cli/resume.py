@@ -1,0 +1,33 @@
+"""`orchestrate resume`: go on with a run from where it stopped."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from orchestrator.cli.journal import open_journal, run_argument
+from orchestrator.cli.launch import conduct, options_of, plan_for, steering_options
+from orchestrator.core.errors import InputError
+from orchestrator.core.secrets import Secrets
+
+
+@click.command()
+@run_argument
+@click.option("--retry-failed", is_flag=True, help="Give failed and exhausted tasks a fresh start.")
+@click.option("--no-limit", is_flag=True, help="After a trial with --limit, go on with the other items.")
+@steering_options
+def command(run: str | None, retry_failed: bool, no_limit: bool, **given: Any) -> None:
+    """Go on with a run, the latest by default. Finished work is not paid for again."""
+    with open_journal() as journal:
+        run = journal.find(run)
+        started = journal.started(run)
+    if started.source is None:
+        raise InputError(f"run {run} was started from Python. Resume it there, with `Orchestrator.resume`.")
+    options = started.options.updated(options_of(given))
+    # A project that has been moved takes its journal with it.
+    cwd = started.cwd if Path(started.cwd).is_dir() else None
+    source = Secrets(os.environ).restore_all(started.source)
+    plan = plan_for(source, replace(options, limit=None) if no_limit else options, cwd)
+    conduct(plan, given["as_json"], given["log"], journal=journal.path, resume=run, retry_failed=retry_failed)

@@ -1,0 +1,34 @@
+"""`orchestrate run`: the main job."""
+
+from typing import Any
+
+import click
+
+from orchestrator.cli.launch import launch, run_options
+from orchestrator.core.errors import InputError
+
+
+def parse_inputs(pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if pair.find("=") < 1:
+            raise InputError(f"--input {pair}: expected NAME=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+input_option = click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", help="Set `inputs.NAME`.")
+
+
+@click.command()
+@click.argument("file")
+@input_option
+@run_options
+@click.option("--explore", type=click.IntRange(1), metavar="N", help="Try N sampled tasks on every rung, for `tune`.")
+def command(file: str, inputs: tuple[str, ...], explore: int | None, **options: Any) -> None:
+    """Run a workflow file."""
+    source = {"type": "file", "path": file, "inputs": parse_inputs(inputs)}
+    if explore:
+        from orchestrator.cli.explore import explore as try_every_rung
+
+        try_every_rung(source, explore, **options)
+    else:
+        launch(source, **options)

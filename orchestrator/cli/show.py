@@ -1,0 +1,81 @@
+"""`orchestrate show`: what happened in a run, attempt by attempt."""
+
+from collections.abc import Iterator
+from textwrap import indent
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestrator.cli.journal import open_journal, run_argument
+from orchestrator.cli.output import dollars, json_option, plain, print_json
+from orchestrator.core.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from orchestrator.core.history import Attempt, History
+
+
+@click.command()
+@run_argument
+@click.option("--task", metavar="NAME", help="Only this task, or this batch's items.")
+@click.option("--brief", is_flag=True, help="Only the summary, with no prompts or replies.")
+@json_option
+def command(run: str | None, task: str | None, brief: bool, as_json: bool) -> None:
+    """Show each attempt of a run: its prompt, reply, findings, rule and cost."""
+    from orchestrator.cli.summary import Summary
+    from orchestrator.core.views import run_view
+
+    with open_journal() as journal:
+        result = journal.read(run)
+        started = journal.started(result.run)
+    if task is not None:
+        chosen = {name: h for name, h in result.tasks.items() if task in (name, name.rpartition("[")[0])}
+        if not chosen:
+            raise InputError(f"run {result.run} has no task '{task}'.{did_you_mean(task, started.needs)}")
+        result.tasks = chosen
+    if as_json:
+        print_json(run_view(result, full=not brief))
+        return
+    for name, history in () if brief else result.tasks.items():
+        if history.attempts or history.judgement or history.in_flight:
+            print(plain("\n".join(_task_lines(name, history))), end="\n\n")
+    Summary.of(result, started.needs).print(result, outputs=False)
+
+
+def _task_lines(name: str, history: "History") -> Iterator[str]:
+    yield f"{name}: {history.status}"
+    for attempt in history.attempts:
+        yield from _call_lines(f"attempt {attempt.attempt}", attempt, "  ")
+        for check in attempt.checks:
+            if check.rule:
+                yield from _call_lines(f"check, attempt {check.attempt}", check, "    ")
+            else:
+                yield f"    check {check.check}: {'passed' if check.passed else check.reason}"
+                yield from _block("findings", check.findings, "      ")
+    if call := history.in_flight:
+        yield f"  attempt {call.attempt}: {call.agent} on {call.model}, no reply yet"
+
+
+def _call_lines(title: str, call: "Attempt", margin: str) -> Iterator[str]:
+    facts = [
+        f"{call.agent} on {call.model or 'no model named'}",
+        call.effort and f"effort {call.effort}",
+        call.served_model and call.served_model != call.model and f"served by {call.served_model}",
+        f"rule {call.rule}",
+        call.usage and f"{call.usage.input_tokens:,} tokens in, {call.usage.output_tokens:,} out",
+        f"cost {dollars(call.cost_usd)}",
+        f"{call.seconds:.1f} s",
+    ]
+    yield f"{margin}{title}: {', '.join(str(fact) for fact in facts if fact)}"
+    margin += "  "
+    yield f"{margin}outcome: {call.outcome or 'none'}" + (f" ({call.reason})" if call.reason else "")
+    yield from _block("prompt", call.prompt, margin)
+    yield from _block("feedback", call.feedback, margin)
+    yield from _block("reply", call.reply, margin)
+    yield from _block("findings", None if call.findings == call.reply.strip() else call.findings, margin)
+    yield from _block("diff", call.work.diff if call.work else None, margin)
+
+
+def _block(title: str, text: str | None, margin: str) -> Iterator[str]:
+    if text and text.strip():
+        yield f"{margin}{title}:"
+        yield indent(text.strip("\n"), f"{margin}  │ ", lambda line: True)

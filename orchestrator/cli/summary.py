@@ -1,0 +1,214 @@
+"""How a run ends on stdout: a summary for people, or JSON. Neither holds a batch's items in memory."""
+
+import os
+import shlex
+import sys
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from tempfile import TemporaryFile
+from textwrap import indent
+
+import msgspec
+
+from orchestrator.cli.output import dollars, plain, table, tally, when
+from orchestrator.core import events as e
+from orchestrator.core.findings import clip, one_line
+from orchestrator.core.history import Attempt, History
+from orchestrator.core.runs import Run
+from orchestrator.core.tasks import Task
+from orchestrator.core.views import run_head, task_view
+
+MARKS = {"succeeded": "✓", "exhausted": "✗", "failed": "✗", "skipped": "-", "paused": "‖", "pending": "·"}
+_OUTCOME_MARKS = {"success": "✓", "soft": "✗", "hard": "✗", None: "‖"}
+_MOST_SHOWN = 8
+
+Needs = Mapping[str, Sequence[str]]
+
+
+def rung(model: str, effort: str | None) -> str:
+    return (model or "default model") + (f"/{effort}" if effort else "")
+
+
+def path(attempts: Sequence[Attempt]) -> str:
+    """Such as `haiku ✗ → sonnet ✓`."""
+    return " → ".join(
+        f"{'checks' if a.rule == 'check_first' else rung(a.model, a.effort)} {_OUTCOME_MARKS[a.outcome]}"
+        for a in attempts
+    )
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.paths: Counter[tuple[e.Status, str]] = Counter()
+        self.reasons: Counter[str] = Counter()
+        self.cost_usd: float | None = 0.0
+        self.troubled: list[tuple[str, History]] = []
+
+    def add(self, name: str, history: History) -> None:
+        self.paths[history.status, path(history.attempts)] += 1
+        cost = history.cost_usd
+        self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
+        for attempt in history.attempts[:-1]:
+            if attempt.reason and (attempt.reason in self.reasons or len(self.reasons) < 1000):
+                self.reasons[attempt.reason] += 1
+        if history.status in ("failed", "exhausted") and len(self.troubled) < _MOST_SHOWN:
+            self.troubled.append((name, history))
+
+
+class Summary:
+    def __init__(self, needs: Needs) -> None:
+        self._needs = needs
+        self._batches: dict[str, _Batch] = {}
+        self._advice: str | None = None
+        self._unverified = 0
+        self._pauses: dict[str, e.TaskPaused] = {}
+
+    @classmethod
+    def of(cls, run: Run, needs: Needs) -> "Summary":
+        summary = cls(needs)
+        for name, history in run.tasks.items():
+            summary._count(name, None if name in needs else name.rpartition("[")[0], history)
+        return summary
+
+    def hear(self, event: e.Event) -> None:
+        if type(event) is e.EscalationDisabled:
+            self._advice = event.advice
+        elif type(event) is e.TaskPaused:
+            self._pauses[event.kind] = event
+
+    def add(self, task: Task, history: History) -> None:
+        self._count(task.name, task.batch, history)
+
+    def print(self, run: Run, outputs: bool = True) -> None:
+        parts = [*(self._outputs(run) if outputs else ()), self.table(run), "\n".join(self._ending(run))]
+        print(plain("\n\n".join(filter(None, parts))))
+
+    def table(self, run: Run) -> str:
+        """Each task's path and cost, with why it escalated or fell short."""
+        return "\n".join(self._tasks(run))
+
+    def _count(self, name: str, batch: str | None, history: History) -> None:
+        if history.ended:
+            self._unverified += history.status == "succeeded" and not history.verified
+            if batch:
+                (self._batches.get(batch) or self._batches.setdefault(batch, _Batch())).add(name, history)
+
+    def _outputs(self, run: Run) -> Iterator[str]:
+        """The replies that the workflow was run for: those of the tasks that nothing needs."""
+        needed = {name for needs in self._needs.values() for name in needs}
+        last = [name for name in self._needs if name not in needed and name in run.tasks and run.tasks[name].output]
+        for name in last if len(last) <= _MOST_SHOWN else ():
+            yield f"{name}:\n{indent(clip(run.tasks[name].output or '').strip(), '  ')}"
+
+    def _tasks(self, run: Run) -> Iterator[str]:
+        rows: list[tuple[str, ...]] = []
+        below: list[list[str]] = []
+        for name in self._needs:
+            if batch := self._batches.get(name):
+                statuses = Counter[e.Status]()
+                for (status, _), count in batch.paths.items():
+                    statuses[status] += count
+                mark = "✓" if set(statuses) == {"succeeded"} else "✗"
+                rows.append((f"{mark} {name}[…]", tally(statuses), "", dollars(batch.cost_usd)))
+                below.append(_batch_lines(batch))
+            elif history := run.tasks.get(name):
+                state = history.status + (", unverified" if history.output is not None and not history.verified else "")
+                cost = dollars(history.cost_usd) if history.attempts else ""
+                rows.append((f"{MARKS[history.status]} {name}", state, path(history.attempts), cost))
+                below.append(list(_why(history)))
+        for line, more in zip(table(rows).split("\n") if rows else (), below, strict=True):
+            yield line
+            yield from (f"    {extra}" for extra in more)
+
+    def _ending(self, run: Run) -> Iterator[str]:
+        spend = run.spend
+        cost = f"cost {dollars(run.cost_usd)}"
+        if spend.unpriced_calls and spend.known_usd:
+            cost = f"cost at least {dollars(spend.known_usd)} ({spend.unpriced_calls:,} of its calls had no known cost)"
+        yield f"Run {run.run} {run.status}{f': {run.reason}' if run.reason else ''}".removesuffix(".") + "."
+        yield f"Tasks: {tally(run.counts) or 'none'}; {cost}."
+        if self._unverified:
+            yield f"Unverified: {self._unverified:,} succeeded on the agent's own word. Add `checks` to have evidence."
+        if self._advice:
+            yield f"A soft failure was not re-spawned: {self._advice}."
+        yield from run.notes
+        waiting = [(name, history.question) for name, history in run.tasks.items() if history.question]
+        for name, question in waiting[:_MOST_SHOWN]:
+            yield f"\n{name} asks:\n{indent(clip(question, 2000), '  │ ', lambda line: True)}"
+            yield f"Answer with: orchestrate approve {run.run} {shlex.quote(name)} --note TEXT"
+        for kind, pause in self._pauses.items():
+            if kind in ("login", "quota", "transient") and run.counts.get("paused"):
+                resets = f" It resets at {when(pause.resets_at)}; --wait sleeps until then." if pause.resets_at else ""
+                yield f"Paused: {pause.reason.removesuffix('.')}.{resets}"
+        if run.status in ("paused", "interrupted"):
+            more = " --budget USD" if "budget" in (run.reason or "") else ""
+            yield f"Go on with: orchestrate resume {run.run}{more}"
+        elif run.status == "failed":
+            yield f"See why: orchestrate show {run.run}    Try again: orchestrate resume {run.run} --retry-failed"
+
+
+def _why(history: History) -> Iterator[str]:
+    for attempt in history.attempts:
+        checkers = [check for check in attempt.checks if check.rule]
+        for agent in dict.fromkeys(check.agent for check in checkers if check.attempt):
+            yield f"checker {agent}: {path([check for check in checkers if check.agent == agent])}"
+        if attempt.reason and attempt.reason != history.reason:
+            yield f"{rung(attempt.model, attempt.effort)}: {one_line(attempt.reason)}"
+    if history.reason and not history.question:
+        yield history.reason
+
+
+def _batch_lines(batch: _Batch) -> list[str]:
+    paths = [(f"{count:,} ×", way, status) for (status, way), count in batch.paths.most_common(_MOST_SHOWN)]
+    return [
+        *table(paths).split("\n"),
+        *(f"escalated {count:,} ×: {one_line(reason)}" for reason, count in batch.reasons.most_common(3)),
+        *(f"{name}: {one_line(history.reason or history.status)}" for name, history in batch.troubled),
+    ]
+
+
+class JsonReport:
+    """Items wait on disk until the run ends, and then go out in order."""
+
+    def __init__(self, needs: Needs, sizes: Mapping[str, int | None]) -> None:
+        self._needs = needs
+        self._sizes = sizes
+        self._spool = TemporaryFile()  # noqa: SIM115
+        self._end = 0
+        self._spans = {name: array("q") for name in sizes}
+
+    def hear(self, event: e.Event) -> None:
+        return
+
+    def add(self, task: Task, history: History) -> None:
+        if task.batch and history.ended:
+            spans = self._spans[task.batch]
+            spans.extend([0] * (2 * task.index + 2 - len(spans)))
+            size = self._spool.write(_encode(task_view(history)))
+            spans[2 * task.index], spans[2 * task.index + 1] = size, self._end
+            self._end += size
+
+    def print(self, run: Run) -> None:
+        with self._spool:
+            self._spool.flush()
+            out = sys.stdout.buffer
+            out.write(_encode(run_head(run))[:-1] + b',"tasks":{')
+            for number, (name, body) in enumerate(self._tasks(run)):
+                out.write(b"%s%s:%s" % (b"," * bool(number), _encode(name), body))
+            out.write(b"}}\n")
+
+    def _tasks(self, run: Run) -> Iterator[tuple[str, bytes]]:
+        for declared in self._needs:
+            if declared in run.tasks:
+                yield declared, _encode(task_view(run.tasks[declared]))
+                continue
+            spans = self._spans[declared]
+            for index in range(max(self._sizes[declared] or 0, len(spans) // 2)):
+                name = f"{declared}[{index}]"
+                size, offset = spans[2 * index : 2 * index + 2] or (0, 0)
+                spooled = os.pread(self._spool.fileno(), size, offset)
+                yield name, spooled or _encode(task_view(run.tasks.get(name) or History()))
+
+
+_encode = msgspec.json.Encoder().encode

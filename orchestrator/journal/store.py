@@ -1,0 +1,182 @@
+"""A project's runs: reading them, asking things of them, and opening one to write."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.events import AnyEvent, Approved, Event, RunStarted
+from orchestrator.core.runs import Run, RunState
+from orchestrator.core.secrets import Secrets
+from orchestrator.journal.database import connect, explained, transaction
+from orchestrator.journal.locks import RunLock
+from orchestrator.journal.records import Approve, Request, Stop, Summary, first_id
+
+if TYPE_CHECKING:
+    from orchestrator.journal.writer import RunWriter
+
+_decode = msgspec.json.Decoder(AnyEvent).decode
+_STARTED = b'{"event":"run started"'
+_PAGE = 5000
+
+
+def _empty(run: str) -> InputError:
+    return InputError(f"run {run} ended before it recorded anything. Start it again with `orchestrate run`.")
+
+
+class Journal:
+    """Use it in a `with`. Only `create=True` makes a journal that is not there."""
+
+    def __init__(self, path: str | os.PathLike[str], create: bool = False) -> None:
+        self.path = Path(path)
+        if not (create or self.path.exists()):
+            raise InputError(
+                f"there are no runs here yet ({self.path} does not exist). Start one with `orchestrate run`."
+            )
+        self.database = connect(self.path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def runs(self) -> list[Summary]:
+        """Newest first."""
+        with explained(self.path):
+            rows = self.database.execute("SELECT summary FROM runs ORDER BY number DESC")
+            summaries = [msgspec.json.decode(body, type=Summary) for (body,) in rows]
+        for summary in summaries:
+            if summary.status == "running" and not self.is_live(summary.run):
+                summary.status = "interrupted"
+        return summaries
+
+    def find(self, run: str | None = None) -> str:
+        """The run with this id, or with an id that starts or ends so; the latest when none is given."""
+        with explained(self.path):
+            known: list[str] = [name for (name,) in self.database.execute("SELECT run FROM runs ORDER BY number DESC")]
+        if not known:
+            raise InputError("there are no runs here yet. Start one with `orchestrate run`.")
+        if run is None or run in known:
+            return run or known[0]
+        matches = [name for name in known if run and (name.startswith(run) or name.endswith(run))]
+        if len(matches) == 1:
+            return matches[0]
+        fault = f"'{run}' fits {len(matches)} runs" if matches else f"there is no run '{run}'"
+        raise InputError(f"{fault}.{did_you_mean(run, known)} `orchestrate runs` lists them.")
+
+    def is_live(self, run: str) -> bool:
+        return RunLock(self.path, run).held()
+
+    def events(self, run: str, after: int = 0) -> Iterator[tuple[int, Event]]:
+        """A run's events in order, each with a position that `after` goes on from."""
+        first = first_id(self._number(run))
+        query = "SELECT id - ?, body FROM events WHERE id > ? AND id < ? ORDER BY id LIMIT ?"
+        while True:
+            # In pages, so that a slow reader does not hold a snapshot and keep the write-ahead log from shrinking.
+            with explained(self.path):
+                rows = self.database.execute(query, (first, first + after, first + first_id(1), _PAGE))
+                page = [(position, _decode(body)) for position, body in rows]
+            yield from page
+            if len(page) < _PAGE:
+                return
+            after = page[-1][0]
+
+    def started(self, run: str) -> RunStarted:
+        """How the run was last started or resumed."""
+        first = first_id(self._number(run))
+        query = "SELECT body FROM events WHERE id BETWEEN ? AND ? AND substr(body, 1, ?) = ? ORDER BY id DESC LIMIT 1"
+        with explained(self.path):
+            row = self.database.execute(query, (first, first + first_id(1), len(_STARTED), _STARTED)).fetchone()
+            if row is None:
+                raise _empty(run)
+            return msgspec.json.decode(row[0], type=RunStarted)
+
+    def state(self, run: str) -> RunState:
+        state = RunState(run)
+        for _, event in self.events(run):
+            state.add(event)
+        if state.started is None:
+            raise _empty(run)
+        return state
+
+    def read(self, run: str | None = None) -> Run:
+        run = self.find(run)
+        live = self.is_live(run)
+        state = self.state(run)
+        for request in self._requests(run):
+            # An answer that the run has yet to pick up already counts as given.
+            if isinstance(request, Approve) and request.task in state.histories:
+                state.add(Approved(request.task, request.note))
+        return state.result(live)
+
+    def stop(self, run: str, now: bool = False) -> None:
+        if not self.is_live(run):
+            raise InputError(f"run {run} is not running.")
+        self._ask(run, Stop(now))
+
+    def approve(self, run: str, task: str, note: str = "") -> None:
+        """Answer a paused task. A live run goes on with it at once, and any other when it is resumed."""
+        tasks = self.read(run).tasks
+        if task not in tasks or not tasks[task].question:
+            waiting = [name for name, history in tasks.items() if history.question]
+            fault = f"task '{task}' is not waiting for a person" if task in tasks else f"there is no task '{task}'"
+            raise InputError(f"{fault} in run {run}. Waiting: {', '.join(waiting[:10]) or 'none'}.")
+        self._ask(run, Approve(task, Secrets(os.environ).redact(note)))
+
+    def begin(self, run: str, name: str) -> "RunWriter":
+        """Open a run, new or old, to write its events. Only one process at a time can."""
+        from orchestrator.journal.writer import RunWriter
+
+        lock = RunLock(self.path, run)
+        with explained(self.path):
+            lock.acquire()
+        try:
+            with explained(self.path), transaction(self.database):
+                fresh = msgspec.json.encode(Summary(run, name, time.time(), time.time()))
+                self.database.execute("INSERT OR IGNORE INTO runs (run, summary) VALUES (?, ?)", (run, fresh))
+                number, body = self.database.execute("SELECT number, summary FROM runs WHERE run=?", (run,)).fetchone()
+                # A stop that was meant for the last process is not meant for this one.
+                stops = "DELETE FROM requests WHERE number=? AND json_extract(CAST(body AS TEXT), '$.type')='Stop'"
+                self.database.execute(stops, (number,))
+                summary = msgspec.json.decode(body, type=Summary)
+                summary.status = "running"
+                return RunWriter(self.database, self.path, lock, number, summary)
+        except BaseException:
+            lock.release()
+            raise
+
+    def delete(self, run: str) -> None:
+        number, lock = self._number(run), RunLock(self.path, run)
+        lock.acquire()
+        try:
+            with explained(self.path):
+                with transaction(self.database):
+                    ids = (first_id(number), first_id(number + 1))
+                    self.database.execute("DELETE FROM events WHERE id BETWEEN ? AND ?", ids)
+                    self.database.execute("DELETE FROM requests WHERE number=?", (number,))
+                    self.database.execute("DELETE FROM runs WHERE number=?", (number,))
+                self.database.executescript("PRAGMA incremental_vacuum")
+        finally:
+            lock.release()
+
+    def _number(self, run: str) -> int:
+        with explained(self.path):
+            row = self.database.execute("SELECT number FROM runs WHERE run=?", (run,)).fetchone()
+        if row is None:
+            raise InputError(f"there is no run '{run}'. `orchestrate runs` lists them.")
+        return int(row[0])
+
+    def _requests(self, run: str) -> list[Request]:
+        with explained(self.path):
+            rows = self.database.execute("SELECT body FROM requests WHERE number=? ORDER BY id", (self._number(run),))
+            return [msgspec.json.decode(body, type=Request) for (body,) in rows]
+
+    def _ask(self, run: str, request: Request) -> None:
+        with explained(self.path):
+            row = (self._number(run), msgspec.json.encode(request))
+            self.database.execute("INSERT INTO requests (number, body) VALUES (?, ?)", row)

@@ -1,0 +1,97 @@
+"""Appending one run's events, with one commit for all the attempts that are waiting on it."""
+
+import sqlite3
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import anyio.lowlevel
+import msgspec
+
+from orchestrator.core.errors import JournalError
+from orchestrator.core.events import Event, RunStatus, Status
+from orchestrator.core.runs import Run
+from orchestrator.journal.database import explained, transaction
+from orchestrator.journal.locks import RunLock
+from orchestrator.journal.records import Request, Summary, first_id
+
+_encode = msgspec.json.Encoder().encode
+
+
+class RunWriter:
+    """Holds the run's lock until `close`.
+
+    Commits happen on the event loop. A hop to a thread and back costs about as much as the fsync, and whatever
+    finishes during one commit is simply in the next.
+    """
+
+    def __init__(self, database: sqlite3.Connection, path: Path, lock: RunLock, number: int, summary: Summary) -> None:
+        # After a failed commit, `sync` fails at once. The events stay here, and `finish` tries again.
+        self.failure: JournalError | None = None
+        self._database = database
+        self._path = path
+        self._lock = lock
+        self._number = number
+        self._summary = summary
+        self._stale = True
+        self._pending: list[bytes] = []
+        self._taken: list[int] = []
+        self._commits = 0
+        query = "SELECT max(id) FROM events WHERE id BETWEEN ? AND ?"
+        self._next_id = 1 + (
+            database.execute(query, (first_id(number), first_id(number + 1))).fetchone()[0] or first_id(number)
+        )
+
+    def append(self, event: Event) -> None:
+        self._pending.append(_encode(event))
+
+    async def sync(self) -> None:
+        """Return once everything appended so far is on disk."""
+        commits = self._commits
+        # Yielding lets every other attempt that is ready add its events first.
+        await anyio.lowlevel.cancel_shielded_checkpoint()
+        if self._commits == commits:
+            if self.failure:
+                raise self.failure
+            self.commit()
+
+    def commit(self) -> None:
+        if not (self._pending or self._stale or self._taken):
+            return
+        database = self._database
+        try:
+            with explained(self._path), transaction(database):
+                database.executemany("INSERT INTO events VALUES (?, ?)", enumerate(self._pending, self._next_id))
+                if self._stale:
+                    database.execute("UPDATE runs SET summary=? WHERE number=?", (_encode(self._summary), self._number))
+                if self._taken:
+                    database.executemany("DELETE FROM requests WHERE id=?", zip(self._taken))
+        except JournalError as error:
+            self.failure = error
+            raise
+        self._next_id += len(self._pending)
+        self._pending, self._taken, self._stale = [], [], False
+        self._commits += 1
+
+    def summarise(self, status: RunStatus, cost_usd: float | None, counts: Mapping[Status, int]) -> None:
+        summary = self._summary
+        if (status, cost_usd, counts) != (summary.status, summary.cost_usd, summary.counts):
+            summary.status, summary.cost_usd, summary.counts = status, cost_usd, dict(counts)
+            summary.updated, self._stale = time.time(), True
+
+    def requests(self) -> list[tuple[int, Request]]:
+        """What other processes have asked for and has not been `take`n."""
+        with explained(self._path):
+            rows = self._database.execute("SELECT id, body FROM requests WHERE number=? ORDER BY id", (self._number,))
+            return [(key, msgspec.json.decode(body, type=Request)) for key, body in rows if key not in self._taken]
+
+    def take(self, key: int) -> None:
+        """Remove a request, in the same commit as the events that answer it."""
+        self._taken.append(key)
+
+    def finish(self, run: Run) -> None:
+        self.summarise(run.status, run.cost_usd, run.counts)
+        self.commit()
+
+    def close(self) -> None:
+        self._lock.release()

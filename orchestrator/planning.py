@@ -1,0 +1,179 @@
+"""From a workflow to a plan. Whatever can be known to be wrong is refused here, before anything is spent."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from orchestrator.backends.choice import choose_backends
+from orchestrator.core.budget import price_advice
+from orchestrator.core.calls import Backend
+from orchestrator.core.errors import InputError, NotReadyError
+from orchestrator.core.events import Options
+from orchestrator.core.routes import Route
+from orchestrator.core.secrets import Secrets
+from orchestrator.core.tasks import Task
+from orchestrator.core.workflows import Workflow
+from orchestrator.project.agents import Agents
+from orchestrator.project.policy import LivePolicy
+from orchestrator.project.prices import Prices
+from orchestrator.project.root import Project
+from orchestrator.project.settings import Price
+from orchestrator.project.validation import prepare_tasks
+from orchestrator.routing.router import Target
+from orchestrator.runtime.checks import verify_check
+from orchestrator.runtime.plan import Plan
+from orchestrator.runtime.retries import Retries
+
+_WORKTREE_KEYS = ("setup", "keep_edits", "protected")
+
+
+def make_plan(
+    workflow: Workflow,
+    options: Options,
+    cwd: str,
+    project: Project | None,
+    *,
+    given: Mapping[str | None, Backend] = {},
+    prices: Mapping[str, Price] = {},
+    retries: Retries | None = None,
+    now: Callable[[], float] = time.time,
+    ready: bool = True,
+) -> Plan:
+    """`given` are back ends built by the caller, with the default under None.
+
+    Without `ready`, this machine need not have the programs and keys: their lack is a warning.
+    """
+    with _located(workflow):
+        _check_limits(workflow, options)
+        agents = Agents(project, workflow.agents)
+        tasks, sizes = prepare_tasks(workflow, agents, cwd, options.limit)
+        shapes = _shapes(tasks)
+        callers = [caller for task in shapes for caller in _callers(task)]
+        backends, specs = choose_backends(workflow, options.backend, callers, project, given)
+        targets = {name: Target(b.runtime, specs[name].models if name in specs else ()) for name, b in backends.items()}
+        warnings = list(workflow.warnings)
+        policy = LivePolicy(project, workflow.config, agents, targets, options.escalate, warnings.append)
+        warnings += policy.current().config.warnings
+        written = {k: v for task in shapes if isinstance(task.env, Mapping) for k, v in task.env.items()}
+        plan = Plan(
+            workflow,
+            options,
+            tasks,
+            sizes,
+            cwd,
+            project,
+            policy,
+            backends,
+            specs,
+            Prices({**(project.settings.prices if project else {}), **prices}),
+            Secrets({**written, **os.environ}, [spec.api_key_env for spec in specs.values() if spec.api_key_env]),
+            warnings,
+            retries or Retries(),
+            now,
+        )
+        _choose_workspaces(plan, shapes)
+        _check_routes(plan, shapes, ready)
+        return plan
+
+
+def routes_of(plan: Plan, caller: Task) -> tuple[Route, ...]:
+    """Every route that a task or a checker could take under the config as it is now."""
+    ladder = plan.policy.current().ladder(caller)
+    return (*ladder.routes, *ladder.fallbacks)
+
+
+@contextmanager
+def _located(workflow: Workflow) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if not (workflow.locate and error.at):
+            raise
+        raise InputError(f"{workflow.locate(error.at)}: {error}") from None
+
+
+def _check_limits(workflow: Workflow, options: Options) -> None:
+    for name, least in (("concurrency", 1), ("budget_usd", 0), ("deadline", 1e-9), ("limit", 0)):
+        for value in (getattr(options, name), getattr(workflow, name, None)):
+            if value is not None and not (isinstance(value, int | float) and least <= value < math.inf):
+                bound = "above 0" if name == "deadline" else f"{least} or more"
+                raise InputError(f"{name} must be a number, {bound}, not {value!r}.", at=(name,))
+
+
+def _shapes(tasks: Sequence[Task]) -> list[Task]:
+    """One of each set of tasks that are routed and checked alike: a large workflow has few."""
+    shapes: dict[object, Task] = {}
+    for t in tasks:
+        routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.budget_usd)
+        shapes.setdefault(
+            (routing, id(t.checks), id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected), t
+        )
+    return list(shapes.values())
+
+
+def _callers(task: Task) -> list[Task]:
+    return [task, *(task.checker(index) for index, check in enumerate(task.checks) if check.agent)]
+
+
+def _choose_workspaces(plan: Plan, shapes: Sequence[Task]) -> None:
+    coding = any(backend.edits_files for backend in plan.backends.values())
+    if not (coding or any(task.workspace == "worktree" or _worktree_key(task) for task in shapes)):
+        return
+    from orchestrator.runtime.worktrees import check_repository, in_repository
+
+    repository = in_repository(plan.cwd)
+
+    def settled(task: Task) -> Task:
+        edits = task.workspace is None and any(plan.backends[r.backend].edits_files for r in routes_of(plan, task))
+        if edits and repository:
+            return replace(task, workspace="worktree")
+        if task.workspace != "worktree" and (key := _worktree_key(task)):
+            advice = "Set `workspace: worktree`" if repository else "Run it in a git repository"
+            raise InputError(f"`{key}` works only in a worktree. {advice}.", at=("tasks", task.name, key))
+        return task
+
+    plan.tasks = [settled(task) for task in plan.tasks]
+    if isolated := [task for task in plan.tasks if task.workspace == "worktree"]:
+        plan.worktrees = True
+        plan.warnings += check_repository(plan.cwd, isolated)
+
+
+def _worktree_key(task: Task) -> str | None:
+    return next((key for key in _WORKTREE_KEYS if getattr(task, key)), None)
+
+
+def _check_routes(plan: Plan, shapes: Sequence[Task], ready: bool) -> None:
+    @contextmanager
+    def checking(*at: str | int) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if ready or not isinstance(error, NotReadyError):
+                raise InputError(str(error), at=error.at or at) from None
+            plan.warnings.append(str(error))
+
+    used: dict[str | None, dict[Route, Task]] = {}
+    for task in shapes:
+        for route in (route for caller in _callers(task) for route in routes_of(plan, caller)):
+            used.setdefault(route.backend, {}).setdefault(route, task)
+            if plan.budget_usd is not None or task.budget_usd is not None:
+                _check_price(plan, route, ("budget_usd",) if task.budget_usd is None else ("tasks", task.name))
+        for index, check in enumerate(task.checks):
+            # A `setup` command may be what installs a check's program.
+            if not check.agent and not (task.setup and check.command):
+                with checking("tasks", task.name, "checks", index):
+                    verify_check(check, plan.cwd)
+    for name, routes in used.items():
+        with checking(*(("backend",) if name is None else ("tasks", next(iter(routes.values())).name))):
+            plan.backends[name].check(list(routes), plan.cwd)
+
+
+def _check_price(plan: Plan, route: Route, at: tuple[str, ...]) -> None:
+    backend, prices = plan.backends[route.backend], plan.prices
+    priced = prices.per_call(route.model) is not None
+    if not (priced or backend.reports_cost or (backend.reports_usage and prices.knows(route.model))):
+        raise InputError(f"a budget cannot be kept: {price_advice(route.model)}", at=at)

@@ -1,0 +1,171 @@
+"""Making one call to a back end: its turn in the line, the timeout, the retries and the bill."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import anyio
+from msgspec import Struct
+
+from orchestrator.core import events as e
+from orchestrator.core.budget import Quote
+from orchestrator.core.calls import Backend, Call, Reply
+from orchestrator.core.errors import AccountError, CallError, InputError, ShareSpentError, TransientError
+from orchestrator.core.findings import Finding, clip, one_line
+from orchestrator.core.routes import Route
+from orchestrator.core.secrets import Secrets
+from orchestrator.core.tasks import Task
+from orchestrator.core.workflows import BackendSpec
+from orchestrator.project.prices import Prices
+from orchestrator.runtime.host import Host, WithdrawnError
+from orchestrator.runtime.lines import Line
+from orchestrator.runtime.retries import Retries
+
+
+class Exchange(Struct, gc=False):
+    """One call over all its tries. It ends with a `reply`, a `failure` that stands in for one, or a `refusal`."""
+
+    task: Task
+    call: Call
+    route: Route
+    announcement: e.AttemptStarted
+    announced: bool = False
+    reply: Reply | None = None
+    failure: Finding | None = None
+    refusal: e.NoReply | None = None
+    cost_usd: float | None = 0.0
+    seconds: float = 0.0
+
+
+class Caller:
+    def __init__(
+        self,
+        backends: Mapping[str | None, Backend],
+        specs: Mapping[str | None, BackendSpec],
+        prices: Prices,
+        secrets: Secrets,
+        retries: Retries,
+        now: Callable[[], float],
+    ) -> None:
+        # The default back end also goes by its name, and has one line under both.
+        lines = {id(backend): Line(specs.get(name)) for name, backend in backends.items()}
+        self._backends = {name: (backend, lines[id(backend)]) for name, backend in backends.items()}
+        self._prices = prices
+        self._secrets = secrets
+        self._retries = retries
+        self._now = now
+
+    def quote(self, call: Call, route: Route) -> Quote:
+        backend, _ = self._backends[route.backend]
+        most = None if backend.enforces_budget else self._prices.cost(route.model, backend.most_usage(call))
+        return Quote(route.model, most, backend.enforces_budget)
+
+    async def make(self, exchange: Exchange, host: Host) -> None:
+        try:
+            try:
+                await self._try(exchange, host)
+            except TransientError as first:
+                await self._retries.repeat(
+                    first, partial(self._try, exchange, host), partial(self._hold, exchange, host)
+                )
+        except TransientError as error:
+            if self._retries.is_usage_limit(error):
+                self._refuse(exchange, "quota", str(error), error.retry_after)
+            else:
+                self._refuse(exchange, "transient", f"still failing after {self._retries.tries} tries: {error}")
+        except AccountError as error:
+            self._refuse(exchange, error.kind, str(error), error.retry_after)
+        except ShareSpentError as error:
+            self._refuse(exchange, "budget", str(error))
+        except WithdrawnError:
+            if not exchange.announced:
+                raise
+            self._refuse(exchange, "withdrawn", "the run changed between tries")
+
+    async def _try(self, exchange: Exchange, host: Host) -> None:
+        backend, line = self._backends[exchange.route.backend]
+        if queued := line.active:
+            await line.enter(exchange.route.provider, host)
+        try:
+            if not exchange.announced:
+                exchange.announced = True
+                host.record(exchange.announcement)
+                if exchange.announcement.reserved_usd:
+                    await host.started()
+            start = self._now()
+            try:
+                with anyio.CancelScope(deadline=anyio.current_time() + exchange.task.timeout) as scope:
+                    reply = await backend(exchange.call)
+                    exchange.reply = Reply(reply) if isinstance(reply, str) else _checked(reply)
+            except (TransientError, AccountError, ShareSpentError) as error:
+                if error.spent:
+                    self._bill(exchange, error.spent)
+                raise
+            except BaseException as error:
+                exchange.failure = failure_of(error, self._secrets)
+                self._bill(exchange, error.spent if isinstance(error, CallError) else None)
+            else:
+                if scope.cancelled_caught:
+                    exchange.failure = timeout_of(exchange.task, exchange.task.timeout)
+                self._bill(exchange, exchange.reply)
+            exchange.seconds = self._now() - start
+        finally:
+            if queued:
+                line.leave()
+
+    def _bill(self, exchange: Exchange, reply: Reply | None) -> None:
+        if reply is None:
+            cost = self._prices.per_call(exchange.route.model)
+        elif reply.cost_usd is not None:
+            cost = reply.cost_usd
+        else:
+            cost = self._prices.cost(exchange.route.model, reply.usage)
+            if cost is None and reply.served_model:
+                cost = self._prices.cost(reply.served_model, reply.usage)
+        exchange.cost_usd = None if cost is None or exchange.cost_usd is None else exchange.cost_usd + cost
+
+    def _hold(self, exchange: Exchange, host: Host, error: TransientError, tries: int, wait: float) -> None:
+        call, route = exchange.call, exchange.route
+        self._backends[route.backend][1].hold(route.provider, wait)
+        about = (call.task, call.agent, call.role, call.attempt, route.tier, route.model, route.effort)
+        host.record(e.Retrying(*about, one_line(self._secrets.redact(str(error))), tries, round(wait, 3)))
+
+    def _refuse(self, exchange: Exchange, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
+        exchange.refusal = e.NoReply(
+            exchange.call.task,
+            exchange.route.model,
+            exchange.cost_usd,
+            exchange.announcement.reserved_usd if exchange.cost_usd is None else 0.0,
+            cause,
+            " ".join(clip(self._secrets.redact(reason), 600).split()),
+            None if retry_after is None else self._now() + retry_after,
+        )
+
+
+def failure_of(error: BaseException, secrets: Secrets) -> Finding:
+    """The hard failure that an exception from a back end or a check stands for. Our own cancellation goes on up."""
+    # A cancellation that no scope of ours asked for leaked from the user's code, and must not end the other tasks.
+    leaked = isinstance(error, anyio.get_cancelled_exc_class()) and anyio.current_effective_deadline() > -math.inf
+    if not (leaked or isinstance(error, Exception | SystemExit)):
+        raise error
+    if isinstance(error, CallError | InputError):
+        text = details = secrets.redact(str(error))
+    else:
+        import traceback
+
+        text = secrets.redact(f"{type(error).__name__}: {error}".removesuffix(": "))
+        details = secrets.redact("".join(traceback.format_exception(error)))
+    return Finding("FAILED", " ".join(clip(text, 600).split()), clip(details))
+
+
+def timeout_of(task: Task, seconds: float) -> Finding:
+    reason = f"timed out after {seconds:g} s"
+    return Finding("INCONCLUSIVE" if task.on_timeout == "escalate" else "FAILED", reason, f"It {reason}.")
+
+
+def _checked(reply: object) -> Reply:
+    if not (isinstance(reply, Reply) and isinstance(reply.text, str)):
+        raise CallError(f"the back end returned {reply!r:.80}; return text or a Reply")
+    if reply.cost_usd is not None and not 0 <= reply.cost_usd < math.inf:
+        raise CallError(f"the back end reported a cost of {reply.cost_usd}")
+    return reply

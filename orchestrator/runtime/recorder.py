@@ -1,0 +1,95 @@
+"""Recording a run: each event goes to its task's history, the journal and the subscribers, in that order."""
+
+from collections.abc import Callable, Sequence
+
+from orchestrator.core import events as e
+from orchestrator.core.budget import Spend
+from orchestrator.core.digests import Digests, same_definition
+from orchestrator.core.history import History
+from orchestrator.core.runs import RunState
+from orchestrator.core.tasks import Task
+from orchestrator.core.workflows import Workflow
+from orchestrator.journal.writer import RunWriter
+from orchestrator.runtime.log import Subscriber
+
+
+class Recorder:
+    """`past` is the run as an earlier process left it. `retry` gives its failed and exhausted tasks a fresh start."""
+
+    def __init__(
+        self,
+        run: str,
+        workflow: Workflow,
+        subscribers: Sequence[Subscriber],
+        now: Callable[[], float],
+        writer: RunWriter | None = None,
+        past: RunState | None = None,
+        retry: bool = False,
+    ) -> None:
+        self.run = run
+        self.writer = writer
+        self.past = past
+        self.spend = past.spend if past else Spend()
+        self.histories: dict[str, History] = {}
+        self.digests = Digests(workflow) if writer else None
+        self._earlier = past.histories if past else {}
+        self._subscribers = subscribers
+        self._now = now
+        self._retry = retry
+        self._noticed: set[str] = set()
+
+    def record(self, event: e.Event) -> None:
+        if type(event) is e.Notice:
+            if event.reason in self._noticed:
+                return
+            self._noticed.add(event.reason)
+        event.time = self._now()
+        if task := getattr(event, "task", None):
+            (self.histories.get(task) or self._earlier[task]).add(event)
+            self.spend.add(event)
+        if self.writer:
+            self.writer.append(event)
+        # The journal files events under their run, so this is set after they have been stored.
+        event.run = self.run
+        for subscriber in self._subscribers:
+            subscriber(event)
+
+    def open(self, task: Task, begin: bool = True) -> History | None:
+        """The history that a task goes on from. Without `begin`, None where that would be new work."""
+        if self.digests is None:
+            history = self.histories[task.name] = History()
+            return history
+        digest = self.digests.of(task)
+        named = self._earlier.get(task.name)
+        kept = self.past.by_digest.pop(digest, None) if self.past else None
+        if kept and not (self._retry and begin and kept.status in ("failed", "exhausted")):
+            self.histories[task.name] = kept
+            if kept is not named:
+                self.record(e.TaskStarted(task.name, digest))
+            return kept
+        if not begin:
+            return None
+        history = self.histories[task.name] = History(digest=digest, retries=kept.retries + 1 if kept else 0)
+        started = e.TaskStarted(task.name, digest)
+        if kept:
+            started.redo = "retry"
+        elif named:
+            started.redo = "dependency" if same_definition(digest, named.digest) else "changed"
+        elif self.past and self._is_new(task):
+            started.redo = "new"
+        self.record(started)
+        return history
+
+    def write_off(self, name: str, history: History) -> None:
+        """Close a call that was in flight when the run was cut short. It may have been billed, so it is charged."""
+        if call := history.in_flight:
+            self.record(e.NoReply(name, call.model, None, call.reserved_usd, "lost", "the run ended during the call"))
+
+    def _is_new(self, task: Task) -> bool:
+        """Whether the workflow has gained this task, as opposed to the run not having reached it."""
+        assert self.past is not None
+        assert self.past.started is not None
+        if task.batch is None:
+            return task.name not in self.past.started.needs
+        size = self.past.started.batches.get(task.batch, 0)
+        return size is not None and task.index >= size

@@ -1,0 +1,65 @@
+"""Repeating a call after a transient error. This is the only retry layer: SDKs and CLIs have theirs switched off."""
+
+import random
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
+
+from orchestrator.core.errors import TransientError
+
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
+
+T = TypeVar("T")
+
+
+class Retries(Struct, frozen=True):
+    """Waits double from `first_wait`. A Retry-After above `longest_wait` is a usage limit, and is not waited for."""
+
+    tries: int = 6
+    first_wait: float = 1.0
+    longest_wait: float = 300.0
+    # The source of jitter, for a run that must be repeatable.
+    jitter: Callable[[], float] = random.random
+
+    def is_usage_limit(self, error: TransientError) -> bool:
+        return (error.retry_after or 0) > self.longest_wait
+
+    async def repeat(
+        self,
+        first: TransientError,
+        call: Callable[[], Awaitable[T]],
+        hold: Callable[[TransientError, int, float], None],
+    ) -> T:
+        """Go on from a first try that has failed: entering tenacity costs more than all the rest of an attempt.
+
+        `hold` is told of each wait, and makes the next `call` and every other to that provider sit it out.
+        """
+        from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
+
+        errors = [first]
+
+        def wait(state: "RetryCallState") -> float:
+            if errors[-1].retry_after is not None:
+                return max(errors[-1].retry_after, 0) * (1 + self.jitter() / 10)
+            doubled = min(self.first_wait * 2.0 ** (state.attempt_number - 1), self.longest_wait)
+            return doubled * (1 + self.jitter()) / 2
+
+        async def sleep(seconds: float) -> None:
+            hold(errors[-1], len(errors), seconds)
+
+        worth_it = retry_if_exception(
+            lambda error: isinstance(error, TransientError) and not self.is_usage_limit(error)
+        )
+        retrying = AsyncRetrying(sleep, stop_after_attempt(self.tries), wait, worth_it, reraise=True)
+        async for trial in retrying:
+            with trial:
+                if trial.retry_state.attempt_number == 1:
+                    raise first
+                try:
+                    return await call()
+                except TransientError as error:
+                    errors.append(error)
+                    raise
+        raise AssertionError("tenacity raises the last error")
