@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ _TAG = re.compile(r"(?<!`)<(/?)(task|verify|automated|human-check)(\s[^<>]{0,500
 _ATTRIBUTE = re.compile(r"""\b(type|gate)\s*=\s*["']?([\w:-]+)""")
 _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'"}
 _ENTITY = re.compile("|".join(_ENTITIES))
-_KEY_LINE = re.compile(r"([ \t]*+)(-[ \t]*+)?(?:([A-Za-z][\w-]*+)[ \t]*+:(?=[\s\[]|$))?(.*)")
+_KEY_LINE = re.compile(r"([ \t]*+)(-[ \t]*+)?((?:([A-Za-z][\w-]*+)[ \t]*+:(?=[\s\[]|$))?(.*))")
 _KEYS = frozenset(("wave", "depends_on", "files_modified", "autonomous", "must_haves", "status"))
 _NOTHING = ("", "~", "null", "none")
 
@@ -28,7 +28,7 @@ class Artifact(Struct, frozen=True):
 
     path: str
     min_lines: int = 0
-    contains: Sequence[str] = ()
+    contains: list[str] = []
 
 
 class Checkpoint(Struct, frozen=True):
@@ -107,39 +107,40 @@ def word(value: Any) -> str:
 
 def _by_lines(header: str) -> dict[str, Any]:
     """The keys that matter, from YAML that a parser refuses."""
-    keys: dict[str, Any] = {}
-    must_haves: dict[str, list[Any]] = {"truths": [], "artifacts": []}
+    keys: dict[str, list[Any]] = {}
+    must_haves: dict[str, list[Any]] = {"truths": [], "artifacts": [], "key_links": []}
     values: list[Any] = []
-    section = ""
-    for line in header.splitlines():
-        match = _KEY_LINE.match(line)
-        assert match is not None
-        indent, dash, key, rest = match.groups()
-        key, value = _key(key or ""), _unquoted(rest)
-        if line.lstrip().startswith(("#", "---", "```")) or not line.strip():
+    margin = ""
+    for match in filter(None, map(_KEY_LINE.match, header.splitlines())):
+        indent, dash, item, key, rest = match.groups("")
+        key = _key(key)
+        if not item.strip() or item.startswith(("#", "--", "```")):
             continue
-        if key and not dash and (not indent or key in _KEYS):
-            section, values = key, keys.setdefault(key, [])
-        elif key in ("truths", "artifacts", "key_links"):
-            section, values = key, must_haves.get(key, [])
-        elif section == "artifacts" and key:
-            if dash or not values or not isinstance(values[-1], dict):
-                values.append({})
-            values[-1][key] = value
-            continue
-        elif section == "artifacts" and values and isinstance(values[-1], dict):
-            continue
-        elif key:
-            value = _unquoted(line[match.start(3) :])
-        if value not in ("", "[]"):
-            values.append(value)
+        if key in must_haves:
+            values, item = must_haves[key], rest
+        elif key and not dash and (not indent or key in _KEYS):
+            values, item = keys.setdefault(key, []), rest
+        elif values is must_haves["artifacts"]:
+            margin = margin if values else indent
+            if not dash or indent != margin:
+                if key and values and isinstance(values[-1], dict):
+                    values[-1][key] = _value(rest)
+                continue
+            if key:
+                values.append({key: _value(rest)})
+                continue
+        values += _list(_value(item))
     return {key: must_haves if key == "must_haves" else (v[0] if len(v) == 1 else v) for key, v in keys.items()}
 
 
-def _unquoted(text: str) -> str:
+def _value(text: str) -> Any:
     text = text.strip()
-    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
-    return text[1:-1] if quoted else text.partition(" #")[0].strip()
+    if not text.startswith(("'", '"', "[", "{")):
+        return f" {text}".partition(" #")[0].strip()
+    try:
+        return parse_yaml(text, "").written
+    except InputError:
+        return text[1:-1] if text[0] == text[-1] else text
 
 
 def _key(name: str) -> str:

@@ -173,7 +173,9 @@ class Worktrees:
         variables = await _blocking(self._environments.lend_python, tree.path, tree.spare, env, bool(task.setup))
         place = Place(str(here), {**self._branch.identity, **variables, "PWD": str(here)})
         if task.setup:
-            await _set_up(task.setup, place, env, task.timeout)
+            done = await run_process(argv_of(task.setup), cwd=here, env={**env, **place.env})
+            if done.returncode:
+                raise CallError(f"setup exited with {done.returncode}: {clip(done.stderr + done.stdout, 2000).strip()}")
         # Only now, since a package manager would write through the links into the checkout.
         await _blocking(self._environments.lend_node, tree.path)
         self._places[task.name] = place
@@ -291,15 +293,6 @@ def _subject(task: Task) -> str:
         return f"Task {task.name}"
     subject = f"{task.name}: {asked}"
     return subject if len(subject) <= 72 else subject[:69] + "..."
-
-
-async def _set_up(command: str | Sequence[str], place: Place, env: Mapping[str, str], timeout: float) -> None:
-    with anyio.move_on_after(timeout):
-        done = await run_process(argv_of(command), cwd=place.cwd, env={**env, **place.env})
-        if done.returncode:
-            raise CallError(f"setup exited with {done.returncode}: {clip(done.stderr + done.stdout, 2000).strip()}")
-        return
-    raise CallError(f"setup did not end within {timeout:g} seconds")
 
 
 async def _blocking(function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:

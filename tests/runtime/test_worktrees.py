@@ -144,7 +144,7 @@ async def test_no_hook_or_signing_program_runs_for_our_commits(repo, trees, tmp_
     hooks = ("pre-commit", "post-commit", "post-checkout", "post-merge", "reference-transaction", "post-index-change")
     git(repo, "config", "commit.gpgSign", "true")
     git(repo, "config", "gpg.program", "false")
-    write(repo / ".git/hooks", {hook: f"#!/bin/sh\ntouch {tmp_path}/ran; exit 1" for hook in hooks})
+    write(repo / ".git/hooks", dict.fromkeys(hooks, f"#!/bin/sh\ntouch {tmp_path}/ran; exit 1"))
     first, second = await attempt(trees, "echo 1 > a.txt"), await attempt(trees, "echo 2 > b.txt", OTHER)
     assert [await trees.merge(OTHER, {}, second, passes), await trees.merge(TASK, {}, first, passes)] == [PASSED] * 2
     await trees.finish()
@@ -210,7 +210,6 @@ async def test_what_checks_leave_is_not_merged_or_saved(repo, trees):
     [
         (Task("fix", setup="echo no registry >&2; exit 4"), "setup exited with 4: no registry"),
         (Task("fix", setup=["no-such-program"]), "cannot start no-such-program"),
-        (Task("fix", setup="sleep 60", timeout=0.05), "setup did not end within"),
     ],
 )
 async def test_a_failed_setup_is_a_hard_failure(repo, trees, task, message):
