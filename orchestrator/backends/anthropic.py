@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.backends.endpoint import Vendor
+from orchestrator.backends.failures import UNCOUNTED
 from orchestrator.backends.model_api import ModelApi, incomplete, late_failure, turns
 from orchestrator.backends.served import served_warnings
 from orchestrator.core.calls import Call, Reply, Usage
@@ -105,7 +106,7 @@ async def _gather(response: "httpx2.Response") -> _Message:
             if event.error:
                 # Output is counted only at the end, so once there is some, the cost is unknown.
                 usage = message.usage.usage() if message.usage and not message.content else None
-                raise late_failure(event.error, Reply(usage=usage) if usage else None)
+                raise late_failure(event.error, Reply(usage=usage))
             message = event.message or message
             if block := event.content_block or event.delta:
                 message.content.append(block)
@@ -116,7 +117,7 @@ async def _gather(response: "httpx2.Response") -> _Message:
     finally:
         await response.aclose()
     if message.stop_reason is None:
-        raise TransientError("the stream ended before the reply did")
+        raise TransientError("the stream ended before the reply did", spent=UNCOUNTED)
     return message
 
 

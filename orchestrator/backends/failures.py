@@ -13,7 +13,9 @@ from orchestrator.core.calls import Reply
 from orchestrator.core.errors import AccountError, CallError, TransientError
 from orchestrator.core.findings import clip
 
+# What a failed call spent: nothing if it was refused, and nobody knows if it broke off.
 UNBILLED = Reply(cost_usd=0.0)
+UNCOUNTED = Reply()
 
 _LONGEST_MESSAGE = 1000
 

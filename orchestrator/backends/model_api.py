@@ -14,7 +14,7 @@ import anyio
 import msgspec
 
 from orchestrator.backends.endpoint import Endpoint, Vendor
-from orchestrator.backends.failures import UNBILLED, failure, retry_after
+from orchestrator.backends.failures import UNBILLED, UNCOUNTED, failure, retry_after
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Usage
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError
 from orchestrator.core.findings import one_line
@@ -196,7 +196,7 @@ class ModelApi(Backend):
         if isinstance(error, aiohttp.ClientSSLError | aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
             return CallError(message, spent=UNBILLED)
         unsent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-        return TransientError(message, spent=UNBILLED if unsent else None)
+        return TransientError(message, spent=UNBILLED if unsent else UNCOUNTED)
 
 
 def turns(call: Call) -> list[dict[str, str]]:
@@ -227,7 +227,7 @@ def read_error(body: Any) -> tuple[str, str]:
     return str(error.get("message") or error.get("detail") or error), codes
 
 
-def late_failure(error: Any, spent: Reply | None) -> CallError:
+def late_failure(error: Any, spent: Reply) -> CallError:
     """For an error that came after HTTP 200. A gateway gives the status that it would have sent as the code."""
     message, code = read_error(error)
     status = error.get("code") if isinstance(error, dict) else None

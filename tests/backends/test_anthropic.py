@@ -3,7 +3,7 @@ from contextlib import aclosing
 import pytest
 
 from orchestrator.backends import create_backend
-from orchestrator.core.calls import Call, Usage
+from orchestrator.core.calls import Call, Reply, Usage
 from orchestrator.core.errors import AccountError, CallError, TransientError
 from orchestrator.core.workflows import BackendSpec
 from tests.support.mock_api import Answer, MockApi, Raw, in_turn
@@ -52,7 +52,7 @@ async def test_an_error_within_a_stream_is_sorted_by_its_type(kind, raised):
 async def test_the_cost_of_output_that_was_never_counted_is_unknown():
     with pytest.raises(TransientError) as caught:
         await reply_to([*EVENTS[:3], error_event("api_error")])
-    assert caught.value.spent is None
+    assert caught.value.spent == Reply()
 
 
 async def test_every_stop_reason_in_the_sdk_but_a_natural_end_is_incomplete():

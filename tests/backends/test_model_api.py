@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.backends import create_backend
-from orchestrator.core.calls import Call, Usage
+from orchestrator.core.calls import Call, Reply, Usage
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError
 from orchestrator.core.routes import Route
 from orchestrator.core.tasks import Turn
@@ -124,7 +124,7 @@ async def test_a_dropped_connection_is_transient_of_unknown_cost_and_not_sent_ag
     await ask()
     with pytest.raises(TransientError, match="connection") as caught:
         await ask()
-    assert (len(api.requests), caught.value.spent) == (2, None)
+    assert (len(api.requests), caught.value.spent) == (2, Reply())
     assert (await ask()).text == "again"
 
 
