@@ -4,6 +4,7 @@ import gc
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -37,6 +38,8 @@ _STEERING = (
     json_option,
 )
 _STARTING = (
+    click.option("--temporal", metavar="HOST:PORT", help="Run on the workers of a Temporal server."),
+    click.option("--remote", metavar="URL", help="With --temporal, the git remote that worktree tasks share."),
     click.option("--dry-run", is_flag=True, help="Show the graph, models, commands and most calls; run nothing."),
     click.option("--mermaid", is_flag=True, help="With --dry-run, draw the graph as a Mermaid chart."),
 )
@@ -68,7 +71,7 @@ def plan_for(source: Mapping[str, Any], options: "Options", cwd: str | None = No
     from orchestrator.project.sources import load_source
 
     cwd = cwd or str(Path.cwd())
-    return make_plan(load_source(source, cwd), options, cwd, Project.find(cwd), ready=ready)
+    return make_plan(load_source(source, cwd), options, cwd, Project.find(cwd), ready=ready and not options.temporal)
 
 
 def launch(source: Mapping[str, Any], **given: Any) -> NoReturn:
@@ -113,8 +116,8 @@ def execute(
 
     from orchestrator.cli.progress import progress_for
     from orchestrator.runtime.log import json_logger, log_to
-    from orchestrator.runtime.runner import drive
 
+    drive = import_module(f"orchestrator.{'temporal.client' if plan.options.temporal else 'runtime.runner'}").drive
     signals: list[int] = []
 
     async def hear_signals(driver: "Driver") -> None:

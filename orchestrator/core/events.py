@@ -47,6 +47,9 @@ class Options(Struct, frozen=True, omit_defaults=True):
     wait: bool = False
     limit: int | None = None
     out: str | None = None
+    # The HOST:PORT of the Temporal server that drives the run, and the git remote that its workers share.
+    temporal: str | None = None
+    remote: str | None = None
 
     def updated(self, other: "Options") -> "Options":
         """These options, with those that `other` sets laid over them."""

@@ -19,7 +19,7 @@ precisely enough for it to be put right. End your reply with one line of the for
 - NEEDS_HUMAN if only a person can decide; put your question above that line."""
 
 
-def system_prompt(agent: Agent, verdict: VerdictMode, checker: bool) -> str:
+def system_prompt(agent: Agent, verdict: VerdictMode | None, checker: bool) -> str:
     """An agent with no prompt of its own is asked for a verdict only where one is due."""
     if verdict == "off" or not (agent.prompt or verdict == "required"):
         return agent.prompt

@@ -19,7 +19,7 @@ _CHECKER_OUTCOMES: dict[Verdict | None, Outcome] = {
 }
 
 
-def classify(reply: Reply, agent: Agent, mode: VerdictMode, checked: bool) -> tuple[Finding, str]:
+def classify(reply: Reply, agent: Agent, mode: VerdictMode | None, checked: bool) -> tuple[Finding, str]:
     """The finding, and the output without our marker. `checked` says that checks will look at the work."""
     verdict, said, output = (None, "", reply.text) if mode == "off" else read_verdict(reply.text, agent.markers)
     if reply.verdict and mode != "off":

@@ -25,7 +25,8 @@ class Agent(Struct, frozen=True, omit_defaults=True):
     tier: Tier | None = None
     phase: str | None = None
     profiles: Mapping[str, str] = {}
-    verdict: VerdictMode = "optional"
+    # None reads as `optional`.
+    verdict: VerdictMode | None = None
     markers: Mapping[str, Verdict] = {}
 
 
