@@ -57,6 +57,8 @@ def _with_checkers(tasks: Iterable[Task]) -> Iterator[Task]:
 
 
 def _overruled(router: "Router", task: Task) -> Iterator[str]:
+    if task.trial:
+        return
     ladder = router.ladder(task)
     rule, rung = choose(router.question(task))
     who = f"task '{task.name}'" if task.model or task.ladder or task.tier else task.agent

@@ -48,7 +48,7 @@ class Router:
         self._ladders: dict[object, Ladder] = {}
 
     def ladder(self, task: Task, judgement: Judgement | None = None) -> Ladder:
-        key = (task.agent, task.tier, task.model, task.effort, task.backend, tuple(task.ladder or ()))
+        key = (task.agent, task.tier, task.model, task.effort, task.backend, tuple(task.ladder or ()), task.trial)
         try:
             return self._ladders[key]
         except KeyError:

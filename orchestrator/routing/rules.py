@@ -63,6 +63,7 @@ def _default_model(ask: Question) -> str:
 
 
 RULES = (
+    Rule("explore", "pin", lambda ask: ask.task.model if ask.task.trial else None),
     Rule("model", "pin", lambda ask: ask.task.model),
     Rule("model_overrides", "pin", lambda ask: ask.config.model_overrides.get(ask.agent.name)),
     Rule("ladder", "rung", _task_ladder),

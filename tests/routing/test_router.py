@@ -239,3 +239,10 @@ def test_any_ladder_keeps_the_promises(written, effort, runtime, escalate, agent
     if written.get("escalate_on_failure") is False:
         assert found.disabled
         assert (len(found.routes), found.fallbacks) == (1, ())
+
+
+def test_a_trial_has_its_own_rule_and_is_not_called_pinned():
+    routed = router({}, escalate=True)
+    work, trial = Task("t", model="opus"), Task("t@1", model="opus", trial=True)
+    assert [routed.ladder(task).route(0).rule for task in (work, trial)] == ["model", "explore"]
+    assert routed.notes([trial]) == []
