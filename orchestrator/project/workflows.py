@@ -34,12 +34,12 @@ def load_workflow(path: str | os.PathLike[str], inputs: Mapping[str, str], cwd: 
     file = Path(cwd, path).absolute()
     text = read_text(file, MAX_SIZE)
     document = parse_yaml(text, str(path))
+    reading = _File(file, str(cwd))
     try:
-        workflow = _File(file, str(cwd)).read(document.written)
-        workflow = _with_inputs(workflow, inputs, text)
+        workflow = _with_inputs(reading.read(document.written), inputs, text)
     except InputError as error:
         raise InputError(f"{document.locate(error.at)}: {error}") from None
-    return replace(workflow, folder=str(file.parent), locate=document.locate)
+    return replace(workflow, folder=str(file.parent), locate=lambda at: document.locate(reading.places.get(at) or at))
 
 
 class _File:
@@ -49,6 +49,8 @@ class _File:
         self._path = path
         self._cwd = cwd
         self._inline: dict[bytes, tuple[str, BackendSpec]] = {}
+        # Where each inline back end stands, which is not under `backends`.
+        self.places: dict[At, At] = {}
         self._schemas: dict[str, Any] = {}
         hooks = {
             "tasks": self._tasks,
@@ -95,6 +97,7 @@ class _File:
         spec = self._reader.read(written, _BACKEND, at)
         # Equal mappings are one back end, and so share its limits.
         name, _ = self._inline.setdefault(msgspec.json.encode(spec), (f"{spec.type}#{len(self._inline) + 1}", spec))
+        self.places.setdefault(("backends", name), at)
         return name
 
     def _schema(self, written: Any, at: At) -> Any:

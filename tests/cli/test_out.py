@@ -12,6 +12,7 @@ from orchestrator.cli.out import ResultWriter
 from orchestrator.core.errors import InputError
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.tasks import Check, Task
+from tests.support.programs import orchestrate
 
 BATCH = Task("a", for_each=[])
 
@@ -146,3 +147,18 @@ def test_rows_that_wait_for_a_slow_first_item_are_not_in_memory():
         tracemalloc.stop()
     writer.close()
     assert len(rows("o.jsonl")) == 2000
+
+
+def test_a_resumed_run_writes_the_rows_of_both_sittings():
+    Path("flow.yaml").write_text("""
+backend: {type: command, argv: cat}
+tasks:
+  a: {for_each: [x, y], prompt: "{{ item }}"}
+  b: {for_each: [z], prompt: "{{ item }}", needs: a, approval: true}
+""")
+    assert orchestrate("run", "flow.yaml", "--out", "o.csv").returncode == 3
+    assert [row["status"] for row in rows("o.csv")] == ["succeeded", "succeeded", "paused"]
+    run = json.loads(orchestrate("show", "--json").stdout)["run"]
+    assert orchestrate("approve", run, "b[0]").returncode == 0
+    assert orchestrate("resume").returncode == 0
+    assert [row["output"] for row in rows("o.csv")] == ["x", "y", "z"]

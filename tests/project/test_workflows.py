@@ -72,6 +72,7 @@ tasks:
     assert task.backend == workflow.backend
     assert workflow.backends[task.backend] == BackendSpec("command", argv=("cat",))
     assert workflow.backends[task.ladder[0].backend].argv == ("tac",)
+    assert workflow.locate(("backends", task.ladder[0].backend)) == "flow.yaml:7"
     assert workflow.backends[task.checks[0].backend].type == "openai"
 
 

@@ -42,6 +42,12 @@ async def test_a_failed_command_tells_the_next_attempt_what_it_printed():
     assert finding.details.endswith("exited with 3. It printed:\ntest_a\n1 failed")
 
 
+async def test_a_secret_in_a_long_line_stays_whole_for_redaction():
+    line = "x" * 170 + "secret-" * 10
+    assert line in (await run(Check("cat; exit 1"), line)).reason
+    assert line in (await run(Check(function=str), line)).reason
+
+
 async def test_a_command_passes_only_with_its_exit_code():
     assert await run(Check(["false"], exit_code=1)) == PASSED
     assert (await run(Check(["true"], exit_code=1))).reason == "`true` exited with 0, not 1"

@@ -42,7 +42,10 @@ _KINDS: dict[str, Kind] = {
 
 
 async def run_check(check: Check, scene: Scene) -> Finding:
-    """PASSED, or FLAG with what to fix. Raises `CallError` if the check cannot start."""
+    """PASSED, or FLAG with what to fix. Raises `CallError` if the check cannot start.
+
+    What a program or a function said is not cut here: half a secret would escape the caller's redaction.
+    """
     return await _KINDS[check.kind].run(check, scene)
 
 

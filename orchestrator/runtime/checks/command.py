@@ -6,10 +6,11 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from functools import lru_cache
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
-from orchestrator.core.errors import CallError, InputError
-from orchestrator.core.findings import PASSED, Finding, one_line
+from orchestrator.core.errors import CallError, NotReadyError
+from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.tasks import Check
 from orchestrator.project.templates import is_template
 from orchestrator.runtime.processes import argv_of, run_process
@@ -29,7 +30,7 @@ def rendered_command(check: Check, render: Callable[[str], str]) -> str | list[s
 
 
 def label(check: Check) -> str:
-    return check.command if isinstance(check.command, str) else " ".join(check.command or ())
+    return check.command if isinstance(check.command, str) else shlex.join(check.command or ())
 
 
 def verify(check: Check, cwd: str) -> None:
@@ -44,7 +45,7 @@ def verify(check: Check, cwd: str) -> None:
     if shutil.which(program) or (isinstance(check.command, str) and _is_shell_word(program)):
         return
     advice = "Give each argument its own item in the list" if " " in program else "Install it, or put it on PATH"
-    raise InputError(f"the check's program '{program}' was not found. {advice}.")
+    raise NotReadyError(f"the check's program '{program}' was not found. {advice}.")
 
 
 async def run(check: Check, scene: "Scene") -> Finding:
@@ -56,16 +57,16 @@ async def run(check: Check, scene: "Scene") -> Finding:
         return PASSED
     line = command if isinstance(command, str) else shlex.join(command)
     if code in _CANNOT_START and argv[0].endswith("sh") and "-c" in argv[1:2]:
-        raise CallError(f"cannot start `{one_line(line)}`: {one_line(finished.stderr) or f'exit code {code}'}")
+        raise CallError(f"cannot start `{line}`: {finished.stderr.strip() or f'exit code {code}'}")
     ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
     if check.exit_code:
         ending += f", not {check.exit_code}"
     printed = "\n".join(filter(None, (finished.stdout.strip(), finished.stderr.strip())))
     # Test runners and tracebacks end with the line that sums them up.
-    gist = printed and f": {printed.rpartition(chr(10))[2]}"
-    name = check.name or (line if len(line) <= 60 else f"{line[:59]}…")
+    gist = printed and f": {printed.splitlines()[-1]}"
+    name = check.name or shorten(label(check), 60, placeholder=" …")
     details = f"The check `{line}` {ending}." + (printed and f" It printed:\n{printed}")
-    return Finding("FLAG", one_line(f"`{name}` {ending}{gist}"), details)
+    return Finding("FLAG", f"`{name}` {ending}{gist}", details)
 
 
 @lru_cache

@@ -4,7 +4,7 @@ import glob
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.core.findings import PASSED, Finding, one_line
+from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.tasks import Check
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ async def run(check: Check, scene: "Scene") -> Finding:
     if not missing:
         return PASSED
     listed = "".join(f"\n- {path}" for path in missing)
-    return Finding("FLAG", one_line(f"missing {', '.join(missing)}"), f"These files must exist, and do not:{listed}")
+    return Finding("FLAG", f"missing {', '.join(missing)}", f"These files must exist, and do not:{listed}")
 
 
 def _exists(path: str, is_pattern: bool, cwd: str) -> bool:

@@ -5,7 +5,7 @@ from traceback import extract_tb
 from typing import TYPE_CHECKING
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.findings import PASSED, Finding, one_line
+from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.tasks import Check
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ async def run(check: Check, scene: "Scene") -> Finding:
     except AssertionError as error:
         result = str(error) or f"This did not hold: {extract_tb(error.__traceback__)[-1].line or 'an assertion'}"
     if isinstance(result, str) and result:
-        return Finding("FLAG", one_line(result), result)
+        return Finding("FLAG", " ".join(result.split()), result)
     if result:
         return PASSED
     reason = f"the check {check.name or label(check)} returned {result!r}"
