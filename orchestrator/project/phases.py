@@ -52,7 +52,6 @@ def load_phase(
     cwd: str,
     number: str,
     everything: bool = False,
-    backend: str | None = None,
     setup: str | None = None,
     allow: Sequence[str] = (),
     finished: Mapping[str, bool | str] = {},
@@ -63,11 +62,10 @@ def load_phase(
     """
     reader = _PhaseReader(Project.find(cwd), number, everything, finished)
     tasks = [replace(task, setup=setup, allow=tuple(allow)) for task in reader.tasks()]
-    options = {"everything": everything, "backend": backend, "setup": setup, "allow": [*allow]}
+    options = {"everything": everything, "setup": setup, "allow": [*allow]}
     return Workflow(
         tasks,
         name=f"phase-{reader.phase.folder.name}",
-        backend=backend,
         concurrency=reader.concurrency,
         source={"type": "phase", "number": number, **options, "finished": reader.finished},
         warnings=[*dict.fromkeys(reader.warnings)],
@@ -202,7 +200,7 @@ class _PhaseReader:
             approval=halted or plan.user_setup,
             checkpoints=checkpoints,
             # What a person has looked at is mended, not thrown away.
-            keep_edits=bool(checkpoints),
+            keep_edits=bool(checkpoints and self._checkout),
         )
 
     def _verify(self, plans: Mapping[str, Plan], needs: list[str]) -> list[Task]:
@@ -214,7 +212,17 @@ class _PhaseReader:
             checks.append(Check(agent=script().verifier, prompt=script().verify))
         prompt = close_gaps_prompt(self.phase.folder.name, str(self.phase.folder.relative_to(self._root)), plans)
         return (
-            [Task(LAST_TASK, script().executor, prompt, needs, checks, check_first=True, keep_edits=True)]
+            [
+                Task(
+                    LAST_TASK,
+                    script().executor,
+                    prompt,
+                    needs,
+                    checks,
+                    check_first=True,
+                    keep_edits=bool(self._checkout),
+                )
+            ]
             if checks
             else []
         )

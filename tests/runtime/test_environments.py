@@ -1,11 +1,8 @@
 """Checks in a worktree must test the worktree's code, with the checkout's real installs."""
 
-import json
 import os
-import shutil
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
@@ -13,44 +10,8 @@ from orchestrator.core.errors import CallError
 from orchestrator.core.tasks import Check, Task
 from orchestrator.runtime.processes import run_process
 from orchestrator.runtime.worktrees import Worktrees
-from tests.support.programs import environment
+from tests.support.installs import LAYOUTS, SITE, needs_node, node_workspace, python_project
 from tests.support.repositories import belongings, commit, repository, write
-
-PROJECT = '[project]\nname = "shop"\nversion = "1"\n'
-SITE = f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
-# The build back end, where the package lies, and the settings that choose a `.pth` file or an import hook.
-LAYOUTS = {
-    "setuptools src": ("setuptools.build_meta", "src/shop", ""),
-    "setuptools flat finder": ("setuptools.build_meta", "shop", '[tool.setuptools]\npackages = ["shop"]'),
-    "setuptools renamed": ("setuptools.build_meta", "code", '[tool.setuptools.package-dir]\nshop = "code"'),
-    "hatch flat": ("hatchling.build", "shop", ""),
-    "hatch finder": ("hatchling.build", "src/shop", "[tool.hatch.build]\ndev-mode-exact = true"),
-}
-needs_node = pytest.mark.skipif(not shutil.which("npm") and not os.environ.get("CI"), reason="needs Node")
-
-
-def install_editable(repo, venv, builder):
-    """What `pip install -e` does, without a network."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    build = f"import {builder} as b; b.build_editable({str(venv)!r})"
-    subprocess.run([sys.executable, "-c", build], cwd=repo, check=True, capture_output=True)
-    zipfile.ZipFile(next(venv.glob("*.whl"))).extractall(venv / SITE)
-    shutil.copytree(pytest.importorskip("editables").__path__[0], venv / SITE / "editables")
-    write(
-        venv, {"bin/price": f"#!{venv}/bin/python\nimport shop, library\nprint(shop.PRICE)", f"{SITE}/library.py": ""}
-    )
-
-
-def python_project(tmp_path, layout, venv):
-    builder, package, settings = LAYOUTS[layout]
-    files = {
-        "pyproject.toml": PROJECT + settings,
-        f"{package}/__init__.py": "PRICE = 'checkout'",
-        ".gitignore": ".venv",
-    }
-    repo = repository(tmp_path / "repo", files)
-    install_editable(repo, tmp_path / venv, builder)
-    return repo, package
 
 
 async def in_tree(repo, script, task=None):
@@ -105,20 +66,7 @@ async def test_pythonpath_follows_the_tree_and_the_users_sitecustomize_still_run
 
 @needs_node
 async def test_a_node_workspace_link_leads_into_the_tree(tmp_path):
-    def package(name, **more):
-        return json.dumps({"name": name, "version": "1.0.0", **more})
-
-    files = {
-        "package.json": package("root", workspaces=["packages/*"], scripts={"test": "price"}),
-        "packages/lib/package.json": package("@shop/lib"),
-        "packages/lib/index.js": "module.exports = 'checkout'",
-        "packages/app/package.json": package("app", bin={"price": "cli.js"}, dependencies={"@shop/lib": "*"}),
-        "packages/app/cli.js": "#!/usr/bin/env node\nconsole.log(require('@shop/lib'), require('library'))",
-    }
-    repo = repository(tmp_path / "repo", files)
-    install = ["npm", "install", "--offline", "--no-audit", "--no-package-lock"]
-    subprocess.run(install, cwd=repo, env=environment(PATH=os.environ["PATH"]), check=True, capture_output=True)
-    write(repo, {"node_modules/library/index.js": "module.exports = 'library'"})
+    repo = node_workspace(tmp_path)
     before = belongings(repo)
 
     script = "echo \"module.exports = 'tree'\" > packages/lib/index.js; npm test --silent --offline"

@@ -1,0 +1,86 @@
+"""Our own time per attempt in a repository of 5,000 files, and `phase` at a usual size and ten times that."""
+
+import json
+import os
+import subprocess
+import tempfile
+from itertools import count
+from pathlib import Path
+
+from benchmarks.measure import ORCHESTRATE, Row, seconds
+
+FILES = 5000
+AGENT = 'cat >/dev/null; echo $ORCHESTRATOR_ATTEMPT > "$ORCHESTRATOR_TASK"; echo VERDICT: PASS'
+PLAN = """---
+depends_on: [{needs}]
+files_modified: [package.json, {name}]
+---
+<tasks><task type="auto"><action>{action}</action>
+<verify><automated>test -f {name}</automated></verify></task></tasks>
+"""
+
+
+class _Repository:
+    def __init__(self, folder, files):
+        self.path = Path(folder, "repo")
+        self._env = {"PATH": os.environ["PATH"], "HOME": folder}
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(text)
+        (self.path / "orchestrator.toml").write_text(
+            f'[backends.quick]\ntype = "command"\nargv = {["sh", "-c", AGENT]}'
+        )
+        for command in ("init", "add -A", "-c user.name=B -c user.email=b@example.com commit -m start"):
+            self.run("git", *command.split())
+
+    def run(self, *argv):
+        return subprocess.run(argv, cwd=self.path, env=self._env, check=True, capture_output=True).stdout
+
+    def orchestrate(self, *args, tasks):
+        assert len(json.loads(self.run(ORCHESTRATE, *args, "--json"))["tasks"]) == tasks
+
+
+def _attempts(folder):
+    repo = _Repository(folder, {f"src/{n // 50}/{n}.py": f"value = {n}\n" * 200 for n in range(FILES)})
+
+    def chain(length):
+        """Tasks of two attempts each: one rejected, and one merged."""
+        task = {"prompt": "Do it", "workspace": "worktree"}
+        tasks = {
+            f"t{n}": task | {"needs": [f"t{n - 1}"] * (n > 0), "checks": [{"command": f"grep 1 t{n}"}]}
+            for n in range(length)
+        }
+        Path(folder, "chain.yaml").write_text(json.dumps({"backend": "quick", "tasks": tasks}))
+        return seconds(lambda: repo.orchestrate("run", f"{folder}/chain.yaml", "--escalate", tasks=length))
+
+    numbers = count()
+
+    def by_hand():
+        tree = f"{folder}/tree{next(numbers)}"
+        repo.run("git", "worktree", "add", "--detach", tree)
+        repo.run("git", "worktree", "remove", tree)
+
+    one, many = chain(1), chain(21)
+    yield Row(f"a run of two attempts, {FILES:,} files, whole process", one, "s")
+    peer = ("git worktree add and remove", seconds(by_hand) * 1000)
+    yield Row(f"each further attempt, {FILES:,} files, worktree included", (many - one) / 40 * 1000, "ms", *peer)
+
+
+def _phase(folder, size):
+    plans = {
+        f".planning/phases/01-work/01-{n:02}-PLAN.md": PLAN.format(
+            name=f"01-{n:02}", needs=n // 2 or "", action="Do. " * 3000
+        )
+        for n in range(1, size + 1)
+    }
+    repo = _Repository(folder, plans)
+    for extra in (["--dry-run"], []):
+        args = ("phase", "1", "--all", "--backend", "quick", *extra)
+        took = seconds(lambda args=args: repo.orchestrate(*args, tasks=size + 1))
+        yield Row(" ".join(["phase", *extra, f"of {size} plans, whole process"]), took, "s")
+
+
+def rows():
+    for measure in (_attempts, lambda folder: _phase(folder, 8), lambda folder: _phase(folder, 80)):
+        with tempfile.TemporaryDirectory() as folder:
+            yield from measure(folder)
