@@ -8,9 +8,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import anyio
 import numpy as np
 
 from benchmarks.measure import ORCHESTRATE, Row, seconds
+from orchestrator import Orchestrator, Reply, Task
+from orchestrator.project.root import Project
 from orchestrator.tuning.outcomes import read_outcomes
 from orchestrator.tuning.replay import replay
 from orchestrator.tuning.tune import tune
@@ -25,12 +28,25 @@ def rows():
             table = made_up(tasks, np.linspace(-2, 2, 30), np.geomspace(0.01, 1, 30))
             path = write_table(Path(folder, "outcomes.csv"), table)
             yield Row(f"tune, 30 models by {tasks:,} tasks", _command(folder, "tune", path), "s", target=target)
+    for tasks in (2000, 20_000):
+        with tempfile.TemporaryDirectory() as folder:
+            _fill_journal(folder, tasks)
+            for name in ("report", "tune"):
+                yield Row(f"{name}, a journal of {tasks:,} tasks", _command(folder, name), "s")
     if path := os.environ.get("OUTCOMES_TABLE"):
         yield from _held_out(Path(path))
 
 
 def _command(folder, *arguments):
     return seconds(lambda: subprocess.run([ORCHESTRATE, *arguments], cwd=folder, check=True, capture_output=True))
+
+
+def _fill_journal(folder, tasks):
+    async def backend(call):
+        return Reply("done" if call.attempt >= int(call.prompt) else "VERDICT: FLAG", cost_usd=0.01 * 3**call.attempt)
+
+    orchestrator = Orchestrator(backend, cwd=folder, escalate=True, journal=Project(folder).journal_path)
+    anyio.run(orchestrator.run, [Task(f"t{at}", prompt="00012"[at % 5]) for at in range(tasks)])
 
 
 def _held_out(path):

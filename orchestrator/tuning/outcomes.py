@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -46,7 +47,8 @@ def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Out
     amounts: list[str] = []
     others: set[str] = set()
     for line, row in read_table(path, COLUMNS):
-        task, model = row["task"], row["model"]
+        # An apostrophe keeps a spreadsheet from running a name such as @cf/model.
+        task, model = row["task"], row["model"].removeprefix("'")
         if only and model and model not in only:
             others.add(model)
             continue
@@ -75,16 +77,20 @@ def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Out
         raise InputError(
             f"{path}: the row for task '{task}' on model '{model}' is missing ({absent:,} missing in all). "
             "Every model needs a row for every task: add the rows, or remove that task or that model."
-            f"{did_you_mean(model, models.keys() - {model}) if _is_lone(model, lines) else ''}"
+            f"{_misspelt(lines)}"
         )
     order = np.argsort([tasks[task] * len(models) + models[model] for task, model in lines])
     columns = passed, _costs(amounts, list(lines.values()), path)
     return Outcomes(tuple(models), *(np.array(cells, float)[order].reshape(len(tasks), -1) for cells in columns))
 
 
-def _is_lone(model: str, lines: dict[tuple[str, str], int]) -> bool:
-    """A model with a single row is most likely a misspelling."""
-    return sum(name == model for _, name in lines) == 1
+def _misspelt(lines: dict[tuple[str, str], int]) -> str:
+    """A sentence about the model with the fewest rows, if its name looks like a slip for another's."""
+    rows = Counter(model for _, model in lines)
+    rare = min(rows, key=rows.__getitem__)
+    hint = did_you_mean(rare, (model for model in rows if rows[model] >= 2 * rows[rare]))
+    line = next(line for (_, model), line in lines.items() if model == rare)
+    return hint and f" Line {line} has the model '{rare}'.{hint}"
 
 
 def _passed(cell: str, path: object, line: int) -> bool:

@@ -35,7 +35,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
     [
         ("", "has no rows"),
         ("1,a,,1\n", r"t.csv:2: 'passed' is missing"),
-        ("1,a,1\n", r"t.csv:2: 'cost_usd' is missing"),
+        ("1,a,1,\n", r"t.csv:2: 'cost_usd' is missing"),
         ("1,a,1,1\n1,b,1,1\n2,a,1,1\n", "task '2' on model 'b' is missing"),
         ("1,opus,1,1\n2,opus,1,1\n3,Opus,1,1\n", "Did you mean 'opus'"),
         ("1,a,1,1\n2,a,1,1\n1,a,0,1\n", r"t.csv:4: task '1' on model 'a' is repeated: line 2"),

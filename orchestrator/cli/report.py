@@ -1,0 +1,122 @@
+"""`orchestrate report`: where the money went, and whether escalation paid."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestrator.cli.output import dollars, json_option, plain, print_json, table
+from orchestrator.cli.replay import arrows
+
+if TYPE_CHECKING:
+    from orchestrator.project.root import Project
+    from orchestrator.tuning.ledger import Ledger
+    from orchestrator.tuning.report import Report, Total
+
+
+@click.command("report")
+@click.argument("run", required=False)
+@json_option
+def command(run: str | None, as_json: bool) -> None:
+    """Show where the money went, and whether escalation paid.
+
+    It covers every run of the project, or only RUN.
+    """
+    from orchestrator.project.prices import Prices
+    from orchestrator.project.root import Project
+    from orchestrator.tuning.report import report
+
+    project = Project.find()
+    result = report(read_ledger(project, run), Prices(project.settings.prices).cost)
+    if as_json:
+        print_json(result)
+    elif result.calls:
+        click.echo("\n\n".join(filter(None, (section(result) for section in SECTIONS))))
+    else:
+        click.echo("No model has been called yet, so there is nothing to report.")
+
+
+def read_ledger(project: "Project", run: str | None) -> "Ledger":
+    from orchestrator.journal.store import Journal
+    from orchestrator.tuning.ledger import Ledger
+
+    if run is None and not project.journal_path.exists():
+        return Ledger(())
+    with Journal(project.journal_path) as journal:
+        runs = [summary.run for summary in reversed(journal.runs())] if run is None else [journal.find(run)]
+        return Ledger((event for _, event in journal.events(run)) for run in runs)
+
+
+def _overview(report: "Report") -> str:
+    statuses = ", ".join(f"{count:,} {status}" for status, count in report.tasks.items())
+    rows = [("Spent", f"{_amount(report)} on {_some(report.calls, 'call')} in {_some(report.runs, 'run')}")]
+    if report.escalation_rate is not None:
+        rows += [
+            ("Tasks", statuses),
+            ("Escalated", f"{report.escalation_rate:.1%} of the tasks"),
+            ("Rejected", f"{_amount(report.rejected)} on {_some(report.rejected.calls, 'attempt')}"),
+        ]
+    if report.exploring.calls:
+        rows.append(("Exploring", f"{_amount(report.exploring)} on {_some(report.exploring.calls, 'trial')}"))
+    return table(rows)
+
+
+def _spend(report: "Report") -> str:
+    rows: list[tuple[str, str, str, str]] = []
+    for title, totals in ("agent", report.by_agent), ("model", report.by_model), ("outcome", report.by_outcome):
+        rows += [("", "", "", ""), (title, "calls", "cost", "share")]
+        for name, total in totals.items():
+            share = f"{total.known_cost_usd / report.cost_usd:.0%}" if report.cost_usd else ""
+            rows.append((f"  {name or '(none sent)'}", f"{total.calls:,}", _amount(total), share))
+    return table(rows[1:])
+
+
+def _comparison(report: "Report") -> str:
+    lines = []
+    if top := report.always_top:
+        rows = [
+            (
+                ladder.agent,
+                arrows(ladder.ladder),
+                f"{ladder.tasks:,}",
+                f"{ladder.escalation_rate:.0%}",
+                dollars(ladder.cost_usd),
+                dollars(ladder.top_cost_usd),
+                _balance(ladder.saved_usd),
+            )
+            for ladder in top.ladders
+        ]
+        lines = [
+            f"Always using the top model would have cost {dollars(top.top_cost_usd)} (an estimate). "
+            f"Against that, {dollars(top.cost_usd)} is a {_balance(top.saved_usd)}.",
+            table([("agent", "ladder", "tasks", "escalated", "spent", "top alone", ""), *rows], "  "),
+            *(plain(f"To end the loss on {one.agent}, {one.change}.") for one in top.ladders if one.change),
+        ]
+    if report.cut_short:
+        lines.append(
+            f"No saving is counted for {_some(report.cut_short, 'task')} that stopped below the top, unsolved."
+        )
+    if report.unestimated:
+        lines.append(
+            f"No estimate of always using the top model for {_some(report.unestimated, 'task')}: a price is unknown. "
+            "Set it under [prices] in orchestrator.toml."
+        )
+    elif report.tasks and not lines:
+        lines.append("No task had a ladder to climb, so there is no top model to compare with.")
+    return "\n".join(lines)
+
+
+SECTIONS = (_overview, _spend, _comparison)
+
+
+def _amount(total: "Total") -> str:
+    if total.unpriced_calls and total.known_cost_usd:
+        return f"{dollars(total.known_cost_usd)} + {total.unpriced_calls:,} unknown"
+    return dollars(total.cost_usd)
+
+
+def _balance(saved_usd: float) -> str:
+    return f"{'loss' if saved_usd < 0 else 'saving'} of {dollars(abs(saved_usd))}"
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

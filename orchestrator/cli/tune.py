@@ -1,0 +1,179 @@
+"""`orchestrate tune`: the ladder, or the starting tiers, that the evidence favours."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from orchestrator.cli.output import dollars, json_option, plain, print_json, table, warn
+from orchestrator.cli.replay import arrows, check_error_options, sentence
+from orchestrator.core.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.project.root import Project
+    from orchestrator.tuning.intervals import Estimate
+    from orchestrator.tuning.replay import CheckErrors
+    from orchestrator.tuning.starts import Advice
+    from orchestrator.tuning.tune import Tuning
+
+_MOST_POINTS = 15
+_EXPLORE = "`orchestrate run FILE --explore 50` tries 50 tasks on every rung"
+
+
+@click.command("tune")
+@click.argument("path", metavar="[TABLE]", required=False)
+@click.option("--tolerance", type=float, default=1.0, metavar="POINTS", help="Pass rate to give up. [default: 1]")
+@check_error_options
+@click.option("--apply", is_flag=True, help="Write the recommendation to the project's config.")
+@json_option
+def command(
+    path: str | None, tolerance: float, false_accept: float, false_reject: float, apply: bool, as_json: bool
+) -> None:
+    """Find the cheapest ladder that keeps the pass rate.
+
+    TABLE is a CSV file with the columns task, model, passed and cost_usd. With no table, learn each agent's starting
+    tier from the journal.
+    """
+    from orchestrator.project.root import Project
+    from orchestrator.tuning.apply import apply_ladder, apply_tiers
+    from orchestrator.tuning.outcomes import read_outcomes
+    from orchestrator.tuning.replay import CheckErrors
+    from orchestrator.tuning.tune import tune
+
+    errors = CheckErrors(false_accept, false_reject)
+    if not 0 <= tolerance <= 100:
+        raise InputError(f"--tolerance is {tolerance:g}, but it is in points of pass rate: from 0 to 100.")
+    project = Project.find()
+    if path is None:
+        agents = _learn(project, tolerance, errors)
+        result, text = {"agents": agents}, "\n\n".join(map(_describe_advice, agents))
+        tiers = {advice.agent: advice.tier for advice in agents if advice.tier}
+        target, write, wanted = project.settings_path, partial(apply_tiers, project, tiers), bool(tiers)
+    else:
+        tuning = tune(read_outcomes(path), tolerance, errors)
+        result, text = msgspec.structs.asdict(tuning), _describe_tuning(tuning)
+        target, write, wanted = project.config_path, partial(apply_ladder, project, tuning.ladder, warn), True
+    if not as_json:
+        click.echo(text)
+    changes = write() if apply else []
+    if as_json:
+        print_json({**result, "applied": changes})
+    elif changes:
+        rows = [(change.key, f"{_json(change.old)} → {_json(change.new)}") for change in changes]
+        click.echo(f"\nWrote {plain(str(target))}\n{table(rows, '  ')}")
+    elif apply:
+        click.echo(f"\nNothing to change in {plain(str(target))}.")
+    elif wanted:
+        click.echo("\nAdd --apply to write this.")
+
+
+def _learn(project: "Project", tolerance: float, errors: "CheckErrors") -> list["Advice"]:
+    from orchestrator.cli.report import read_ledger
+    from orchestrator.project.config import load_config
+    from orchestrator.project.prices import Prices
+    from orchestrator.project.resolve import resolve_agent
+    from orchestrator.tuning.starts import advise
+
+    # With routing off in the config, the runs that climbed did so under --escalate.
+    escalate = not load_config(project).enabled
+    agents = advise(
+        read_ledger(project, None),
+        Prices(project.settings.prices).cost,
+        lambda agent: resolve_agent(project, agent, escalate)[1],
+        tolerance,
+        errors,
+    )
+    if not agents:
+        raise InputError(
+            "too few tasks to learn from: the journal has none that finished on a ladder at a known cost. "
+            f"Give a TABLE of outcomes, or gather one: {_EXPLORE}."
+        )
+    return agents
+
+
+def _describe_tuning(tuning: "Tuning") -> str:
+    held, best = tuning.held_out, tuning.best_single
+    lines = [f"Recommended: {arrows(tuning.ladder)}{' alone; no ladder wins.' if len(tuning.ladder) == 1 else ''}"]
+    lines += ["", f"On these {tuning.tasks:,} tasks {sentence(tuning)}."]
+    if best.ladder != tuning.ladder:
+        lines.append(
+            f"The best single model is {arrows(best.ladder)}: {best.pass_rate:.1%} for {dollars(best.cost_usd)}."
+        )
+    if tuning.passed_over:
+        lines.append(f"{sentence(tuning.passed_over)}, but may only have been lucky.")
+    rows = [
+        ("pass rate", *_interval(held.pass_rate, "{:.1%}".format)),
+        ("cost", *_interval(held.cost_usd, dollars)),
+        ("points against the best model", *_interval(held.gap, "{:+.1f}".format)),
+    ]
+    if held.cost_ratio:
+        rows.append(("cost against the best model", *_interval(held.cost_ratio, "{:.2f}x".format)))
+    lines += ["", "Cross-validated: the same search, scored on tasks that it did not see, with 95% intervals."]
+    lines += [table(rows, "  "), f"It made this choice in {held.agreement:.0%} of the folds."]
+    if held.gap.low < -tuning.tolerance:
+        lines.append(f"A loss of up to {-held.gap.low:.1f} points is not ruled out; more tasks would narrow that.")
+
+    step = math.ceil(len(tuning.frontier) / _MOST_POINTS)
+    points = [
+        (
+            "*" if point.ladder == tuning.ladder else "",
+            dollars(point.cost_usd),
+            f"{point.pass_rate:.1%}",
+            " ".join(_interval(point.held_out, "{:.1%}".format)),
+            arrows(point.ladder),
+        )
+        for at, point in enumerate(tuning.frontier)
+        if at % step == 0 or point.ladder == tuning.ladder or point is tuning.frontier[-1]
+    ]
+    shown = f" ({len(points)} of {len(tuning.frontier)} points; --json has all)" if step > 1 else ""
+    lines += ["", f"Frontier{shown}", table([("", "cost", "passes", "cross-validated", "ladder"), *points])]
+    return "\n".join(lines)
+
+
+def _describe_advice(advice: "Advice") -> str:
+    now, best = (advice.starts[at].tier or advice.starts[at].model for at in (advice.current, advice.best))
+    if advice.saving_usd:
+        saving = " ".join(_interval(advice.saving_usd, dollars))
+        verdict = f"start at {best}, not {now}, and save {saving} a task"
+    elif advice.verdict == "keep":
+        verdict = f"keep starting at {now}"
+    else:
+        verdict = f"the evidence is too thin to move it from {now}"
+    rows = [
+        (
+            start.model,
+            start.tier or "",
+            f"{start.passed:,} of {start.seen:,}",
+            f"{start.pass_rate:.1%}",
+            dollars(start.cost_usd),
+        )
+        for start in advice.starts
+    ]
+    lines = [
+        plain(f"{advice.agent}: {verdict}."),
+        table([("start", "tier", "passed there", "ends passing", "cost a task"), *rows], "  "),
+    ]
+    if advice.evidence == "trials":
+        lines.append(f"  Measured: {advice.tasks:,} tasks were tried on every rung.")
+    elif len(rows) > 1:
+        lines.append(
+            "  Estimated: higher rungs saw only the hard tasks, and are taken to pass those that lower ones did."
+        )
+    if advice.edit:
+        lines.append(plain(f"  {'For one workflow alone' if advice.tier else 'In the workflow'}, {advice.edit}."))
+    if advice.verdict == "thin":
+        lines.append(f"  {_EXPLORE}.")
+    elif advice.evidence == "runs" and advice.starts[0].tier not in (None, "light"):
+        lines.append(f"  No lower start was ever tried: {_EXPLORE}.")
+    return "\n".join(lines)
+
+
+def _interval(estimate: "Estimate", show: Callable[[float], str]) -> tuple[str, str]:
+    return show(estimate.value), f"({show(estimate.low)} to {show(estimate.high)})"
+
+
+def _json(value: object) -> str:
+    return "(unset)" if value is None else msgspec.json.encode(value).decode()

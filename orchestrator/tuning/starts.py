@@ -1,0 +1,170 @@
+"""The rung that each agent should start on, learnt from the journal.
+
+Ordinary runs can argue only for a higher start, and only by estimate: see `estimates`. Trials put the same tasks on
+every rung, so they need no correction and can also argue for a lower one. Where there are enough, they decide.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from orchestrator.core.routes import Ladder
+from orchestrator.core.tasks import Tier
+from orchestrator.routing.tiers import TIERS
+from orchestrator.tuning.estimates import Estimator, ListPrice, arrivals_of, workflow_edit
+from orchestrator.tuning.intervals import Estimate, mean
+from orchestrator.tuning.ledger import EXPLORE, Climb, Course, Ledger
+from orchestrator.tuning.outcomes import Floats, Outcomes
+from orchestrator.tuning.replay import PERFECT, CheckErrors, climb
+from orchestrator.tuning.search import EPSILON
+from orchestrator.tuning.trials import trial_of
+from orchestrator.tuning.tune import MIN_TASKS
+
+
+class Start(Struct, frozen=True):
+    """One rung as a place to start. `seen` tasks were really tried on it, and `passed` of them passed there."""
+
+    model: str
+    tier: Tier | None
+    seen: int
+    passed: int
+    # Of all the tasks, climbing on from here. The cost is for one task, and None when it cannot be estimated.
+    pass_rate: float
+    cost_usd: float | None
+
+
+class Advice(Struct, frozen=True):
+    """`current` and `best` index `starts`. They differ only when the verdict is `change`."""
+
+    agent: str
+    evidence: Literal["runs", "trials"]
+    tasks: int
+    starts: list[Start]
+    current: int
+    best: int
+    verdict: Literal["keep", "change", "thin"]
+    # What starting at `best` saves on a task.
+    saving_usd: Estimate | None = None
+    # The change, as the agent's new starting tier or else as an edit to the workflow.
+    tier: Tier | None = None
+    edit: str | None = None
+
+
+def advise(
+    ledger: Ledger,
+    list_price: ListPrice,
+    ladder_of: Callable[[str], Ladder],
+    tolerance: float = 1.0,
+    errors: CheckErrors = PERFECT,
+) -> list[Advice]:
+    """`ladder_of` gives an agent's ladder as it is configured now."""
+    tried = [_from_trials(tasks, ladder_of(agent), tolerance, errors) for agent, tasks in _trials(ledger).items()]
+    decided = {advice.agent for advice in tried if advice.tasks >= MIN_TASKS}
+    # Evidence about models that have since been replaced is no guide, so the latest ladder from each start counts.
+    latest = {
+        (course.agent, course.tier or course.rungs[0]): judged
+        for course, climbs in ledger.by_course().items()
+        if course.agent not in decided
+        and (course.tier_of(0) or len(course.models) > 1)
+        and (judged := [one for one in climbs if _is_evidence(one)])
+    }
+    estimator = Estimator(ledger.climbs, list_price)
+    ran = [_from_runs(climbs, ladder_of(agent), estimator) for (agent, _), climbs in latest.items()]
+    return sorted([*ran, *tried], key=lambda advice: advice.agent)
+
+
+def _from_runs(climbs: list[Climb], now: Ladder, estimator: Estimator) -> Advice:
+    course = climbs[0].course
+    costs = np.array([estimator.costs(one) for one in climbs], float).T
+    pass_rate = sum(one.status == "succeeded" for one in climbs) / len(climbs)
+    ends = [(len(arrivals_of(one)) - 1, one.status) for one in climbs]
+    starts = [
+        Start(
+            model,
+            course.tier_of(at),
+            sum(rung >= at for rung, _ in ends),
+            ends.count((at, "succeeded")),
+            pass_rate,
+            None if np.isnan(costs[at]).any() else float(costs[at].mean()),
+        )
+        for at, model in enumerate(course.models)
+    ]
+    rivals = [at for at, start in enumerate(starts) if start.cost_usd is not None]
+    advice = Advice(course.agent, "runs", len(climbs), starts, current=0, best=0, verdict="thin")
+    if len(starts) > 1:
+        advice = _decided(advice, costs, rivals, [one.task for one in climbs])
+    # A start that is not the agent's own was set by the task, and can be changed only there.
+    return advice if course.tier == now.agent.tier else replace(advice, tier=None)
+
+
+def _from_trials(tasks: list[list[Climb]], now: Ladder, tolerance: float, errors: CheckErrors) -> Advice:
+    courses = [trial.course for trial in tasks[0]]
+    table = Outcomes(
+        tuple(course.rungs[0] for course in courses),
+        np.array([[trial.status == "succeeded" for trial in task] for task in tasks], float),
+        np.array([[sum(bill.paid_usd for bill in trial.attempts) for trial in task] for task in tasks]),
+    )
+    rungs = range(len(courses))
+    tiers, current, reach = [course.tier for course in courses], 0, len(rungs)
+    if len(set(tiers)) == 1:
+        tiers = [None for _ in rungs]
+    else:
+        current = max((at for at in rungs if _rank(tiers[at]) <= _rank(now.agent.tier)), default=0)
+        # Under a low cap, a lower start loses the top rung.
+        reach = 1 if now.disabled else now.max_escalations + 1
+    passed, costs = np.array([climb(table, rungs[at : at + reach], errors) for at in rungs]).swapaxes(0, 1)
+    rates, alone = passed.mean(axis=1).tolist(), table.passed.sum(axis=0)
+    starts = [
+        Start(table.models[at], tiers[at], len(table), int(alone[at]), rates[at], float(costs[at].mean()))
+        for at in rungs
+    ]
+    rivals = [at for at in rungs if round(100 * (rates[current] - rates[at]), 7) <= tolerance]
+    advice = Advice(courses[0].agent, "trials", len(table), starts, current, current, "thin")
+    return _decided(advice, costs, rivals, [trial_of(task[0].task)[0] for task in tasks])
+
+
+def _decided(advice: Advice, costs: Floats, rivals: Sequence[int], tasks: Sequence[str]) -> Advice:
+    """Move to the cheapest rival start, but only if its saving is clear of zero."""
+    if advice.tasks < MIN_TASKS:
+        return advice
+    savings = {at: mean(costs[advice.current] - costs[at]) for at in rivals}
+    clear = [at for at, saving in savings.items() if saving.low > EPSILON]
+    if not clear:
+        return advice if any(saving.value > EPSILON for saving in savings.values()) else replace(advice, verdict="keep")
+    best = max(clear, key=lambda at: savings[at].value)
+    start = advice.starts[best]
+    edit = workflow_edit(tasks, start.model, start.tier)
+    return replace(advice, best=best, verdict="change", saving_usd=savings[best], tier=start.tier, edit=edit)
+
+
+def _trials(ledger: Ledger) -> dict[str, list[list[Climb]]]:
+    """For each agent, the tasks that were judged on all the rungs it was last explored on. A repeat counts once."""
+    found: dict[tuple[str, str], dict[int, Climb]] = defaultdict(dict)
+    heights: dict[str, int] = defaultdict(int)
+    for trial in ledger.climbs:
+        if trial.course.rule == EXPLORE:
+            task, number = trial_of(trial.task)
+            heights[trial.run] = max(heights[trial.run], number)
+            if _is_evidence(trial):
+                found[trial.run, task][number] = trial
+    groups: dict[tuple[Course, ...], dict[str, list[Climb]]] = defaultdict(dict)
+    latest: dict[str, tuple[Course, ...]] = {}
+    for (run, task), by_number in found.items():
+        if len(by_number) == heights[run] > 1:
+            trials = [by_number[number] for number in sorted(by_number)]
+            courses = latest[trials[0].course.agent] = tuple(trial.course for trial in trials)
+            groups[courses][task] = trials
+    return {agent: list(groups[courses].values()) for agent, courses in latest.items()}
+
+
+def _is_evidence(task: Climb) -> bool:
+    """A crash or a pause says nothing about the model."""
+    return task.status in ("succeeded", "exhausted") and task.priced
+
+
+def _rank(tier: Tier | None) -> int:
+    return TIERS.index(tier) if tier else 0
