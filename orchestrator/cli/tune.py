@@ -1,6 +1,7 @@
 """`orchestrate tune`: the ladder, or the starting tiers, that the evidence favours."""
 
 import math
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -37,6 +38,8 @@ def command(
     TABLE is a CSV file with the columns task, model, passed and cost_usd. With no table, learn each agent's starting
     tier from the journal.
     """
+    # Set before numpy loads. On a busy machine, threads make the search's many small products several times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from orchestrator.project.root import Project
     from orchestrator.tuning.apply import apply_ladder, apply_tiers
     from orchestrator.tuning.outcomes import read_outcomes
