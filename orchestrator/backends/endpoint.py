@@ -6,10 +6,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, NotReadyError
 from orchestrator.core.workflows import BackendSpec
 
-_AT = ("backend",)
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_]+")
 _KEY = re.compile(r"[ -~]+")
 
@@ -54,15 +53,15 @@ class Endpoint:
         for name in self._key_variables:
             if key := os.environ.get(name, "").strip():
                 if not _KEY.fullmatch(key):
-                    raise InputError(f"{name} holds a line break or a character that no key has. Set it again.", at=_AT)
+                    raise NotReadyError(f"{name} holds a line break or a character that no key has. Set it again.")
                 return key
         if not self._key_variables:
             return None
         name = self._key_variables[0]
         # What does not look like a variable's name is probably the key, and is not repeated.
         if not _VARIABLE.fullmatch(name):
-            raise InputError("api_key_env takes the name of an environment variable, not the key itself.", at=_AT)
-        raise InputError(f"no key for {self.shown}: set the environment variable {name}.", at=_AT)
+            raise InputError("api_key_env takes the name of an environment variable, not the key itself.")
+        raise NotReadyError(f"no key for {self.shown}: set the environment variable {name}.")
 
     def withheld_headers(self) -> list[str]:
         """The headers that the SDK would take from the environment, and that this server must not see."""
@@ -76,14 +75,12 @@ class Endpoint:
             return f"Check {self._key_variables[0]}."
         return "No key was sent: name its variable in api_key_env."
 
-    def check(self) -> None:
+    def check_url(self) -> None:
         if self._base_url is not None and not _is_plain_url(self._base_url):
             raise InputError(
                 "base_url must look like http://localhost:8080/v1, with no password or query. "
                 "A key goes in the variable that api_key_env names.",
-                at=_AT,
             )
-        self.key()
 
 
 def _is_plain_url(url: str) -> bool:

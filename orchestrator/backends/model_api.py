@@ -68,7 +68,7 @@ class ModelApi(Backend):
         self._calls += 1
         try:
             if self._client is None:
-                await self._open()
+                await self.aopen()
             try:
                 return await self.exchange(call)
             except self.sdk.APIStatusError as error:
@@ -83,7 +83,7 @@ class ModelApi(Backend):
             self._calls -= 1
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
-        self.endpoint.check()
+        self.endpoint.check_url()
         catalog = load_catalog()
         for model in dict.fromkeys(route.model for route in routes):
             if model in NO_MODEL and not self.endpoint.custom:
@@ -95,8 +95,9 @@ class ModelApi(Backend):
             raise InputError(
                 f"{self.endpoint.shown} {problem}. "
                 "Name its models in the task's `model` or `ladder`, or in dynamic_routing.tier_models.",
-                at=("backend",),
             )
+        # Last, because a dry run goes on without a key.
+        self.endpoint.key()
 
     def most_usage(self, call: Call) -> Usage:
         # No token is shorter than a byte, and the dearest input is input that gets written to the cache.
@@ -106,6 +107,12 @@ class ModelApi(Backend):
 
     def describe(self) -> str:
         return f"POST {self.endpoint.shown}{self.path()}"
+
+    async def aopen(self) -> None:
+        """The import takes a second, so it runs in a thread, once, while tasks on other back ends go on."""
+        async with self._opening:
+            if self._client is None:
+                self._client = await anyio.to_thread.run_sync(self._new_client)
 
     async def aclose(self) -> None:
         # Another run may share this back end. Its calls are paid for, and it closes the client in its turn.
@@ -131,12 +138,6 @@ class ModelApi(Backend):
             stream="stream" in body,
         )
         return response
-
-    async def _open(self) -> None:
-        """The import takes a second, so it runs in a thread, once, while tasks on other back ends go on."""
-        async with self._opening:
-            if self._client is None:
-                self._client = await anyio.to_thread.run_sync(self._new_client)
 
     def _new_client(self) -> Any:
         try:

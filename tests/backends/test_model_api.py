@@ -66,7 +66,8 @@ async def test_the_server_receives_the_model_effort_system_prompt_conversation_a
     [sent] = api.requests
     assert (sent.model, sent.effort) == ("big", "high")
     turns = [(turn["role"], turn["content"]) for turn in sent.turns]
-    assert turns[-3:] == [("user", "First"), ("assistant", "Ünï 🙂"), ("user", "Then\n\nIt was wrong")]
+    message = call(prompt="Then", feedback="It was wrong").message
+    assert turns[-3:] == [("user", "First"), ("assistant", "Ünï 🙂"), ("user", message)]
     assert "Be brief" in (sent.body.get("system"), sent.body.get("instructions"), dict(turns).get("system"))
 
 
@@ -268,10 +269,11 @@ async def test_a_rejected_key_names_its_variable(api, kind):
 def test_a_missing_key_is_refused_without_importing_the_sdk(kind):
     script = f"""
 import sys
-from orchestrator.backends import BackendSpec, InputError, create_backend
+from orchestrator.backends import BackendSpec, create_backend
+from orchestrator.core.errors import NotReadyError
 try:
     create_backend(BackendSpec("{kind}")).check([], ".")
-except InputError as error:
+except NotReadyError as error:
     print(error, {{"anthropic", "openai", "httpx2", "aiohttp"}} & set(sys.modules))
 """
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -1,0 +1,114 @@
+"""The whole product on two real models: SmolLM2 135M and 360M, each under its own llama-server."""
+
+import json
+import socket
+import subprocess
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+from string import Template
+
+import pytest
+
+from tests.support.programs import orchestrate, tool, until
+
+SMALL, LARGE = "smollm2-135M", "smollm2-360M"
+ASK = 'Return JSON with keys "name", "age" (integer) and "city"'
+OF_FRIEND = " for the friend, using the current city"
+PEOPLE = [
+    ("Anna", 28, "Paris", "{name} is {age} and lives in {city}."),
+    ("Maria", 34, "Lisbon", "Sam, 70, of Rome, has a friend {name}, who is {age} and moved from Berlin to {city}."),
+    ("Tom", 45, "Oslo", "{name} is {age} and lives in {city}."),
+    ("Laura", 52, "Madrid", "Ben, 19, of Dublin, has a friend {name}, who is {age} and moved from Vienna to {city}."),
+    ("Peter", 41, "London", "Eva, 63, of Prague, has a friend {name}, who is {age} and moved from Athens to {city}."),
+]
+# Neither its arguments nor what it prints give the answer away to the next attempt.
+GRADE = """
+import json, re, sys
+person = [json.loads(line) for line in open("people.jsonl")][int(sys.argv[1])]
+found = re.search("{.*?}", sys.stdin.read(), re.DOTALL)
+try:
+    right = json.loads(found[0]) == {key: person[key] for key in ("name", "age", "city")}
+except (TypeError, ValueError):
+    right = False
+sys.exit(0 if right else "That is not the right person. Reply with only the JSON.")
+"""
+WORKFLOW = """
+backend: small
+backends:
+  small: {type: $kind, base_url: "$small", temperature: 0, concurrency: 1}
+  large: {type: $kind, base_url: "$large", temperature: 0, concurrency: 1}
+tasks:
+  extract:
+    for_each: people.jsonl
+    prompt: "{{ item.prompt }}"
+    max_tokens: 64
+    ladder:
+      - {model: smollm2-135M, backend: small}
+      - {model: smollm2-360M, backend: large}
+    checks:
+      - command: [python, grade.py, "{{ item.row }}"]
+"""
+
+
+@contextmanager
+def llama_server(model, folder):
+    program, weights = (
+        tool("llama/bin/llama-server", "local-models"),
+        tool(f"local-models/{model}.gguf", "local-models"),
+    )
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    log = folder / f"{model}.log"
+    # One thread: with more, a busy machine makes them spin on each other.
+    options = f"--alias {model} --host 127.0.0.1 --port {port} -c 2048 -t 1 -np 1 --offline".split()
+
+    def healthy():
+        assert server.poll() is None, log.read_text()
+        with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+
+    with (
+        log.open("w") as output,
+        subprocess.Popen(
+            [program, "-m", weights, *options], env={"HOME": str(folder)}, stdout=output, stderr=output
+        ) as server,
+    ):
+        try:
+            until(healthy, seconds=120)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="module")
+def urls(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("llama")
+    with llama_server(SMALL, folder) as small, llama_server(LARGE, folder) as large:
+        yield small, large
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+def test_items_that_the_small_model_gets_wrong_pass_on_the_larger_one(urls, kind):
+    with Path("people.jsonl").open("w") as file:
+        for row, (name, age, city, text) in enumerate(PEOPLE):
+            person = {"name": name, "age": age, "city": city}
+            prompt = f"Text: {text.format(**person)}\n{ASK}{OF_FRIEND if 'friend' in text else ''}."
+            print(json.dumps(person | {"row": row, "prompt": prompt}), file=file)
+    Path("grade.py").write_text(GRADE)
+    Path("extract.yaml").write_text(Template(WORKFLOW).substitute(kind=kind, small=urls[0], large=urls[1]))
+
+    done = orchestrate("run", "extract.yaml", "--json", "--out", "results.jsonl", timeout=400)
+
+    assert done.returncode in (0, 1), done.stderr
+    tasks = json.loads(done.stdout)["tasks"]
+    items = [tasks[f"extract[{index}]"] for index in range(len(PEOPLE))]
+    paths = [tuple((attempt["served_model"], attempt["outcome"]) for attempt in item["attempts"]) for item in items]
+    # Which items a model gets right may differ from one CPU to another.
+    cheap, escalated = ((SMALL, "success"),), ((SMALL, "soft"), (LARGE, "success"))
+    assert {cheap, escalated} <= set(paths) <= {cheap, escalated, ((SMALL, "soft"), (LARGE, "soft"))}
+    results = [json.loads(line) for line in Path("results.jsonl").read_text().splitlines()]
+    assert [result["status"] for result in results] == [item["status"] for item in items]
+    for (name, _, city, _), result in zip(PEOPLE, results, strict=True):
+        assert result["status"] == "exhausted" or (name in result["output"] and city in result["output"])
