@@ -1,0 +1,19 @@
+"""The kill-switch, thrown without editing anyone's config file."""
+
+from orchestrator.project.policy import LivePolicy, build_router
+from orchestrator.project.root import Project
+from orchestrator.routing.router import Router
+
+
+def killed(router: Router, project: Project | None) -> Router:
+    return build_router(project, router.config.killed(), router.agents, router.targets, router.escalate)
+
+
+class Switch(LivePolicy):
+    """Answers as `policy` does, or with `thrown` while that is set."""
+
+    def __init__(self, policy: LivePolicy, thrown: Router | None = None) -> None:
+        self.policy, self.thrown = policy, thrown
+
+    def current(self) -> Router:
+        return self.thrown or self.policy.current()
