@@ -1,5 +1,7 @@
 """`orchestrate phase`: run the plans of a GSD phase."""
 
+from contextlib import chdir
+from pathlib import Path
 from typing import Any
 
 import click
@@ -19,6 +21,11 @@ def command(number: str, everything: bool, setup: str | None, allow: tuple[str, 
     NUMBER is the phase's number, such as 3 or 03.1, or its folder.
     """
     from orchestrator.project.phases import load_phase
+    from orchestrator.project.root import Project
 
     # The source records which plans are finished now, for a `resume` to go by.
-    launch(dict(load_phase(".", number, everything, setup, allow).source or {}), **options)
+    source = load_phase(".", number, everything, setup, allow).source or {}
+    options |= {name: str(Path(options[name]).absolute()) for name in ("out", "log") if options[name]}
+    # A plan's paths and commands start from the project's root.
+    with chdir(Project.find().root):
+        launch(source, **options)

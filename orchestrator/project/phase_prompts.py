@@ -1,5 +1,6 @@
 """What a phase's agents are told. A finished plan is known by its prompt, so progress must not show in one."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -28,8 +29,14 @@ def script() -> Script:
 
 
 def execute_prompt(plan: Plan, path: str, summary: str, automatic: bool) -> str:
+    # A prompt's first line becomes the subject of its commit.
+    objective = re.search(r"<objective>\s*+([^<\n]*)", plan.text)
     return script().execute.format(
-        path=path, summary=summary, automatic=script().automatic * automatic, text=plan.text.strip()
+        objective=objective[1] if objective else "",
+        path=path,
+        summary=summary,
+        automatic=script().automatic * automatic,
+        text=plan.text.strip(),
     )
 
 

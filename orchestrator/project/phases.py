@@ -60,14 +60,16 @@ def load_phase(
 
     It says of each plan whether it is finished, or gives the commit that holds it if the user has yet to merge that.
     """
-    reader = _PhaseReader(Project.find(cwd), number, everything, finished)
+    project = Project.find(cwd)
+    reader = _PhaseReader(project, number, everything, finished)
     tasks = [replace(task, setup=setup, allow=tuple(allow)) for task in reader.tasks()]
+    folder = str(reader.phase.folder.relative_to(project.root))
     options = {"everything": everything, "setup": setup, "allow": [*allow]}
     return Workflow(
         tasks,
         name=f"phase-{reader.phase.folder.name}",
         concurrency=reader.concurrency,
-        source={"type": "phase", "number": number, **options, "finished": reader.finished},
+        source={"type": "phase", "number": folder, **options, "finished": reader.finished},
         warnings=[*dict.fromkeys(reader.warnings)],
         locate=reader.locate,
     )

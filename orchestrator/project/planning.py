@@ -112,7 +112,7 @@ class Planning:
     def phase(self, number: str) -> Phase:
         """The phase with this number, folder name or path."""
         for group in self._groups:
-            found = [p for p in group if _parts(number) in p.spellings or ("/" in number and _is(p.folder, number))]
+            found = [p for p in group if _parts(number) in p.spellings or ("/" in number and self._is(p, number))]
             if len(found) > 1:
                 folders = ", ".join(str(phase.folder.relative_to(self._folder.parent)) for phase in found)
                 raise InputError(f"phase {number} could be {folders}. Give the folder's path in place of the number.")
@@ -133,6 +133,5 @@ class Planning:
                 return found
         return []
 
-
-def _is(folder: Path, path: str) -> bool:
-    return folder.resolve() == Path(path).resolve()
+    def _is(self, phase: Phase, path: str) -> bool:
+        return phase.folder.resolve() in (Path(path).resolve(), (self._folder.parent / path).resolve())

@@ -106,6 +106,22 @@ class Tree:
         shutil.copy2(self.slot / "index", self._git_folder / "index")
         self.commit = commit
 
+    def borrow(self, paths: Sequence[str]) -> list[str]:
+        """Copy in and list the checkout's uncommitted files under these paths, unless the run has changed them."""
+        if not paths:
+            return []
+        git, root, base = self._branch.git, self._branch.root, f"{self._branch.refs}/base"
+        within = ("--", *(f":(literal){path}" for path in paths))
+        names = {*git.paths("ls-files", "--others", "--modified", *within)}
+        names.update(git.paths("diff-index", "--cached", "--name-only", base, *within))
+        names.difference_update(git.paths("diff-tree", "-r", "--name-only", base, self.commit, *within))
+        borrowed = [name for name in names if (root / name).is_file()]
+        for name in borrowed:
+            delete(self.path / name)
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(root / name, self.path / name)
+        return borrowed
+
     def lend(self, task: str, base: str, folders: Sequence[str], borrowed: Sequence[str]) -> None:
         """From now on, what changes in the tree is a producer's work."""
         prepared = {name: self._stamp(name) for name in self._ours.paths("ls-files", "-m", *_IGNORING)}

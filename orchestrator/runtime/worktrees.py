@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
@@ -11,7 +10,7 @@ from typing import TypeVar, TypeVarTuple
 
 import anyio
 
-from orchestrator.core.errors import CallError, InputError
+from orchestrator.core.errors import CallError, InputError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding, Work, clip
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
@@ -45,7 +44,7 @@ def check_repository(cwd: str, tasks: Sequence[Task]) -> list[str]:
     try:
         version = git("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
-            raise InputError(f"worktrees need git 2.38 or newer, and this is {version}.")
+            raise NotReadyError(f"worktrees need git 2.38 or newer, and this is {version}.")
         git("rev-parse", "--git-dir")
         if not git.commit_of("HEAD"):
             raise InputError("worktrees start from the last commit, and this repository has none. Make one first.")
@@ -54,6 +53,8 @@ def check_repository(cwd: str, tasks: Sequence[Task]) -> list[str]:
             for pattern in dict.fromkeys(pattern for task in tasks for pattern in task.protected)
             if not git("ls-files", *pathspecs([pattern]))
         ]
+        if Path(cwd).resolve() != checkout and not git("ls-tree", "HEAD"):
+            warnings.append(f"nothing in this folder is committed to {checkout}, so it is empty in a worktree")
     except GitError as error:
         raise InputError(str(error)) from None
     for task in tasks:
@@ -97,6 +98,7 @@ class Worktrees:
         self._numbers = count(1)
         self._merging = anyio.Lock()
         self._begun = False
+        self._built_on: set[str] = set()
         self._borrowed: set[str] = set()
         # The latest commit of each task whose work is not on the branch.
         self._unmerged: dict[str, str] = {}
@@ -144,7 +146,9 @@ class Worktrees:
         return PASSED
 
     async def close(self, task: Task) -> None:
-        await _blocking(self._release, task.name)
+        # The tree then stays where it is, for `finish` to try again and report.
+        with suppress(CallError):
+            await _blocking(self._release, task.name)
 
     async def finish(self) -> list[str]:
         self._trees, self._idle = {}, []
@@ -155,7 +159,7 @@ class Worktrees:
         return await _blocking(self._whereabouts)
 
     async def _begin(self, task: Task) -> None:
-        if self._begun and not task.builds_on:
+        if self._begun and self._built_on.issuperset(task.builds_on):
             return
         async with self._merging:
             if not self._begun:
@@ -164,12 +168,14 @@ class Worktrees:
                 self._begun = True
             for commit in task.builds_on:
                 await _blocking(self._build_on, commit)
+                self._built_on.add(commit)
 
     async def _prepare(self, task: Task, env: Mapping[str, str], commit: str) -> tuple[Place, list[str]]:
         """Make the task's tree hold `commit`, ready to run in. Also returns the files that it borrowed."""
         tree = await _blocking(self._tree_holding, task.name, commit)
-        borrowed = await _blocking(self._borrow, task, tree)
+        borrowed = await _blocking(tree.borrow, self._paths_to_borrow(task))
         here = tree.path / self._cwd.relative_to(self._branch.root)
+        await anyio.Path(here).mkdir(parents=True, exist_ok=True)
         variables = await _blocking(self._environments.lend_python, tree.path, tree.spare, env, bool(task.setup))
         place = Place(str(here), {**self._branch.identity, **variables, "PWD": str(here)})
         if task.setup:
@@ -211,25 +217,9 @@ class Worktrees:
         return tree.restore(commit)
 
     def _paths_to_borrow(self, task: Task) -> list[str]:
-        return [os.path.relpath(self._cwd / path, self._branch.root) for path in task.borrow]
-
-    def _borrow(self, task: Task, tree: Tree) -> list[str]:
-        """Copy in what is not committed under the task's `borrow` paths, unless the run has its own version."""
-        (tree.path / self._cwd.relative_to(self._branch.root)).mkdir(parents=True, exist_ok=True)
-        if not task.borrow:
-            return []
-        branch = self._branch
-        self._borrowed.update(self._paths_to_borrow(task))
-        within = ("--", *(f":(literal){path}" for path in self._paths_to_borrow(task)))
-        names = {*branch.git.paths("ls-files", "--others", "--modified", *within)}
-        names.update(branch.git.paths("diff-index", "--cached", "--name-only", f"{branch.refs}/base", *within))
-        names -= {*branch.git.paths("diff-tree", "-r", "--name-only", f"{branch.refs}/base", tree.commit, *within)}
-        borrowed = [name for name in names if (branch.root / name).is_file()]
-        for name in borrowed:
-            delete(tree.path / name)
-            (tree.path / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(branch.root / name, tree.path / name)
-        return borrowed
+        paths = [os.path.relpath(self._cwd / path, self._branch.root) for path in task.borrow]
+        self._borrowed.update(paths)
+        return paths
 
     def _seal(self, tree: Tree, subject: str, trailer: str = "") -> str:
         assert tree.lease is not None

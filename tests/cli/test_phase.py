@@ -82,14 +82,15 @@ def test_the_next_run_builds_on_finished_plans_although_they_are_unmerged_and_ha
     assert [*report(*RUN, "--dry-run", cwd=repo)["tasks"]] == ["03-01", "03-02", "verify"]
 
 
-def test_the_verifiers_gaps_go_to_an_executor(tmp_path):
+def test_the_verifiers_gaps_go_to_an_executor_in_a_run_from_a_subfolder(tmp_path):
     script = """case $ORCHESTRATOR_TASK.$ORCHESTRATOR_AGENT in
     verify.gsd-verifier) test -f wired && echo '**Status:** passed' || printf '**Status:** gaps_found\\nNot wired in';;
     verify.*) touch wired;;
     *) touch built;;
     esac"""
     repo, agent = project(tmp_path, {"03-01": plan("test -f built")}, script)
-    assert report(*RUN, cwd=repo)["tasks"]["verify"]["verified"]
+    assert report(*RUN, cwd=repo / PHASE)["tasks"]["verify"]["verified"]
+    assert git(repo, "log", "-1", "--format=%s", f"{run_branches(repo)[0]}~").startswith("03-01: Bill customers")
     assert [call[1] for call in agent.calls("verify")] == ["gsd-verifier", "gsd-executor", "gsd-verifier"]
     assert "Not wired in" in agent.calls("verify")[1][3]
     assert {"built", "wired"} <= files_at(repo, *run_branches(repo)).keys()

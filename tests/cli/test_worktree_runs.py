@@ -98,7 +98,8 @@ def test_a_run_that_is_cut_off_resumes_with_no_stray_tree_and_no_lost_edit(tmp_p
         process.send_signal(ending)
         if ending == signal.SIGINT:
             # The first lets calls in flight end.
-            until(lambda: process.send_signal(ending) or process.poll() is not None)
+            next(line for line in process.stderr if "Ctrl-C again" in line)
+            process.send_signal(ending)
         process.communicate()
     assert worktree_count(repo) == (1 if ending == signal.SIGINT else 2)
 

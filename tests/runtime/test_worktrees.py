@@ -373,3 +373,33 @@ def test_a_repository_that_cannot_have_worktrees_is_refused_with_the_fix(tmp_pat
 def test_a_protected_path_that_matches_nothing_is_warned_of(repo):
     warnings = check_repository(str(repo), [Task("fix", protected=["test", "tests"])])
     assert warnings == ["the protected path 'test' matches no committed file"]
+
+
+def test_a_folder_or_a_check_that_would_miss_the_worktrees_code_is_warned_of(repo):
+    write(repo, {"project/a.py": ""})
+    empty, aimed = check_repository(str(repo / "project"), [Task("fix", checks=[Check(command=f"cd {repo} && make")])])
+    assert "nothing in this folder is committed" in empty
+    assert "it may test your checkout" in aimed
+
+
+async def test_a_tree_whose_edits_cannot_be_saved_is_left_in_place_and_named(repo, trees):
+    place = await trees.open(TASK, {}, None)
+    await shell(place, "echo '* filter=broken' > .gitattributes; echo unsaved > new")
+    git(repo, "config", "filter.broken.required", "true")
+    await trees.close(TASK)
+    assert f"the worktree {place.cwd} is left in place" in (await trees.finish())[-1]
+    assert Path(place.cwd, "new").exists()
+
+
+async def test_setup_can_fill_submodules_for_one_attempt_after_another(repo, trees, tmp_path):
+    allowed = ["-c", "protocol.file.allow=always", "submodule"]
+    git(repo, *allowed, "add", repository(tmp_path / "library", {"lib.txt": "lib"}))
+    git(repo, "commit", "-qm", "Add a submodule")
+    assert "submodules are empty" in check_repository(str(repo), [TASK])[0]
+    before = belongings(repo)
+    task = Task("fix", setup=["git", *allowed, "update", "--init"])
+    await attempt(trees, "echo wrong > library/lib.txt", task)
+    await land(trees, "cp library/lib.txt a.txt", task)
+    await trees.finish()
+    assert git(repo, "show", f"{BRANCH}:a.txt") == "lib"
+    assert belongings(repo) == before

@@ -1,6 +1,6 @@
 """Makes any Python that starts in a worktree import the worktree's code where an editable install names the checkout.
 
-This folder is put on PYTHONPATH, so the file runs in the user's interpreter, whatever its version, once the `.pth`
+This folder is put on PYTHONPATH, so the file runs in the user's Python 3, however old, once the `.pth`
 files have been read. It imports nothing of ours.
 """
 
