@@ -5,9 +5,11 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from msgspec.structs import replace
 
+from orchestrator.auto.judge import AutoJudge
 from orchestrator.backends.choice import choose_backends
 from orchestrator.core.budget import price_advice
 from orchestrator.core.calls import Backend
@@ -18,7 +20,7 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.project.agents import Agents
-from orchestrator.project.policy import LivePolicy
+from orchestrator.project.policy import LivePolicy, auto_overlay
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
@@ -42,10 +44,12 @@ def make_plan(
     retries: Retries | None = None,
     now: Callable[[], float] = time.time,
     ready: bool = True,
+    auto: bool | Mapping[str, Any] | None = None,
 ) -> Plan:
     """`given` are back ends built by the caller, with the default under None.
 
     Without `ready`, this machine need not have the programs and keys: their lack is a warning.
+    `auto` turns AUTO on or off whatever the settings say, or gives keys of `[auto]` to lay over theirs.
     """
     with _located(workflow):
         _check_limits(workflow, options)
@@ -56,7 +60,9 @@ def make_plan(
         backends, specs = choose_backends(workflow, options.backend, callers, project, given)
         targets = {name: Target(b.runtime, specs[name].models if name in specs else ()) for name, b in backends.items()}
         warnings = list(workflow.warnings)
-        policy = LivePolicy(project, workflow.config, agents, targets, options.escalate, warnings.append)
+        policy = LivePolicy(
+            project, workflow.config, agents, targets, options.escalate, warnings.append, auto_overlay(auto)
+        )
         warnings += policy.current().config.warnings
         written = {k: v for task in shapes if isinstance(task.env, Mapping) for k, v in task.env.items()}
         plan = Plan(
@@ -75,6 +81,7 @@ def make_plan(
             retries or Retries(),
             now,
         )
+        plan.judge = AutoJudge(policy.current, plan.prices, plan.secrets)
         _choose_workspaces(plan, shapes)
         _check_routes(plan, shapes, ready)
         return plan
@@ -108,10 +115,9 @@ def _shapes(tasks: Sequence[Task]) -> list[Task]:
     """One of each set of tasks that are routed and checked alike: a large workflow has few."""
     shapes: dict[object, Task] = {}
     for t in tasks:
-        routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.budget_usd)
-        shapes.setdefault(
-            (routing, id(t.checks), id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected), t
-        )
+        routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.trial, not t.conversation)
+        place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected)
+        shapes.setdefault((routing, place, id(t.checks), t.budget_usd), t)
     return list(shapes.values())
 
 
@@ -158,7 +164,8 @@ def _check_routes(plan: Plan, shapes: Sequence[Task], ready: bool) -> None:
 
     used: dict[str | None, dict[Route, Task]] = {}
     for task in shapes:
-        for route in (route for caller in _callers(task) for route in routes_of(plan, caller)):
+        ordinary = (route for caller in _callers(task) for route in routes_of(plan, caller))
+        for route in dict.fromkeys((*ordinary, *_judged_routes(plan, task))):
             used.setdefault(route.backend, {}).setdefault(route, task)
             if plan.budget_usd is not None or task.budget_usd is not None:
                 _check_price(plan, route, ("budget_usd",) if task.budget_usd is None else ("tasks", task.name))
@@ -170,6 +177,29 @@ def _check_routes(plan: Plan, shapes: Sequence[Task], ready: bool) -> None:
     for name, routes in used.items():
         with checking(*(("backend",) if name is None else ("tasks", next(iter(routes.values())).name))):
             plan.backends[name].check(list(routes), plan.cwd)
+
+
+def _judged_routes(plan: Plan, task: Task) -> Iterator[Route]:
+    """Every route that AUTO could give a task. Refuses an explicit choice that cannot be had."""
+    router = plan.policy.current()
+    if router.auto is None or router.auto.settings.mode == "manual":
+        return
+    from orchestrator.routing.cases import Unjudged
+
+    case, service, notes = router.case(task), router.auto.service, []
+    if not isinstance(case, Unjudged):
+        yield from (route for judgement in case.outcomes() for route in router.ladder(task, judgement).routes)
+        if not os.environ.get(service.key, "").strip():
+            notes.append(f"{service.key} is not set, so tasks take their ordinary routes")
+        if (plan.budget_usd, task.budget_usd) != (None, None) and not plan.prices.knows(service.model):
+            notes.append(
+                f"{service.model} has no price under [prices], so the budget counts only costs that it reports"
+            )
+    elif case.fault:
+        raise InputError(f"task '{task.name}': {case.reason}.", at=("tasks", task.name))
+    elif case.warns:
+        notes.append(case.reason)
+    plan.warnings += (warning for note in notes if (warning := f"AUTO: {note}.") not in plan.warnings)
 
 
 def _check_price(plan: Plan, route: Route, at: tuple[str, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Reading and editing `.planning/config.json`."""
+"""Reading and editing `.planning/config.json`, and editing `orchestrator.toml` as safely."""
 
 import fcntl
 import json
@@ -12,6 +12,7 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.documents import read_text
 from orchestrator.project.root import Project
+from orchestrator.project.settings import MAX_SETTINGS_SIZE, read_settings
 from orchestrator.routing.config import Config, parse_config
 from orchestrator.routing.keys import KEYS, is_valid_config_key, merged, nested
 from orchestrator.routing.notes import alias_warnings
@@ -90,6 +91,23 @@ def set_config_values(project: Project, values: Mapping[str, Any]) -> None:
             replace_text(path, json.dumps(merged(read_config(project), changes), indent=2, ensure_ascii=False) + "\n")
     except OSError as error:
         raise InputError(f"{project.config_path}: cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def editing_settings(project: Project) -> Iterator[Any]:
+    """`orchestrator.toml` as a tomlkit document, which is written back with its comments unless the block raises."""
+    import tomlkit
+
+    path = Path(os.path.realpath(project.settings_path))
+    try:
+        with _locked(path.parent):
+            # Our own reader words the faults.
+            read_settings(project.settings_path)
+            document = tomlkit.parse(read_text(path, MAX_SETTINGS_SIZE) if path.exists() else "")
+            yield document
+            replace_text(path, tomlkit.dumps(document))
+    except OSError as error:
+        raise InputError(f"{project.settings_path}: cannot be written: {error.strerror}.") from None
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
@@ -51,26 +51,43 @@ def read_settings(path: Path) -> Settings:
     """A project with no such file has the defaults."""
     if not os.path.lexists(path):
         return Settings()
-    try:
-        data = tomllib.loads(read_text(path, MAX_SETTINGS_SIZE))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+    data = read_toml(path)
     # Table by table, because msgspec's errors do not name a mapping's keys.
     for section, kind in ("backends", BackendSpec), ("prices", Price), ("models", Model):
         if isinstance(tables := data.get(section), dict):
-            data[section] = {name: _table(tables[name], kind, f"{path}: [{section}.{name}]") for name in tables}
-    return _table(data, Settings, str(path))
+            data[section] = {name: convert_table(tables[name], kind, f"{path}: [{section}.{name}]") for name in tables}
+    return convert_table(data, Settings, str(path))
 
 
-def _table(value: object, kind: type[_Table], where: str) -> _Table:
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, MAX_SETTINGS_SIZE))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+def convert_table(value: object, kind: type[_Table], where: str) -> _Table:
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
-        unknown = re.search(r"unknown field `(.*)`", str(error))
-        if unknown is None:
-            raise InputError(f"{where}: {str(error).replace('`$.', '`')}") from None
-        key, fields = unknown[1], kind.__struct_fields__
+        raise InputError(f"{where}: {_explained(str(error), value, kind)}") from None
+
+
+def _explained(error: str, value: object, kind: type[Struct]) -> str:
+    fields = kind.__struct_fields__
+    if unknown := re.search(r"unknown field `([^`]*)`$", error):
+        key = unknown[1]
         # TOML reads [prices.gpt-6.2-sol] as a table `2-sol` inside `gpt-6`.
-        dotted = kind is not Settings and isinstance(value, dict) and isinstance(value.get(key), dict)
+        dotted = kind in (BackendSpec, Price, Model) and isinstance(value, dict) and isinstance(value.get(key), dict)
         hint = " Put a name that has a dot in quotes." if dotted else did_you_mean(key, fields)
-        raise InputError(f"{where}: unknown key '{key}'.{hint or ' The keys are ' + ', '.join(fields) + '.'}") from None
+        return f"unknown key '{key}'.{hint or ' The keys are ' + ', '.join(fields) + '.'}"
+    if wrong := re.fullmatch(r"Invalid enum value (.*) - at `\$\.(\w+)(.*)`", error):
+        words = ", ".join(dict.fromkeys(_words(get_type_hints(kind)[wrong[2]])))
+        return f"{wrong[2]} takes {words}, not {wrong[1]}."
+    return error.replace("`$.", "`").replace(r"matching regex '\\S'", "that is not empty")
+
+
+def _words(annotation: object) -> Iterator[str]:
+    """Every word that the literals inside a type allow."""
+    for part in get_args(annotation):
+        yield from (part,) if isinstance(part, str) else _words(part)

@@ -16,6 +16,9 @@ class Model(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     efforts: Sequence[Effort] | None = None
     default_effort: Effort | None = None
 
+    def accepts(self, effort: Effort) -> bool:
+        return self.efforts is None or effort in self.efforts
+
 
 class Entry(Struct, frozen=True, forbid_unknown_fields=True):
     """What an alias means on one runtime."""
@@ -50,10 +53,14 @@ class Catalog(Struct, frozen=True, forbid_unknown_fields=True):
 
     def model(self, name: str) -> Model:
         """What is known of an alias or an id, whatever its `prefix/` or date. Nothing, for a stranger."""
-        name = name.lower()
-        bare = bare_id(name)
-        meant = self.runtime(self.home).aliases.get(name, Entry()).model
-        return self.models.get(name) or self.models.get(meant or bare, _NO_MODEL)
+        return self.models.get(name.lower()) or self.models.get(bare_id(self.full_id(name)), _NO_MODEL)
+
+    def knows(self, name: str) -> bool:
+        return self.model(name) is not _NO_MODEL
+
+    def full_id(self, name: str) -> str:
+        """What an alias means on the home runtime. Any other name is left as it is."""
+        return self.runtime(self.home).aliases.get(name.lower(), Entry()).model or name
 
     def provider(self, name: str) -> str | None:
         """Whose account pays. A gateway's prefix outranks the vendor of the model behind it."""

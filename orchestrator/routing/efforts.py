@@ -25,12 +25,24 @@ def step_up(sent: Effort | None, model: Model, cap: Effort) -> Effort | None:
     last = sent or model.default_effort
     if last is None:
         return None
-    ceiling = min(_rank(cap), _rank(HIGHEST_AUTOMATIC))
-    return min((level for level in _levels(model) if _rank(last) < _rank(level) <= ceiling), key=_rank, default=sent)
+    return next((level for level in _automatic(model, cap) if _rank(level) > _rank(last)), sent)
+
+
+def moved(start: Effort, steps: int, model: Model, cap: Effort) -> Effort | None:
+    """So many of the model's own levels away from `start`, held within the cap. None if it has no level that low."""
+    levels, allowed = list(filter(model.accepts, EFFORTS)), _automatic(model, cap)
+    if not allowed:
+        return None
+    at = levels.index(fitted(start, model) or start) + steps
+    return allowed[min(max(at, 0), len(allowed) - 1)]
 
 
 def higher(one: Effort | None, other: Effort | None) -> Effort | None:
     return max(one, other, key=_rank) if one and other else one or other
+
+
+def _automatic(model: Model, cap: Effort) -> list[Effort]:
+    return [level for level in EFFORTS[: min(_rank(cap), _rank(HIGHEST_AUTOMATIC)) + 1] if model.accepts(level)]
 
 
 def _levels(model: Model) -> Sequence[Effort]:

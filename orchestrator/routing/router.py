@@ -1,6 +1,7 @@
 """The resolver: from a config and a task to the task's whole ladder."""
 
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,6 +17,10 @@ from orchestrator.routing.notes import agent_warnings, alias_warnings, routing_n
 from orchestrator.routing.rules import Question, Rule, choose
 from orchestrator.routing.targets import Target, model_id
 from orchestrator.routing.tiers import TIERS
+
+if TYPE_CHECKING:
+    from orchestrator.routing.auto import Auto
+    from orchestrator.routing.cases import Case, Unjudged
 
 __all__ = ["Router", "Target"]
 
@@ -36,28 +41,55 @@ class Router:
         targets: Mapping[str | None, Target],
         escalate: bool = False,
         effort_cap: Effort = HIGHEST_AUTOMATIC,
+        auto: "Auto | None" = None,
     ) -> None:
         warnings = (*config.warnings, *alias_warnings(config, catalog), *agent_warnings(config, agents))
         self.config = replace(config, warnings=tuple(dict.fromkeys(warnings)))
         self.catalog, self.agents, self.targets = catalog, agents, targets
-        self.escalate, self.effort_cap = escalate, effort_cap
+        self.escalate, self.effort_cap, self.auto = escalate, effort_cap, auto
         # The slots in force: none while dynamic routing is off.
         self.tier_models: Mapping[str, str] = config.tier_models if config.enabled else {}
         if escalate:
             self.tier_models = {tier: config.tier_models.get(tier, catalog.tiers[tier]) for tier in TIERS}
         self._ladders: dict[object, Ladder] = {}
+        self._cases: dict[object, Case | Unjudged] = {}
 
     def ladder(self, task: Task, judgement: Judgement | None = None) -> Ladder:
-        key = (task.agent, task.tier, task.model, task.effort, task.backend, tuple(task.ladder or ()), task.trial)
+        """A binding routes whatever the mode is now."""
+        bound = judgement.rungs if judgement else ()
+        key = (
+            task.agent,
+            task.tier,
+            task.model,
+            task.effort,
+            task.backend,
+            tuple(task.ladder or ()),
+            task.trial,
+            bound,
+        )
         try:
             return self._ladders[key]
         except KeyError:
             pass
-        ladder = self._ladders[key] = self._build(task)
+        ladder = self._ladders[key] = self._build(task, bound)
         return ladder
 
     def judges(self, task: Task) -> bool:
-        return False
+        if self.auto is None or self.auto.settings.mode == "manual":
+            return False
+        from orchestrator.routing.cases import Case
+
+        # A fault gets past planning only when AUTO comes on during the run. It is then recorded as the reason.
+        return isinstance(case := self.case(task), Case) or case.fault
+
+    def case(self, task: Task) -> "Case | Unjudged":
+        """What AUTO would ask about the task, or why it would not."""
+        from orchestrator.routing.cases import open_case
+
+        key = (id(self.ladder(task)), bool(task.conversation))
+        if key not in self._cases:
+            self._cases[key] = open_case(self, task)
+        return self._cases[key]
 
     def notes(self, tasks: Iterable[Task]) -> list[str]:
         """Where routing cannot work for these tasks and their checkers."""
@@ -77,12 +109,16 @@ class Router:
         for backend in (task.backend, *self.targets):
             if model in self.target(backend).models:
                 return Rung(model, backend=backend)
-        runtime = self.catalog.runtime(self.target(task.backend).runtime)
-        vendor = None if model.lower() in runtime.aliases else self.catalog.model(model).provider
-        return None if vendor and runtime.provider not in (None, vendor) else Rung(model, backend=task.backend)
+        return Rung(model, backend=task.backend) if self.serves(task.backend, model) else None
 
-    def _build(self, task: Task) -> Ladder:
-        first, cap, disabled = self.question(task), self._cap(task), self._disabled(task)
+    def serves(self, backend: str | None, model: str) -> bool:
+        """False only when the back end is known to serve another vendor alone."""
+        runtime = self.catalog.runtime(self.target(backend).runtime)
+        vendor = None if model.lower() in runtime.aliases else self.catalog.model(model).provider
+        return not vendor or runtime.provider in (None, vendor)
+
+    def _build(self, task: Task, bound: tuple[Rung, ...]) -> Ladder:
+        first, cap, disabled = replace(self.question(task), bound=bound), self._cap(task), self._disabled(task)
         # No rule changes its answer past this attempt, so a repeat there is final, however high the cap.
         settled = max(len(task.ladder or ()), len(TIERS))
         routes = [self._route(first, *choose(first))]
@@ -110,7 +146,7 @@ class Router:
 
     def _fallbacks(self, ask: Question) -> tuple[Route, ...]:
         switched_off = not self.config.escalate_on_failure or (self.config.enabled is False and not self.escalate)
-        if switched_off or choose(ask)[0].kind == "pin":
+        if switched_off or ask.bound or choose(ask)[0].kind == "pin":
             return ()
         rungs = (self.fallback(model, ask.task) for model in self.config.provider_escalation)
         # The task's back end is not filled in again: None here may mean that the default one lists the model.
@@ -123,7 +159,9 @@ class Router:
         known = self.catalog.model(model)
         tier = ask.start if rule.kind in ("pin", "rung") else ask.tier
         pinned = rung.effort or ask.task.effort or config.agent_efforts.get(ask.agent.name)
-        effort = fitted(pinned or config.tier_efforts.get(tier or "") or config.default_effort or paired, known)
+        judged = ask.judged.effort if ask.judged and ask.judged.model == model else None
+        usual = config.tier_efforts.get(tier or "") or config.default_effort or paired
+        effort = fitted(pinned or judged or usual, known)
         if before and not pinned and (before.model, before.backend) == (model, backend):
             effort = higher(effort, step_up(before.effort, known, self.effort_cap))
         shown_tier = None if rule.kind == "rung" else tier

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from orchestrator.core.judgements import AUTO_RULE
 from orchestrator.core.tasks import Agent, Rung, Task, Tier
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.config import DEFAULT_PROFILE, Config
@@ -22,6 +23,12 @@ class Question(Struct, frozen=True):
     agent: Agent
     tier_models: Mapping[str, str]
     attempt: int
+    # The rungs that AUTO has bound the task to.
+    bound: tuple[Rung, ...] = ()
+
+    @property
+    def judged(self) -> Rung | None:
+        return self.bound[min(self.attempt, len(self.bound) - 1)] if self.bound else None
 
     @property
     def start(self) -> Tier | None:
@@ -33,7 +40,7 @@ class Question(Struct, frozen=True):
 
 
 class Rule(NamedTuple):
-    """A `pin` is never replaced. A `rung` is the task's own. A `preset` is what `resolve_model_ids: "omit"` blanks."""
+    """A `pin` is never replaced. A `rung` has no tier. A `preset` is what `resolve_model_ids: "omit"` blanks."""
 
     name: str
     kind: Literal["pin", "rung", "slot", "preset"]
@@ -67,6 +74,7 @@ RULES = (
     Rule("model", "pin", lambda ask: ask.task.model),
     Rule("model_overrides", "pin", lambda ask: ask.config.model_overrides.get(ask.agent.name)),
     Rule("ladder", "rung", _task_ladder),
+    Rule(AUTO_RULE, "rung", lambda ask: ask.judged.model if ask.judged else None),
     Rule("dynamic_routing", "slot", lambda ask: ask.tier_models.get(ask.tier or "")),
     Rule("models", "preset", _phase_model),
     Rule("model_profile", "preset", _profile_model),

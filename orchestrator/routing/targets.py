@@ -33,5 +33,5 @@ def model_id(model: str, target: Target, config: Config, catalog: Catalog, prese
     if config.resolve_model_ids == "omit" and preset:
         return "", None
     if config.resolve_model_ids is True and follows_config:
-        return catalog.runtime(catalog.home).aliases.get(alias, Entry()).model or model, None
+        return catalog.full_id(model), None
     return model, None

@@ -1,0 +1,44 @@
+"""What a decision service is told of a task: a bounded amount, with no secrets in it."""
+
+import re
+
+from orchestrator.core.findings import clip, one_line
+from orchestrator.core.judgements import MAIN_AGENT
+from orchestrator.core.secrets import Secrets
+from orchestrator.core.tasks import Agent
+from orchestrator.routing.presets import Preset
+
+MAX_STATE = 8000
+# What `clip` adds to say how much it cut.
+_CUT_NOTE = 60
+
+_NAME = r"(?:api[_-]?key|(?:access|private|secret)[_-]?key|secret|token|password|passwd|passphrase|credentials?)"
+# Secrets that are in no variable of ours, known by their shape. Group 1 is kept.
+_SHAPES = (
+    r"(?s)()-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
+    r"()\b(?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|pypi-|AIza|ya29\.)[\w-]{16,}",
+    r"()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
+    r"(?i)(\b(?:authorization[\"']?: {0,4}[\"']?(?:basic|bearer|token) |bearer (?=[a-z]{0,40}[\d_-])))[\w.~+/=-]{8,}",
+    r"(://[^\s/:@]{0,200}:)[^\s/]{1,200}(?=@)",
+    rf"(?i)({_NAME}[\"']?[ \t]{{0,20}}[:=][ \t]{{0,20}})(?!\[redacted)(?:\"[^\"\n]{{1,500}}\"|'[^'\n]{{1,500}}'|\S+)",
+)
+
+
+def state_of(prompt: str, agent: Agent, preset: Preset, secrets: Secrets) -> str:
+    """Secrets go first, since a cut through one would leave a part that nothing recognises."""
+    main = agent.name == MAIN_AGENT
+    lines = []
+    if preset.execution:
+        lines.append(f"Execution: {one_line(preset.execution.main if main else preset.execution.delegated)}")
+    if agent.prompt and not main:
+        lines.append(f"Agent: {one_line(redacted(agent.prompt, secrets))}")
+    head = "\n".join((*lines, "Task:\n"))
+    return head + clip(redacted(prompt, secrets), MAX_STATE - len(head) - _CUT_NOTE)
+
+
+def redacted(text: str, secrets: Secrets) -> str:
+    text = secrets.redact(text)
+    for shape in _SHAPES:
+        text = re.sub(shape, r"\1[redacted]", text)
+    return text

@@ -1,0 +1,79 @@
+"""AUTO's settings as they act, for whoever shows them. `project.auto.set_auto` changes them."""
+
+import os
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from orchestrator.core.judgements import SLOTS, Slot, Start
+from orchestrator.core.tasks import DEFAULT_AGENT, Task
+from orchestrator.project.agents import Agents
+from orchestrator.project.auto import load_auto, load_services
+from orchestrator.project.config import load_config
+from orchestrator.project.families import load_presets
+from orchestrator.project.policy import build_router
+from orchestrator.project.root import Project
+from orchestrator.routing.auto import AutoSettings, Mode
+from orchestrator.routing.cases import Case, main_model
+from orchestrator.routing.families import Family
+from orchestrator.routing.presets import Preset
+
+
+class ServiceStatus(Struct, frozen=True):
+    """`key` names a variable. Its value is never read out."""
+
+    endpoint: str
+    model: str
+    key: str
+    key_present: bool
+
+
+class SlotStatus(Struct, frozen=True):
+    """`starts_on` differs from the slot once a tuning has moved it. `unusable` says why its model cannot be had."""
+
+    starts_on: Slot
+    model: str
+    start: Start | None
+    unusable: str | None
+
+
+class Status(Struct, frozen=True):
+    """`mode` is the one in force: MANUAL while `locked` says why. `main_model` is that of a task with no agent."""
+
+    mode: Mode
+    locked: str | None
+    settings: AutoSettings
+    main_model: str
+    family: str | None
+    slots: Mapping[Slot, SlotStatus]
+    services: Mapping[str, ServiceStatus]
+    presets: Mapping[str, Preset]
+    families: Mapping[str, Family]
+
+
+def status(project: Project) -> Status:
+    """Raises `InputError` for a fault in the settings, a family or a preset."""
+    auto = load_auto(project)
+    router = build_router(project, load_config(project), Agents(project), auto=auto)
+    main = main_model(router, Task(DEFAULT_AGENT), auto.settings.main_model)
+    family, slots = auto.family(main), {}
+    if family:
+        case = Case(auto, router.catalog, family, main)
+        for slot in SLOTS:
+            model = case.slot_model(first := auto.slot(family, slot))
+            slots[slot] = SlotStatus(first, model, auto.start(model, router.catalog), case.unusable(model))
+    services = {
+        name: ServiceStatus(one.endpoint, one.model, one.key, bool(os.environ.get(one.key, "").strip()))
+        for name, one in {**load_services(), auto.settings.service: auto.service}.items()
+    }
+    return Status(
+        auto.settings.mode if family else "manual",
+        auto.lock(main),
+        auto.settings,
+        main,
+        family.id if family else None,
+        slots,
+        services,
+        load_presets(project),
+        auto.families,
+    )

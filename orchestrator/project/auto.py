@@ -1,0 +1,123 @@
+"""Reading and editing `[auto]` in `orchestrator.toml`."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.project.catalog import load_catalog
+from orchestrator.project.config import editing_settings
+from orchestrator.project.data import data_folder
+from orchestrator.project.families import load_families, load_presets
+from orchestrator.project.root import Project
+from orchestrator.project.settings import convert_table, read_settings, read_toml
+from orchestrator.routing.auto import Auto, AutoSettings, Service
+from orchestrator.routing.keys import merged
+
+_WORDS = ("mode", "service", "effort_cap")
+
+
+@cache
+def load_services() -> Mapping[str, Service]:
+    return msgspec.convert(read_toml(data_folder("catalog") / "services.toml"), dict[str, Service])
+
+
+def load_auto(project: Project | None, overlay: Mapping[str, Any] = {}) -> Auto:
+    """The settings as the file has them now, with `overlay` laid over them."""
+    return parse_auto(project, _changed(read_settings(project.settings_path).auto if project else {}, overlay))
+
+
+def parse_auto(project: Project | None, table: Mapping[str, Any]) -> Auto:
+    where = f"{project.settings_path}: [auto]" if project else "auto"
+    tidy = {key: str(value).strip().lower() if key in _WORDS else value for key, value in table.items()}
+    settings = convert_table(tidy, AutoSettings, where)
+    services, presets, families = load_services(), load_presets(project), load_families(project)
+    named = [("service", settings.service, services), ("preset", settings.preset, presets)]
+    for kind, name, known in (*named, *(("family", name, families) for name in settings.slot_starts)):
+        if name not in known:
+            hint = did_you_mean(name, known) or f" Use one of {', '.join(known)}."
+            raise InputError(f"{where}: there is no {kind} '{name}'.{hint}")
+
+    usual = services[settings.service]
+    if usual.endpoint and settings.endpoint not in (None, usual.endpoint):
+        raise InputError(
+            f'{where}: {usual.key} goes only to {usual.endpoint}. For another endpoint, set service = "custom".'
+        )
+    service = Service(usual.key, usual.endpoint or settings.endpoint or "", settings.model or usual.model)
+    if not (service.endpoint and service.model):
+        raise InputError(f"{where}: the service '{settings.service}' needs both `endpoint` and `model`.")
+    if fault := _endpoint_fault(service.endpoint):
+        # The address is not repeated, since what is wrong with it may be a key.
+        raise InputError(f"{where}: endpoint {fault}.")
+    return Auto(settings, service, presets[settings.preset], families)
+
+
+def set_auto(project: Project, changes: Mapping[str, Any]) -> Auto:
+    """Write keys of `[auto]`, all or none, keeping the file's comments. None unsets a key.
+
+    A main model in no family also writes MANUAL, so that going back to one that has a family leaves AUTO off.
+    """
+    with editing_settings(project) as document:
+        document.setdefault("auto", {})
+        table = document["auto"]
+        wanted = _changed(table.unwrap(), changes)
+        auto = parse_auto(project, wanted)
+        if auto.settings.mode == "auto" and (lock := main_lock(project, auto)):
+            if "mode" in changes:
+                raise InputError(f"nothing was written: {lock}.")
+            auto = parse_auto(project, wanted := {**wanted, "mode": "manual"})
+        _write(table, wanted)
+    return auto
+
+
+def main_lock(project: Project | None, auto: Auto) -> str | None:
+    """Why the settings' own main model holds every task in MANUAL."""
+    main = auto.settings.main_model
+    return auto.lock(load_catalog(project.settings if project else None).full_id(main)) if main else None
+
+
+def is_loopback(endpoint: str) -> bool:
+    host = urlsplit(endpoint).hostname or ""
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _changed(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    before = str(table.get("service", AutoSettings().service)).lower()
+    if "service" in changes and str(changes["service"] or AutoSettings().service).lower() != before:
+        # One service's address and model mean nothing to the next.
+        changes = {"endpoint": None, "model": None, **changes}
+    return {key: value for key, value in merged(table, changes).items() if value is not None}
+
+
+def _write(table: Any, wanted: Mapping[str, Any]) -> None:
+    """Touch only what differs, so that comments stay where they are."""
+    for key in [key for key in table if key not in wanted]:
+        del table[key]
+    for key, value in wanted.items():
+        if isinstance(value, Mapping) and isinstance(table.get(key), Mapping):
+            _write(table[key], value)
+        elif table.get(key) != value:
+            table[key] = value
+
+
+def _endpoint_fault(endpoint: str) -> str | None:
+    try:
+        parts = urlsplit(endpoint)
+        whole = bool(parts.hostname) and parts.port != 0 and not re.search(r"[^!-~]|\\", endpoint)
+    except ValueError:
+        whole = False
+    if not whole or parts.scheme not in ("http", "https"):
+        return "must be a full URL, such as https://example.com/v1/systemone"
+    if "@" in parts.netloc or re.search("[?#]", endpoint):
+        return "may have no user name, password, query or fragment; the key comes from the environment"
+    if parts.scheme == "http" and not is_loopback(endpoint):
+        return "must use https, unless it is on this machine"
+    return None
