@@ -1,5 +1,6 @@
 """What every benchmark shares: a row of results, and a stopwatch."""
 
+import subprocess
 import sys
 import time
 from dataclasses import dataclass
@@ -41,3 +42,13 @@ def seconds(work, repeats=3, clock=time.perf_counter):
         work()
         times.append(clock() - start)
     return sorted(times)[len(times) // 2]
+
+
+def python_with(name, *packages):
+    """The Python of a peer's own environment, made on first use: peers pin versions that would clash with ours."""
+    folder = ROOT / ".tools" / name
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([folder / "bin" / "python", "-m", "pip", "install", "-q", *packages], check=True)
+        (folder / "installed").touch()
+    return folder / "bin" / "python"

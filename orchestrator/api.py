@@ -116,7 +116,7 @@ class Orchestrator:
             raise InputError(f"{name}: expected a function, a Backend, a name or a mapping, not {backend!r}.")
         return name
 
-    def _plan(self, tasks: Work, inputs: Mapping[str, Any], options: Options) -> Plan:
+    def _plan(self, tasks: Work, inputs: Mapping[str, Any], options: Options, **how: Any) -> Plan:
         if isinstance(tasks, str | os.PathLike):
             from orchestrator.project.workflows import load_workflow
 
@@ -131,7 +131,7 @@ class Orchestrator:
         )
         project = Project.find(self._cwd) if self._in_project else None
         return make_plan(
-            workflow, options, self._cwd, project, given=self._given, prices=self._prices, retries=self._retries
+            workflow, options, self._cwd, project, given=self._given, prices=self._prices, retries=self._retries, **how
         )
 
     async def _drive(self, plan: Plan, **how: Any) -> Run:

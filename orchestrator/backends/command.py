@@ -59,7 +59,8 @@ class CommandBackend(Backend):
             "ORCHESTRATOR_EFFORT": call.effort or "",
         }
         turns = [f"{turn.role}: {turn.text}" for turn in call.conversation]
-        stdin = "\n\n".join(filter(None, (call.system, *turns, call.message)))
+        # A program may parse its input, so the prompt keeps its place and the feedback follows.
+        stdin = "\n\n".join(filter(None, (call.system, *turns, call.prompt, call.feedback)))
         done = await run_process(self._argv, stdin=stdin, cwd=call.cwd, env=env)
         if code := done.returncode:
             ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"

@@ -1,8 +1,8 @@
 """A Python function as a back end."""
 
 import inspect
-from collections.abc import Awaitable, Callable
-from types import CoroutineType
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
 import anyio.to_thread
 
@@ -20,17 +20,21 @@ class FunctionBackend(Backend):
     def __init__(self, function: Function) -> None:
         self._function = function
         self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        # A lambda around a coroutine function shows itself at its first call, and needs no thread after that.
+        self._awaits = False
 
-    async def __call__(self, call: Call, /) -> Reply | str:
-        if self._is_async:
+    def __call__(self, call: Call, /) -> Coroutine[Any, Any, Reply | str]:
+        return self._function(call) if self._is_async else self._call_plain(call)  # type: ignore[return-value]
+
+    async def _call_plain(self, call: Call) -> Reply | str:
+        if self._awaits:
             reply = self._function(call)
         else:
             # The run bounds concurrency already, and anyio's shared limiter would lower that to 40.
             own = anyio.CapacityLimiter(1)
             reply = await anyio.to_thread.run_sync(self._function, call, abandon_on_cancel=True, limiter=own)
-            # A lambda around a coroutine function needs no thread from now on.
-            self._is_async = inspect.isawaitable(reply)
-        return await reply if isinstance(reply, CoroutineType) or inspect.isawaitable(reply) else reply
+            self._awaits = inspect.isawaitable(reply)
+        return await reply if inspect.isawaitable(reply) else reply
 
     def describe(self) -> str:
         return f"function {getattr(self._function, '__qualname__', type(self._function).__name__)}"

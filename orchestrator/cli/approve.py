@@ -4,6 +4,7 @@ import click
 
 from orchestrator.cli.journal import open_journal
 from orchestrator.cli.output import plain
+from orchestrator.control import approve_task
 
 
 @click.command()
@@ -14,6 +15,6 @@ def command(run: str, task: str, note: str) -> None:
     """Answer a task that waits for a person."""
     with open_journal() as journal:
         run = journal.find(run)
-        journal.approve(run, task, note)
-        then = "The run goes on with it." if journal.is_live(run) else f"`orchestrate resume {run}` goes on with it."
+        going = approve_task(journal, run, task, note)
+        then = "The run goes on with it." if going else f"`orchestrate resume {run}` goes on with it."
     click.echo(plain(f"Approved {task}. {then}"))

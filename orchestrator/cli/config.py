@@ -45,13 +45,14 @@ def set_(key: str, value: str, as_json: bool) -> None:
 
     VALUE is JSON or plain text, and `null` unsets the key. A list of models may be written A,B.
     """
+    from orchestrator.control import set_config
     from orchestrator.project.agents import Agents
-    from orchestrator.project.config import load_config, set_config_values
+    from orchestrator.project.config import load_config
     from orchestrator.project.policy import build_router
     from orchestrator.project.root import Project
 
     project, typed = Project.find(), _typed(key, value)
-    set_config_values(project, {key: typed})
+    unreached = set_config(project, {key: typed})
     if as_json:
         print_json({"key": key, "value": typed, "path": str(project.config_path)})
     else:
@@ -63,6 +64,9 @@ def set_(key: str, value: str, as_json: bool) -> None:
         warnings = (str(error),)
     for warning in warnings:
         warn(warning)
+    # A kill-switch that did not arrive must not look like success.
+    if unreached:
+        raise click.ClickException("\n".join(unreached))
 
 
 def _typed(key: str, text: str) -> Any:

@@ -2,7 +2,7 @@
 
 import gc
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -112,6 +112,8 @@ def execute(
     plan: "Plan", log: str | None = None, subscribers: Sequence[Callable[[Any], None]] = (), **how: Any
 ) -> tuple["Run", bool]:
     """Drive a plan with the project's journal, showing progress. Also says whether a signal stopped it."""
+    import asyncio
+
     import anyio
 
     from orchestrator.cli.progress import progress_for
@@ -119,29 +121,51 @@ def execute(
 
     drive = import_module(f"orchestrator.{'temporal.client' if plan.options.temporal else 'runtime.runner'}").drive
     signals: list[int] = []
+    drivers: list[Driver] = []
 
-    async def hear_signals(driver: "Driver") -> None:
-        # A closed terminal stops the run too, unless `nohup` has said that it should not.
-        hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN else []
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as received:
-            async for number in received:
-                progress.say("Ending the attempts in flight." if signals else _DRAINING)
-                driver.stop("it was interrupted", now=bool(signals))
-                signals.append(number)
+    async def obey(driver: "Driver") -> None:
+        drivers[:] = [driver]
+        if signals:
+            driver.stop("it was interrupted", now=len(signals) > 1)
+
+    async def hear(received: AsyncIterator[int]) -> None:
+        async for number in received:
+            progress.say("Ending the attempts in flight." if signals else _DRAINING)
+            signals.append(number)
+            for driver in drivers:
+                await obey(driver)
+
+    async def main() -> "Run":
+        # The receiver outlasts the run, so that a third Ctrl-C cannot break into its tidying up.
+        with anyio.open_signal_receiver(*_stopping_signals(plan)) as received:
+            listener = asyncio.ensure_future(hear(received))
+            try:
+                run: Run = await drive(plan, subscribers=subscribers, watchers=[obey], **how)
+                return run
+            finally:
+                listener.cancel()
 
     with ExitStack() as cleanup:
         progress = cleanup.enter_context(progress_for(plan))
         subscribers = [progress.hear, *subscribers]
         if log:
             try:
-                subscribers.append(log_to(json_logger(cleanup.enter_context(Path(log).open("ab")))))
+                subscribers.append(log_to(json_logger(cleanup.enter_context(Path(log).open("ab", buffering=0)))))
             except OSError as error:
                 raise InputError(f"--log {log}: cannot write there: {error.strerror}.") from None
         how.setdefault("journal", plan.project.journal_path if plan.project else None)
         # What is loaded by now lives as long as we do, so the collector need not go over it again and again.
         gc.freeze()
-        run = anyio.run(lambda: drive(plan, subscribers=subscribers, watchers=[hear_signals], **how))
+        run = anyio.run(main)
     return run, bool(signals)
+
+
+def _stopping_signals(plan: "Plan") -> list[signal.Signals]:
+    """A run on Temporal outlives its client. A local one stops when its terminal closes, unless `nohup` says not."""
+    if plan.options.temporal:
+        return [signal.SIGINT]
+    hangup = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM, *hangup]
 
 
 _DRAINING = "Stopping once the attempts in flight have finished. Press Ctrl-C again to end them now."

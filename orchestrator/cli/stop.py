@@ -3,6 +3,7 @@
 import click
 
 from orchestrator.cli.journal import open_journal, run_argument
+from orchestrator.control import stop_run
 
 
 @click.command()
@@ -11,8 +12,8 @@ from orchestrator.cli.journal import open_journal, run_argument
 def command(run: str | None, now: bool) -> None:
     """Pause a run in progress, the latest by default."""
     with open_journal() as journal:
-        live = next((summary.run for summary in journal.runs() if summary.status == "running"), None)
+        live = next((summary.run for summary in journal.runs() if summary.status in ("running", "detached")), None)
         run = journal.find(run or live)
-        journal.stop(run, now)
+        stop_run(journal, run, now)
     when = "now" if now else "once its attempts in flight have finished"
     click.echo(f"Run {run} stops {when}. `orchestrate resume {run}` goes on.")

@@ -144,6 +144,8 @@ class Summary:
         if run.status in ("paused", "interrupted"):
             more = " --budget USD" if "budget" in (run.reason or "") else ""
             yield f"Go on with: orchestrate resume {run.run}{more}"
+        elif run.status == "detached":
+            yield f"It may be going on, on Temporal. Attach with: orchestrate resume {run.run}"
         elif run.status == "failed":
             yield f"See why: orchestrate show {run.run}    Try again: orchestrate resume {run.run} --retry-failed"
 

@@ -30,4 +30,4 @@ class Accounts:
         if known and known.resets_at and known.resets_at <= now:
             del self._closed[key]
             return None
-        return known and replace(known, task=task, model=step.route.model, cost_usd=0.0, assumed_usd=0.0)
+        return known and replace(known, task=task, model=step.route.model, cost_usd=0.0, assumed_usd=0.0, lost_tries=0)

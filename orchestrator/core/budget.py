@@ -5,7 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from orchestrator.core.events import Charged, Event, Judged, Replied
+from orchestrator.core.events import Event, Judged, NoReply, Replied
+
+CHARGES = frozenset({Replied, NoReply, Judged})
 
 # Sums of cents are not exact in binary.
 _SLACK = 1e-9
@@ -27,9 +29,10 @@ class Spend(Struct, gc=False):
         return None if unknown else round(self.known_usd, 10)
 
     def add(self, event: Event) -> None:
-        if isinstance(event, Charged):
+        if type(event) is Replied or type(event) is NoReply:
             answered = type(event) is Replied and event.answered
             self.assumed_usd += event.assumed_usd
+            self.unpriced_calls += event.lost_tries
             if event.cost_usd is None:
                 self.unpriced_calls += 1
                 self.unpriced_reply |= answered

@@ -51,8 +51,8 @@ class Call(Struct):
 
     @property
     def message(self) -> str:
-        """The prompt with the feedback after it."""
-        return f"{self.prompt}\n\n{self.feedback}" if self.feedback else self.prompt
+        """The feedback and then the prompt: a small model answers whatever it read last."""
+        return f"{self.feedback}\n\nThe task:\n{self.prompt}" if self.feedback else self.prompt
 
 
 class Reply(Struct, frozen=True):
@@ -100,6 +100,10 @@ class Backend(Protocol):
     def describe(self) -> str:
         """The command or endpoint, for `--dry-run`."""
         return type(self).__name__
+
+    async def aopen(self) -> None:
+        """Do slow set-up, such as importing an SDK, before the first call's timeout starts."""
+        return
 
     async def aclose(self) -> None:
         """Release connections and files at the end of a run. The back end may be used again afterwards."""

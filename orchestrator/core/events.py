@@ -4,7 +4,7 @@ These structs are the journal's format. A new field needs a default; any other c
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from orchestrator.core.tasks import Effort, Tier, Verdict
 
 Outcome = Literal["success", "soft", "hard"]
 Status = Literal["succeeded", "exhausted", "failed", "skipped", "paused", "pending"]
-RunStatus = Literal["succeeded", "failed", "paused", "running", "interrupted"]
+RunStatus = Literal["succeeded", "failed", "paused", "running", "interrupted", "detached"]
 
 # Why a call brought no reply. It was `withdrawn` between tries, or `lost` in flight to a crash or an abort.
 Cause = Literal["transient", "quota", "login", "budget", "withdrawn", "lost"]
@@ -139,11 +139,15 @@ class Checked(TaskEvent, tag="check finished"):
 
 
 class Charged(TaskEvent):
-    """The end of a call. Where its cost is unknown, the budget is charged `assumed_usd`."""
+    """The end of a call. `lost_tries` broke off with no bill, and are not in `cost_usd`.
+
+    For whatever is of unknown cost, the budget is charged `assumed_usd`.
+    """
 
     model: str
     cost_usd: float | None = None
     assumed_usd: float = 0.0
+    lost_tries: int = 0
 
 
 class Replied(Charged, tag="reply received"):
@@ -253,3 +257,4 @@ AnyEvent = (
     | EscalationDisabled
     | HardFailure
 )
+KINDS: tuple[type[Event], ...] = get_args(AnyEvent)

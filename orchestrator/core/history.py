@@ -104,7 +104,7 @@ class History(Struct, gc=False):
         return round(total, 10)
 
     def add(self, event: e.Event) -> None:
-        if fold := _FOLDS.get(type(event)):
+        if fold := FOLDS.get(type(event)):
             fold(self, event)
 
 
@@ -207,7 +207,7 @@ def _ended(history: History, event: e.TaskFinished) -> None:
     history.status, history.reason, history.verified = event.status, event.reason, event.verified
 
 
-_FOLDS: dict[type[e.Event], Callable[[History, Any], None]] = {
+FOLDS: dict[type[e.Event], Callable[[History, Any], None]] = {
     e.AttemptStarted: _started,
     e.Replied: _replied,
     e.NoReply: _no_reply,

@@ -86,7 +86,8 @@ class RunState:
             return Run(
                 self.run, started.name, finished.status, tasks, self.spend, counts, finished.reason, finished.notes
             )
-        return Run(self.run, started.name, "running" if live else "interrupted", tasks, self.spend, counts)
+        status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
+        return Run(self.run, started.name, status, tasks, self.spend, counts)
 
     def _bind(self, event: e.TaskStarted) -> None:
         history = self.by_digest.get(event.digest)

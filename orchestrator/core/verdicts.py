@@ -31,6 +31,7 @@ _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _LONGEST_MARKER = 2000
 
 
+@lru_cache(maxsize=256)
 def spelled(word: str) -> Verdict | None:
     """The verdict that a word spells, in any case."""
     return _SPELLINGS.get(re.sub(r"[^A-Z]", "", word.upper()))
@@ -45,12 +46,11 @@ def read_verdict(text: str, markers: Mapping[str, Verdict]) -> tuple[Verdict | N
     if not markers and "verdict" not in text.lower():
         return None, "", text
     lines = text.rstrip().split("\n")
-    prose = list(_prose(lines))
     verdict: Verdict | None = None
     said = ""
     ours: set[int] = set()
     patterns = _compiled(tuple(markers.items()))
-    for number in prose:
+    for number in _prose(lines):
         line = lines[number].rstrip()
         if match := _OURS.match(line):
             found = spelled(match[1])
@@ -78,6 +78,9 @@ def _is_last(number: int, lines: list[str]) -> bool:
 
 def _prose(lines: list[str]) -> Iterator[int]:
     """The numbers of the lines outside code fences. A fence around the whole reply does not count as one."""
+    if not any("```" in line or "~~~" in line for line in lines):
+        yield from range(len(lines))
+        return
     start = next((number for number, line in enumerate(lines) if line.strip()), 0)
     fences = [number for number, line in enumerate(lines) if _FENCE.match(line)]
     wrapped = len(fences) > 1 and (fences[0], fences[-1]) == (start, len(lines) - 1)

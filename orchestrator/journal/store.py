@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -52,7 +53,7 @@ class Journal:
             summaries = [msgspec.json.decode(body, type=Summary) for (body,) in rows]
         for summary in summaries:
             if summary.status == "running" and not self.is_live(summary.run):
-                summary.status = "interrupted"
+                summary.status = "detached" if self.is_detached(summary.run) else "interrupted"
         return summaries
 
     def find(self, run: str | None = None) -> str:
@@ -71,6 +72,14 @@ class Journal:
 
     def is_live(self, run: str) -> bool:
         return RunLock(self.path, run).held()
+
+    def is_detached(self, run: str) -> bool:
+        """Whether this is a run on Temporal that may be going on with no client attached."""
+        query = "SELECT summary FROM runs WHERE run=?"
+        with explained(self.path), suppress(InputError):
+            summary = msgspec.json.decode(self.database.execute(query, (run,)).fetchone()[0], type=Summary)
+            return summary.status == "running" and not self.is_live(run) and bool(self.started(run).options.temporal)
+        return False
 
     def events(self, run: str, after: int = 0) -> Iterator[tuple[int, Event]]:
         """A run's events in order, each with a position that `after` goes on from."""

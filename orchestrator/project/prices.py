@@ -23,7 +23,7 @@ class Prices:
 
     def cost(self, model: str, usage: Usage | None) -> float | None:
         """Dollars, or None when the price or the usage is unknown."""
-        own = self._own_price(model)
+        own = self._own_price(model) if self._own else None
         if own is not None and own.per_call is not None:
             return own.per_call
         if usage is None:
@@ -33,8 +33,11 @@ class Prices:
         listed = _listed(model)
         return None if listed is None else _listed_cost(listed, usage)
 
+    def is_own(self, model: str) -> bool:
+        return self._own_price(model) is not None
+
     def knows(self, model: str) -> bool:
-        return self._own_price(model) is not None or _listed(model) is not None
+        return self.is_own(model) or _listed(model) is not None
 
     def per_call(self, model: str) -> float | None:
         own = self._own_price(model)

@@ -17,6 +17,7 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.project.prices import Prices
+from orchestrator.runtime.alarms import timeout
 from orchestrator.runtime.host import Host, WithdrawnError
 from orchestrator.runtime.lines import Line
 from orchestrator.runtime.retries import Retries
@@ -33,8 +34,18 @@ class Exchange(Struct, gc=False):
     reply: Reply | None = None
     failure: Finding | None = None
     refusal: e.NoReply | None = None
+    # The cost of the last try, that of the tries before it, and how many of those have no known cost.
     cost_usd: float | None = 0.0
+    earlier_usd: float = 0.0
+    lost_tries: int = 0
     seconds: float = 0.0
+
+    def charge(self) -> tuple[str, str, float | None, float, int]:
+        """The fields of `Charged`."""
+        assumed = self.announcement.reserved_usd * (self.lost_tries + (self.cost_usd is None))
+        if self.cost_usd is None:
+            return self.call.task, self.route.model, None, assumed + self.earlier_usd, self.lost_tries
+        return self.call.task, self.route.model, self.cost_usd + self.earlier_usd, assumed, self.lost_tries
 
 
 class Caller:
@@ -84,6 +95,7 @@ class Caller:
 
     async def _try(self, exchange: Exchange, host: Host) -> None:
         backend, line = self._backends[exchange.route.backend]
+        model = exchange.route.model
         if queued := line.active:
             await line.enter(exchange.route.provider, host)
         try:
@@ -94,35 +106,38 @@ class Caller:
                     await host.started()
             start = self._now()
             try:
-                with anyio.CancelScope(deadline=anyio.current_time() + exchange.task.timeout) as scope:
+                if not line.opened:
+                    await backend.aopen()
+                    line.opened, start = True, self._now()
+                with timeout(exchange.task.timeout) as scope:
                     reply = await backend(exchange.call)
                     exchange.reply = Reply(reply) if isinstance(reply, str) else _checked(reply)
             except (TransientError, AccountError, ShareSpentError) as error:
-                if error.spent:
-                    self._bill(exchange, error.spent)
+                cost = self._cost(model, error.spent) if error.spent else 0.0
+                exchange.earlier_usd += cost or 0.0
+                exchange.lost_tries += cost is None
                 raise
             except BaseException as error:
                 exchange.failure = failure_of(error, self._secrets)
-                self._bill(exchange, error.spent if isinstance(error, CallError) else None)
+                exchange.cost_usd = self._cost(model, error.spent if isinstance(error, CallError) else None)
             else:
                 if scope.cancelled_caught:
                     exchange.failure = timeout_of(exchange.task, exchange.task.timeout)
-                self._bill(exchange, exchange.reply)
+                exchange.cost_usd = self._cost(model, exchange.reply)
             exchange.seconds = self._now() - start
         finally:
             if queued:
                 line.leave()
 
-    def _bill(self, exchange: Exchange, reply: Reply | None) -> None:
+    def _cost(self, model: str, reply: Reply | None) -> float | None:
         if reply is None:
-            cost = self._prices.per_call(exchange.route.model)
-        elif reply.cost_usd is not None:
-            cost = reply.cost_usd
-        else:
-            cost = self._prices.cost(exchange.route.model, reply.usage)
-            if cost is None and reply.served_model:
-                cost = self._prices.cost(reply.served_model, reply.usage)
-        exchange.cost_usd = None if cost is None or exchange.cost_usd is None else exchange.cost_usd + cost
+            return self._prices.per_call(model)
+        if reply.cost_usd is not None:
+            return reply.cost_usd
+        served = reply.served_model
+        if served and served != model and not self._prices.is_own(model) and self._prices.knows(served):
+            model = served
+        return self._prices.cost(model, reply.usage)
 
     def _hold(self, exchange: Exchange, host: Host, error: TransientError, tries: int, wait: float) -> None:
         call, route = exchange.call, exchange.route
@@ -131,15 +146,9 @@ class Caller:
         host.record(e.Retrying(*about, one_line(self._secrets.redact(str(error))), tries, round(wait, 3)))
 
     def _refuse(self, exchange: Exchange, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
-        exchange.refusal = e.NoReply(
-            exchange.call.task,
-            exchange.route.model,
-            exchange.cost_usd,
-            exchange.announcement.reserved_usd if exchange.cost_usd is None else 0.0,
-            cause,
-            " ".join(clip(self._secrets.redact(reason), 600).split()),
-            None if retry_after is None else self._now() + retry_after,
-        )
+        refusal = exchange.refusal = e.NoReply(*exchange.charge(), cause)
+        refusal.reason = " ".join(clip(self._secrets.redact(reason), 600).split())
+        refusal.resets_at = None if retry_after is None else self._now() + retry_after
 
 
 def failure_of(error: BaseException, secrets: Secrets) -> Finding:

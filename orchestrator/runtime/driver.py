@@ -43,6 +43,7 @@ class Driver:
     """Drives one stretch of one run. `on_result` hears of each task as it ends or pauses.
 
     Without `keep`, a batch's items are forgotten as they end, so that a batch of any length fits in memory.
+    Temporal replays a subclass of this, so outside `run` it does no I/O of its own and depends on no set's order.
     """
 
     def __init__(
@@ -187,8 +188,11 @@ class Driver:
             step = next_step(task, history, self._policy)
             for event in step.events:
                 self.record(event)
+            if type(step) is Finish:
+                return
             try:
-                if type(step) is Finish or not await self._perform(task, history, needs, step):
+                perform = self._spawn if type(step) is Spawn else self._perform
+                if not await perform(task, history, needs, step):  # type: ignore[arg-type]
                     return
             except WithdrawnError:
                 if self._draining:
@@ -196,11 +200,6 @@ class Driver:
 
     async def _perform(self, task: Task, history: History, needs: Needs, step: Step) -> bool:
         """Whether the task goes on after this step."""
-        if type(step) is Spawn:
-            # A checker belongs to an attempt that is in flight, so a stop lets it run.
-            if self.halted and (step.index is None or not self._may_write()):
-                return False
-            return await self._spawn(task, history, needs, step)
         if type(step) is RunCheck:
             self.record(await self._performer.check(task, needs, step))
         elif type(step) is Merge:
@@ -214,6 +213,9 @@ class Driver:
         return True
 
     async def _spawn(self, task: Task, history: History, needs: Needs, step: Spawn) -> bool:
+        # A checker belongs to an attempt that is in flight, so a stop lets it run.
+        if self.halted and (step.index is None or not self._may_write()):
+            return False
         if step.escalating:
             self.record(step.escalating)
         if self._accounts.any_closed and (known := self._accounts.refusal(task.name, step, self.plan.now())):
@@ -222,7 +224,7 @@ class Driver:
         if self._budget.cap_usd is None and task.budget_usd is None:
             self._note(step, await self._performer.spawn(task, needs, step, self))
         else:
-            quote = self._performer.quote(task, needs, step)
+            quote = await self._quote(task, needs, step)
             reserved = await self._reserve(task, history, quote)
             if reserved is None:
                 return False
@@ -233,6 +235,9 @@ class Driver:
         if self.recorder.writer:
             await self._sync()
         return True
+
+    async def _quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
+        return self._performer.quote(task, needs, step)
 
     def _note(self, step: Spawn, fact: e.Charged) -> None:
         if type(fact) is e.NoReply:

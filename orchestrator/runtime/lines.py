@@ -14,6 +14,7 @@ class Line:
         self._pacing = anyio.Lock(fast_acquire=True)
         self._next_start = float("-inf")
         self._held: dict[str | None, float] = {}
+        self.opened = False
         # False until there is something to wait for, which keeps the line out of the usual call's way.
         self.active = bool(concurrency or per_minute)
 

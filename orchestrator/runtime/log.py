@@ -1,12 +1,14 @@
 """The event stream as a structlog log."""
 
+import asyncio
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO, Any
 
 import msgspec
 
-from orchestrator.core.events import Event
+from orchestrator.core.events import KINDS, Event
 
 Subscriber = Callable[[Event], None]
 
@@ -17,20 +19,16 @@ _UNLOGGED = frozenset(
 
 
 def log_to(logger: Any) -> Subscriber:
-    """Log every event through a structlog logger, leaving out the fields that are empty."""
-    shapes: dict[type[Event], tuple[Any, str, tuple[str, ...]]] = {}
+    """Log every event through a structlog logger. A field that has its default is left out."""
+    shapes = {kind: (getattr(logger, kind.level), _UNLOGGED.intersection(kind.__struct_fields__)) for kind in KINDS}
 
     def log(event: Event) -> None:
-        shape = shapes.get(type(event))
-        if shape is None:
-            fields = tuple(name for name in event.__struct_fields__ if name not in _UNLOGGED)
-            shape = shapes[type(event)] = (getattr(logger, event.level), event.event, fields)
-        method, name, fields = shape
-        values = {field: value for field in fields if (value := getattr(event, field)) is not None}
-        for field in ("usage", "judgement"):
+        method, unlogged = shapes[type(event)]
+        values = msgspec.to_builtins(event)
+        for field in unlogged:
             if field in values:
-                values[field] = msgspec.to_builtins(values[field])
-        method(name, **values)
+                del values[field]
+        method(**values)
 
     return log
 
@@ -46,20 +44,42 @@ def json_logger(file: IO[bytes]) -> Any:
         return encode(event)
 
     plain = structlog.make_filtering_bound_logger(0)
-    return structlog.wrap_logger(structlog.BytesLogger(file), [render], plain, dict).bind()  # type: ignore[arg-type]
+    return structlog.wrap_logger(_Lines(file), [render], plain, dict).bind()
+
+
+class _Lines:
+    """Writes once for each turn of the event loop, where structlog's own logger would make a system call a line."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._lines: list[bytes] = []
+
+    def msg(self, line: bytes) -> None:
+        if not self._lines:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._lines.append(line)
+
+    debug = info = warning = error = msg
+
+    def _flush(self) -> None:
+        lines, self._lines = self._lines, []
+        # The journal has it all, so a full disk under the log is no reason to abandon paid work.
+        with suppress(OSError):
+            self._file.write(b"\n".join(lines) + b"\n")
 
 
 def default_log() -> Subscriber:
     """The user's structlog configuration if there is one. Unconfigured, structlog would print every event to stdout."""
     structlog = sys.modules.get("structlog")
-    return log_to(structlog.get_logger("orchestrator").bind()) if structlog and structlog.is_configured() else _warn
+    return (
+        log_to(structlog.get_logger("orchestrator").bind()) if structlog and structlog.is_configured() else _Warnings()
+    )
 
 
-def _warn(event: Event) -> None:
-    if event.level in ("warning", "error"):
+class _Warnings:
+    kinds = frozenset(kind for kind in KINDS if kind.level in ("warning", "error"))
+
+    def __call__(self, event: Event) -> None:
         parts = (getattr(event, field, None) for field in ("task", "reason", "advice"))
-        print(_printable(": ".join([f"orchestrator: {event.event}", *filter(None, parts)])), file=sys.stderr)
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
+        line = ": ".join([f"orchestrator: {event.event}", *filter(None, parts)])
+        print(line if line.isprintable() else repr(line)[1:-1], file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -19,12 +20,14 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.core.steps import CHECK_FIRST, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Check, Task
 from orchestrator.project.templates import render
+from orchestrator.runtime.alarms import timeout
 from orchestrator.runtime.caller import Caller, Exchange, failure_of, timeout_of
 from orchestrator.runtime.checks import Scene, label, rendered_command, run_check
 from orchestrator.runtime.host import Host
 from orchestrator.runtime.workspaces import Place, Workspaces
 
 Needs = Mapping[str, Any]
+_Limit = Callable[[float], AbstractContextManager[object, bool]]
 
 
 class Performer:
@@ -88,8 +91,9 @@ class Performer:
         if exchange.refusal:
             return exchange.refusal
 
-        cost, reply, finding = exchange.cost_usd, exchange.reply, exchange.failure
-        fact = e.Replied(task.name, route.model, cost, reserved if cost is None else 0.0, seconds=exchange.seconds)
+        reply, finding = exchange.reply, exchange.failure
+        fact = e.Replied(*exchange.charge())
+        fact.seconds = exchange.seconds
         if reply is None:
             fact.answered = False
         else:
@@ -103,14 +107,14 @@ class Performer:
                 host.record(e.Notice(redact(warning)))
         if task.workspace == "worktree" and step.index is None:
             fact.work, finding = await self._seal(task, finding)
-        return _replied(fact, finding) if finding else fact
+        return _replied(fact, finding) if finding and finding.verdict else fact
 
     async def check(self, task: Task, needs: Needs, step: RunCheck) -> e.Checked:
         check = task.checks[step.index]
 
         async def look() -> Finding:
             place = await self._place(task, needs, step.work, fresh=False)
-            return await self._run_check(task, needs, check, step.output, place)
+            return await self._run_check(task, needs, check, step.output, place, timeout)
 
         return await self._checked(task, step.index, label(check), look)
 
@@ -122,7 +126,7 @@ class Performer:
             for check in task.checks:
                 if check.command:
                     merged = Place(place.cwd, {**env, **place.env})
-                    finding = await self._run_check(task, needs, check, step.output, merged)
+                    finding = await self._run_check(task, needs, check, step.output, merged, anyio.move_on_after)
                     if finding.verdict != "PASS":
                         return replace(finding, reason=f"on the merged tree: {finding.reason}")
             return PASSED
@@ -149,7 +153,10 @@ class Performer:
     def _render(self, task: Task, needs: Needs, text: str) -> str:
         if not task.template or "{" not in text:
             return text
-        return render(text, {**self._variables, "needs": needs, "item": task.item, "task": task.name})
+        variables = {**self._variables, "needs": needs, "task": task.name}
+        if task.batch:
+            variables["item"] = task.item
+        return render(text, variables)
 
     def _environment(self, task: Task, needs: Needs) -> dict[str, str]:
         if isinstance(task.env, Mapping):
@@ -184,9 +191,11 @@ class Performer:
             finding = Finding("FLAG", one_line(reason), clip(f"It {reason}. Leave those as they are."))
         return replace(work, diff=self._secrets.redact(work.diff)), finding
 
-    async def _run_check(self, task: Task, needs: Needs, check: Check, output: str, place: Place) -> Finding:
+    async def _run_check(
+        self, task: Task, needs: Needs, check: Check, output: str, place: Place, limit: _Limit
+    ) -> Finding:
         seconds = check.timeout or task.timeout
-        with anyio.move_on_after(seconds):
+        with limit(seconds):
             return await run_check(check, Scene(output, place.cwd, place.env, partial(self._render, task, needs)))
         finding = timeout_of(task, seconds)
         return replace(finding, reason=f"{label(check)} {finding.reason}")

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from orchestrator.core import events as e
-from orchestrator.core.budget import Spend
+from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.digests import Digests, same_definition
-from orchestrator.core.history import History
+from orchestrator.core.history import FOLDS, History
 from orchestrator.core.runs import RunState
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
@@ -14,7 +14,10 @@ from orchestrator.runtime.log import Subscriber
 
 
 class Recorder:
-    """`past` is the run as an earlier process left it. `retry` gives its failed and exhausted tasks a fresh start."""
+    """`past` is the run as an earlier process left it. `retry` gives its failed and exhausted tasks a fresh start.
+
+    A subscriber with an attribute `kinds` hears only of events of those classes.
+    """
 
     def __init__(
         self,
@@ -33,25 +36,31 @@ class Recorder:
         self.histories: dict[str, History] = {}
         self.digests = Digests(workflow) if writer else None
         self._earlier = past.histories if past else {}
-        self._subscribers = subscribers
+        self._subscribers = {
+            kind: [subscriber for subscriber in subscribers if kind in getattr(subscriber, "kinds", e.KINDS)]
+            for kind in e.KINDS
+        }
         self._now = now
         self._retry = retry
         self._noticed: set[str] = set()
 
     def record(self, event: e.Event) -> None:
-        if type(event) is e.Notice:
+        kind = type(event)
+        event.time = self._now()
+        if fold := FOLDS.get(kind):
+            task = event.task  # type: ignore[attr-defined]
+            fold(self.histories.get(task) or self._earlier[task], event)
+            if kind in CHARGES:
+                self.spend.add(event)
+        elif type(event) is e.Notice:
             if event.reason in self._noticed:
                 return
             self._noticed.add(event.reason)
-        event.time = self._now()
-        if task := getattr(event, "task", None):
-            (self.histories.get(task) or self._earlier[task]).add(event)
-            self.spend.add(event)
         if self.writer:
             self.writer.append(event)
         # The journal files events under their run, so this is set after they have been stored.
         event.run = self.run
-        for subscriber in self._subscribers:
+        for subscriber in self._subscribers[kind]:
             subscriber(event)
 
     def open(self, task: Task, begin: bool = True) -> History | None:
@@ -83,7 +92,7 @@ class Recorder:
     def write_off(self, name: str, history: History) -> None:
         """Close a call that was in flight when the run was cut short. It may have been billed, so it is charged."""
         if call := history.in_flight:
-            self.record(e.NoReply(name, call.model, None, call.reserved_usd, "lost", "the run ended during the call"))
+            self.record(e.NoReply(name, call.model, None, call.reserved_usd, reason="the run ended during the call"))
 
     def _is_new(self, task: Task) -> bool:
         """Whether the workflow has gained this task, as opposed to the run not having reached it."""

@@ -53,13 +53,13 @@ async def drive(
         if past and past.started and not past.finished:
             end_marked(past.started.mark, past.started.time)
         if past and writer:
-            _take_answers(recorder, writer)
+            take_answers(recorder, writer)
         if plan.deadline:
-            watchers = [*watchers, _keep_deadline]
+            watchers = [*watchers, keep_deadline]
         return await Driver(plan, recorder, on_result, keep).run(*watchers)
 
 
-def _take_answers(recorder: Recorder, writer: RunWriter) -> None:
+def take_answers(recorder: Recorder, writer: RunWriter) -> None:
     """Approvals that were given while no process was driving the run."""
     assert recorder.past is not None
     for key, request in writer.requests():
@@ -91,12 +91,12 @@ async def _follow_journal(driver: Driver) -> None:
     driver.stop(str(writer.failure))
 
 
-async def _keep_deadline(driver: Driver) -> None:
+async def keep_deadline(driver: Driver, elapsed: float = 0.0) -> None:
     """Attempts in flight at the deadline are paid for, so they get a little longer."""
     deadline = driver.plan.deadline
     assert deadline is not None
     reason = f"its deadline of {deadline:g} s passed"
-    await anyio.sleep(deadline)
+    await anyio.sleep(max(deadline - elapsed, 0))
     driver.stop(reason)
     await anyio.sleep(max(deadline / 10, 1))
     driver.stop(reason, now=True)

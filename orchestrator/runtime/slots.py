@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 
+from orchestrator.runtime.alarms import Alarm, Alarms
 from orchestrator.runtime.host import WithdrawnError
 
 # How many tasks may be waiting without a slot. Without a bound, a rate limit would pull a whole batch into memory.
@@ -23,12 +24,16 @@ class Slots:
         self._work = work
         self._ready = ready
         self._waits: dict[anyio.CancelScope, None] = {}
+        self._alarms = Alarms()
         self._group = anyio.create_task_group()
 
     async def run(self) -> None:
         """Return when no task is ready and no worker is left."""
-        async with self._group:
-            self.fill()
+        async with anyio.create_task_group() as beside:
+            beside.start_soon(self._alarms.keep)
+            async with self._group:
+                self.fill()
+            beside.cancel_scope.cancel()
 
     def abort(self) -> None:
         self._group.cancel_scope.cancel()
@@ -68,7 +73,11 @@ class Slots:
             scope.cancel()
 
     async def _worker(self) -> None:
-        await self._work()
+        alarm = Alarm(self._alarms)
+        try:
+            await self._work()
+        finally:
+            alarm.close()
         self.workers -= 1
         self.free += 1
         self.fill()

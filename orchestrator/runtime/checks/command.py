@@ -65,7 +65,8 @@ async def run(check: Check, scene: "Scene") -> Finding:
     # Test runners and tracebacks end with the line that sums them up.
     gist = printed and f": {printed.splitlines()[-1]}"
     name = check.name or shorten(label(check), 60, placeholder=" …")
-    details = f"The check `{line}` {ending}." + (printed and f" It printed:\n{printed}")
+    # As written, not as rendered: an argument may be the expected answer.
+    details = f"The check `{label(check)}` {ending}." + (printed and f" It printed:\n{printed}")
     return Finding("FLAG", f"`{name}` {ending}{gist}", details)
 
 

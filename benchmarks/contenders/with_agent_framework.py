@@ -1,0 +1,45 @@
+"""A workflow for each of the 100 lanes, fed its share of the tasks as messages.
+
+That is its fastest form that we found. A workflow run for each task takes twice as long, and `@step` far longer.
+"""
+
+import asyncio
+from typing import Never
+
+from agent_framework import Executor, WorkflowBuilder, WorkflowContext, handler
+
+from benchmarks.contenders.work import AT_ONCE, CHEAP, FLAGGED, STRONG, agent, main
+
+
+class Split(Executor):
+    @handler
+    async def split(self, tasks: list, ctx: WorkflowContext[int]) -> None:
+        for task in tasks:
+            await ctx.send_message(task)
+
+
+class Cheap(Executor):
+    @handler
+    async def attempt(self, task: int, ctx: WorkflowContext[int, tuple]) -> None:
+        reply = await agent(task, CHEAP)
+        await (ctx.send_message(task) if reply == FLAGGED else ctx.yield_output((task, reply)))
+
+
+class Strong(Executor):
+    @handler
+    async def attempt(self, task: int, ctx: WorkflowContext[Never, tuple]) -> None:
+        await ctx.yield_output((task, await agent(task, STRONG)))
+
+
+async def lane(tasks):
+    split, cheap, strong = Split(id="split"), Cheap(id="cheap"), Strong(id="strong")
+    workflow = WorkflowBuilder(start_executor=split).add_edge(split, cheap).add_edge(cheap, strong).build()
+    return (await workflow.run(tasks)).get_outputs()
+
+
+async def fan_out(count, path):
+    lanes = await asyncio.gather(*(lane(list(range(first, count, AT_ONCE))) for first in range(min(count, AT_ONCE))))
+    return [reply for _, reply in sorted(output for outputs in lanes for output in outputs)]
+
+
+main(fan_out=fan_out)
