@@ -23,8 +23,9 @@ MAX_CONTENT = 32_000
 _PROVIDERS = {"google": "gcp.gemini"}
 # The fields of an event that become `orchestrator.*` attributes. Any other stays out, so a new one cannot leak.
 _FACTS = frozenset(
-    "run task role attempt tier effort rule backend check verdict outcome status verified cost_usd budget_usd resumed "
-    "model from_model max_escalations tries wait cause kind".split()  # noqa: SIM905
+    {"run", "resumed", "budget_usd", "task", "status", "verified", "kind", "cost_usd"}
+    | {"role", "attempt", "tier", "model", "effort", "rule", "backend", "check", "verdict", "outcome"}
+    | {"from_model", "max_escalations", "tries", "wait", "cause"}
 )
 # Even a reason can quote a reply, or what a check printed.
 _CONTENT = frozenset({"reason", "findings", "question", "note"})
@@ -148,7 +149,7 @@ class _RunSpans:
         self._end(self._start("judge", parent, event.time - judgement.seconds, _known(attributes)), event, None)
 
     def _start(self, name: str, parent: Span | None, time: float, attributes: Mapping[str, Any]) -> Span:
-        context = parent and set_span_in_context(parent)
+        context = set_span_in_context(parent) if parent else None
         return self._tracer.start_span(name, context, attributes=attributes, start_time=_nanoseconds(time))
 
     def _mark(self, span: Span, event: e.Event) -> None:
