@@ -39,9 +39,14 @@ class ClaudeTranscript(Transcript):
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 # The id that an alias stood for, less Bedrock's prefix.
                 self.asked = model.rpartition("anthropic.")[2]
-            case {"type": "assistant", "message": {"model": str(model)}, "parent_tool_use_id": None}:
-                if model != "<synthetic>":
-                    self.served, self.begun = model, True
+            case {"type": "assistant", "message": {"model": "<synthetic>"}}:
+                # The CLI's own words about an error.
+                pass
+            case {"type": "assistant", "message": {"model": str(model)} as message, "parent_tool_use_id": None}:
+                self.served, self.begun = model, True
+                match message:
+                    case {"content": [{"text": str(text)}]}:
+                        self.text = [text]
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
                 [self.resets_at] = figures(limit, "resetsAt")
             case {"type": "result", **result}:
@@ -74,7 +79,7 @@ class ClaudeTranscript(Transcript):
             case {"tool_name": "Bash", "tool_input": {"command": str(command)}}:
                 return self.grants.for_command(command)
             case {"tool_name": str(tool), "tool_input": {"file_path": str(path)}}:
-                return self.grants.for_file(tool, path)
+                return self.grants.for_file("Read" if tool == "Read" else "Edit", path, by_path=True)
             case {"tool_name": str(tool)}:
                 return [WEB if tool in _WEB_TOOLS else TOOL + tool]
         return []
@@ -85,6 +90,9 @@ class ClaudeTranscript(Transcript):
             return None
         message = str(result.get("result") or result.get("errors") or result.get("subtype"))
         match result:
+            case {"subtype": "error_max_budget_usd", "stop_reason": "end_turn"}:
+                # The request that passed the budget also finished the work, which must not be paid for again.
+                return None
             case {"subtype": "error_max_budget_usd"}:
                 return ShareSpentError("claude reached its share of the budget", spent=self.spent())
             case {"api_error": "usage_limit_reached"}:
@@ -107,9 +115,9 @@ class Claude(CodingAgent):
     refused_efforts = ("minimal",)
 
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
-        # Without the repository's settings, the CLI reads instructions only in a folder that is added by name.
-        *above, here = folders_down_to(grants.cwd)
-        skipped = [] if call.repo_settings else instructions(above, "CLAUDE.md", "AGENTS.md")
+        # Without the repository's settings, it reads only the CLAUDE.md and rules of a folder that is added by name.
+        folders = [] if call.repo_settings else folders_down_to(grants.cwd)
+        skipped = instructions(folders, "CLAUDE.md", "AGENTS.md", besides=grants.cwd / "CLAUDE.md")
         (scratch / "system.md").write_text(paragraphs(call.system, *skipped, grants.notice()), errors="replace")
         (scratch / "settings.json").write_text(json.dumps(self._settings(call, grants)))
         arguments = [
@@ -125,7 +133,7 @@ class Claude(CodingAgent):
             # Leaving a tool out holds even against the user's own rules.
             f"--tools={','.join(_tools(grants))}",
             *([] if grants.edit else ["--strict-mcp-config"]),
-            *([] if call.repo_settings else ["--setting-sources=user", f"--add-dir={here}"]),
+            *([] if call.repo_settings else ["--setting-sources=user", f"--add-dir={grants.cwd}"]),
         ]
         # So marked, a leading slash is no command and an @path is not read.
         turn = {"type": "user", "message": {"role": "user", "content": request(call)}, "client_composed": True}

@@ -15,11 +15,12 @@ from orchestrator.backends.coding.grants import Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, with_briefing
 from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, Transcript, figures
 from orchestrator.core.calls import Call
-from orchestrator.core.errors import CallError
+from orchestrator.core.errors import AccountError, CallError
 from orchestrator.runtime.processes import Finished
 
 _OWN_KEY = "ORCHESTRATOR_API_KEY"
 _NO_RETRIES = {"request_max_retries": 0, "stream_max_retries": 0}
+_NO_LOGIN = ("Missing environment variable", "Your access token could not be refreshed")
 _STATUS = re.compile(r"(?:unexpected status|last status:) (\d{3})\b")
 _RESET = re.compile(r"try again at (?:(\w{3} \d\d?)\w\w(, \d{4}) )?(\d\d?:\d\d [AP]M)", re.IGNORECASE)
 
@@ -46,6 +47,8 @@ class CodexTranscript(Transcript):
     def error(self, finished: Finished) -> CallError | None:
         if self.failed is None:
             return None
+        if self.failed.startswith(_NO_LOGIN):
+            return AccountError(self.failed, "login", spent=self.spent())
         status = _STATUS.search(self.failed)
         # Its word for an overloaded model.
         code = "overloaded" if "at capacity" in self.failed else ""
@@ -73,11 +76,15 @@ class Codex(CodingAgent):
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
         folders = folders_down_to(grants.cwd)
         provider, keys = self._provider(call)
-        writable = [str(scratch), *grants.folders, *map(str, _for_committing(folders[0]))]
+        temporary = scratch / "tmp"
+        temporary.mkdir()
+        writable = [str(temporary), *grants.folders, *map(str, _for_committing(folders[0]))]
         config = {
             **provider,
             **({"model_reasoning_effort": call.effort} if call.effort else {}),
             "approval_policy": "never",
+            # A login shell would reset PATH, and so test other code than the worktree's.
+            "allow_login_shell": False,
             "features.unbounded_connection_retries": False,
             "projects": {str(f): {"trust_level": "trusted" if call.repo_settings else "untrusted"} for f in folders},
             "web_search": "live" if grants.web else "disabled",
@@ -88,7 +95,7 @@ class Codex(CodingAgent):
                 "exclude_slash_tmp": True,
                 "exclude_tmpdir_env_var": True,
             },
-            "shell_environment_policy.set.TMPDIR": str(scratch),
+            "shell_environment_policy.set.TMPDIR": str(temporary),
         }
         arguments = [
             *("exec", "--json", "--ephemeral", "--skip-git-repo-check"),

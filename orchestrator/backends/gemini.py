@@ -21,6 +21,7 @@ _NOT_LOGGED_IN = 41
 # An exit code is the HTTP status modulo 256.
 _STATUS_OF_EXIT = {status % 256: status for status in (400, 401, 402, 403, 408, 429, 500, 502, 503, 504, 529)}
 _STATUS = re.compile(r'"code\\*": ?([45]\d\d)\b')
+_USED_UP = re.compile(r"credits are depleted|spend(ing)? cap|quota will reset after \d+[hm]")
 _WAIT = re.compile(r"(?:retry in|retry after|reset after) (?:(\d{1,4})h)?(?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?)s")
 
 
@@ -65,7 +66,7 @@ class GeminiTranscript(Transcript):
 
     def _to_allow(self, use: object, result: object) -> list[str]:
         match result:
-            case {"error": {"type": "policy_violation" | "tool_not_registered" | "path_not_in_workspace"}}:
+            case {"error": {"type": "policy_violation" | "path_not_in_workspace"}}:
                 pass
             case {"error": {"message": str(message)}} if "Path not in workspace" in message:
                 pass
@@ -76,6 +77,8 @@ class GeminiTranscript(Transcript):
                 return self.grants.for_command(command)
             case {"tool_name": str(tool), "parameters": {"file_path": str(path)}}:
                 return self.grants.for_file(tool, path)
+            case {"tool_name": str(tool), "parameters": {"dir_path": str(path)}}:
+                return self.grants.for_file(tool, f"{path}/*")
             case {"tool_name": str(tool)}:
                 return [WEB if tool in _WEB_TOOLS else TOOL + tool]
         return []
@@ -89,7 +92,7 @@ class GeminiTranscript(Transcript):
         wait = None
         if said := _WAIT.search(message):
             wait = sum(float(part or 0) * unit for part, unit in zip(said.groups(), (3600, 60, 1), strict=True))
-        if self.failed.get("type") == "TerminalQuotaError" and "No capacity" not in message:
+        if _USED_UP.search(message):
             return AccountError(message, "quota", wait, spent=self.spent())
         quoted = _STATUS.search(message)
         status = int(quoted[1]) if quoted else _STATUS_OF_EXIT.get(finished.returncode)
@@ -132,10 +135,13 @@ class Gemini(CodingAgent):
         if call.effort:
             generation["thinkingConfig"] = {"thinkingLevel": call.effort.upper()}
         override = {"match": {"isChatModel": True}, "modelConfig": {"generateContentConfig": generation}}
+        # Along these it would move to a dearer model on a rate limit, without a word.
+        chains: dict[str, list[str]] = {"lite": [], "default": [], "preview": []}
         return {
             "general": {"maxAttempts": 1},
             "model": {"maxSessionTurns": self.spec.max_turns} if self.spec.max_turns else {},
-            "modelConfigs": {"customOverrides": [override]},
+            "modelConfigs": {"customOverrides": [override], "modelChains": chains},
+            "experimental": {"dynamicModelConfiguration": True},
             "advanced": {"ignoreLocalEnv": not call.repo_settings},
             # Otherwise any @word in the prompt is replaced by the first file whose name holds that word.
             "context": {"includeDirectories": [*grants.folders], "fileFiltering": {"enableRecursiveFileSearch": False}},

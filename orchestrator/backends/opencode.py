@@ -13,7 +13,7 @@ from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, o
 from orchestrator.backends.coding.grants import LOOKING, TOOL, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, paragraphs, request
 from orchestrator.backends.coding.settings import merged, mirror, parse_jsonc, read_jsonc
-from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT, Enough, Transcript, figures
+from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT, Transcript, figures
 from orchestrator.backends.failures import retry_after
 from orchestrator.core.calls import NO_MODEL, Call
 from orchestrator.core.errors import AccountError, CallError, InputError, ShareSpentError
@@ -26,7 +26,7 @@ _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
 _WEB_TOOLS = ("webfetch", "websearch")
 # A provider's variables start with the first word of its name, or else with these.
 _KEY_PREFIXES = {"amazon": ("AWS_",), "google": ("GOOGLE_", "GEMINI_"), "togetherai": ("TOGETHER_",)}
-_DENIALS = ("prevents you from using this specific tool call", "rejected permission", "call unavailable tool")
+_DENIALS = ("prevents you from using this specific tool call", "rejected permission")
 _LOGGED_CAUSE = re.compile(r'message=failed .*?error="((?:\\.|[^"\\])*+)"')
 
 # Between retries the CLI says nothing, for as long as Retry-After asks. Only a plugin hears of them.
@@ -60,7 +60,7 @@ class OpenCodeTranscript(Transcript):
                 # Its own first wait is about two seconds, and says nothing about the provider.
                 wait = figures(event, "next")[0] / 1000 - time.time()
                 self.failed = self.failure(message, 429, wait=wait if wait > 3 else None)
-                raise Enough
+                self.enough = True
             case {"type": "error", "error": {"name": str(name), "data": dict(data)}}:
                 self.failed = self._failure_of(name, data)
 
@@ -70,18 +70,20 @@ class OpenCodeTranscript(Transcript):
         self.add_usage(fresh + cache_read + cache_write, written + reasoning, cache_read, cache_write)
         # It reports 0 for a model whose price it does not know.
         self.cost = (self.cost or 0) + cost or None
+        if self.usage and not self.cost and self.call.budget_usd is not None:
+            self.warnings = (f"opencode has no price for {self.asked}, so a call may pass its share of the budget",)
         self.turns += 1
         self.incomplete = CUT_OFF if reason == "length" else REFUSED if reason == "content-filter" else None
-        # A step that ends well follows an overflow that compaction has mended.
-        self.ended, self.failed = True, None
-        if reason != "tool-calls":
+        # An error before a step that ended well was mended, as compaction mends an overflow.
+        self.ended, self.failed = reason != "tool-calls", None
+        if self.ended:
             return
         if self.call.budget_usd is not None and (self.cost or 0) >= self.call.budget_usd:
             self.failed = ShareSpentError("opencode reached its share of the budget", spent=self.spent())
-            raise Enough
-        if self.turns == self.max_turns:
+            self.enough = True
+        elif self.turns == self.max_turns:
             self.incomplete = TURN_LIMIT
-            raise Enough
+            self.enough = True
 
     def _to_allow(self, part: object) -> list[str]:
         match part:
@@ -98,6 +100,8 @@ class OpenCodeTranscript(Transcript):
         if name in ("MessageOutputLengthError", "ContentFilterError"):
             self.incomplete = REFUSED if name == "ContentFilterError" else CUT_OFF
             return None
+        if message == "Invalid URL":
+            return self.failure(f"opencode has no address for the provider of {self.asked}; see `opencode models`")
         if name == "ProviderAuthError":
             return AccountError(message, "login", spent=self.spent())
         code = "context window" if name == "ContextOverflowError" else str(data.get("responseBody", ""))[:2000]
@@ -108,8 +112,7 @@ class OpenCodeTranscript(Transcript):
     def error(self, finished: Finished) -> CallError | None:
         # For a fault of its own the event only says to look in the log.
         if self.failed and (cause := _LOGGED_CAUSE.search(finished.stderr)):
-            hint = " `opencode models` lists those that you can use, and `opencode auth login` adds a provider."
-            return CallError(cause[1] + (hint if "Model not found" in cause[1] else ""), spent=self.spent())
+            return CallError(cause[1], spent=self.spent())
         return self.failed
 
 
@@ -122,10 +125,10 @@ class OpenCode(CodingAgent):
     transcript = OpenCodeTranscript
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
-        super().check(routes, cwd)
         for route in routes:
             if "/" not in route.model and (route.model not in NO_MODEL or self.own_key() is not None):
                 raise InputError(f"opencode needs a model as PROVIDER/MODEL, not '{route.model}'", at=("backend",))
+        super().check(routes, cwd)
 
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
         users = _stand_in_config(Path(variable(call, "XDG_CONFIG_HOME") or Path.home() / ".config"), scratch / "config")
@@ -146,11 +149,13 @@ class OpenCode(CodingAgent):
         }
         env = {"XDG_CONFIG_HOME": str(scratch / "config"), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
         provider, _, model = str(users.get("model", "") if call.model in NO_MODEL else call.model).partition("/")
+        options = {"baseURL": self.spec.base_url} if self.spec.base_url else {}
+        if model:
+            config["provider"] = {provider: {"options": options, "models": {model: _declared(call.effort)}}}
         if (key := self.own_key()) is None:
             env = _keys(provider, users) | env
         else:
-            options = {"apiKey": key, **({"baseURL": self.spec.base_url} if self.spec.base_url else {})}
-            config["provider"] = {provider: {"options": options, "models": {model: {}}}}
+            options["apiKey"] = key
             env["OPENCODE_AUTH_CONTENT"] = "{}"
         if call.max_tokens:
             env["OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX"] = str(call.max_tokens)
@@ -164,6 +169,14 @@ class OpenCode(CodingAgent):
             *option("--variant", call.effort),
         ]
         return Launch(arguments, request(call), env)
+
+
+def _declared(effort: str | None) -> dict[str, Any]:
+    """It refuses a model that is newer than its list, and drops an effort that it has no variant for.
+
+    It derives the variants of the large vendors' other models. This one is in OpenAI's words, which they ignore.
+    """
+    return {"reasoning": True, "variants": {effort: {"reasoningEffort": effort}}} if effort else {}
 
 
 def _stand_in_config(real: Path, stand_in: Path) -> dict[str, Any]:

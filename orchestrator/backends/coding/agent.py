@@ -11,13 +11,14 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from orchestrator.backends.coding.events import run_followed
 from orchestrator.backends.coding.grants import Grants
-from orchestrator.backends.coding.transcript import Enough, Transcript
+from orchestrator.backends.coding.transcript import Transcript
+from orchestrator.backends.failures import UNBILLED
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply
-from orchestrator.core.errors import AccountError, InputError
+from orchestrator.core.errors import AccountError, CallError, InputError, NotReadyError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
-from orchestrator.runtime.processes import Finished, run_process
 
 
 class Launch(Struct, frozen=True):
@@ -51,17 +52,16 @@ class CodingAgent(Backend):
         """Write what the CLI needs into `scratch`, which only we can read and which goes when the call ends."""
 
     async def __call__(self, call: Call, /) -> Reply:
+        # Found on our own PATH: the call's may lead into the repository.
+        if not (program := shutil.which(self._argv[0])):
+            raise CallError(self._not_installed(), spent=UNBILLED)
         grants = Grants.of(call)
         transcript = self.transcript(call, grants, self.spec.max_turns)
         with TemporaryDirectory(prefix="orchestrator-call-", ignore_cleanup_errors=True) as scratch:
             launch = self.launch(call, grants, Path(scratch).resolve())
-            # Found on our own PATH: the call's may lead into the repository.
-            argv = [shutil.which(self._argv[0]) or self._argv[0], *self._argv[1:], *launch.arguments]
+            argv = [program, *self._argv[1:], *launch.arguments]
             env = {**(call.env or {}), "PWD": str(grants.cwd), **launch.env}
-            try:
-                finished = await run_process(argv, stdin=launch.stdin, cwd=grants.cwd, env=env, on_line=transcript.feed)
-            except Enough:
-                finished = Finished(0, "", "")
+            finished = await run_followed(argv, launch.stdin, grants.cwd, env, Path(scratch, "events"), transcript.feed)
         try:
             return transcript.reply(self.runtime, finished)
         except AccountError as error:
@@ -78,18 +78,6 @@ class CodingAgent(Backend):
         for key in ("temperature", "reply", *self.refused_keys):
             if getattr(self.spec, key) != getattr(BackendSpec(self.spec.type), key):
                 raise InputError(f"the {self.runtime} back end cannot set {key}; remove it", at=("backend", key))
-        if (name := self.spec.api_key_env) and not os.environ.get(name):
-            raise InputError(f"api_key_env names {name}, which is not set", at=("backend", "api_key_env"))
-        program = self._argv[0]
-        # A relative path would mean something else in a worktree.
-        found = shutil.which(Path(cwd, program).expanduser().absolute() if os.sep in program else program)
-        if not found:
-            raise InputError(
-                f"cannot find the program {program}. Install it with `npm install -g {self.package}`, "
-                "or give its path as the back end's argv",
-                at=("backend",),
-            )
-        self._argv[0] = found if os.sep in program else program
         for route in routes:
             if route.effort in self.refused_efforts:
                 raise InputError(
@@ -97,6 +85,13 @@ class CodingAgent(Backend):
                     "or list the model's efforts under [models] in orchestrator.toml",
                     at=("backend",),
                 )
+        if (name := self.spec.api_key_env) and not os.environ.get(name):
+            raise NotReadyError(f"api_key_env names {name}, which is not set", at=("backend", "api_key_env"))
+        if os.sep in self._argv[0]:
+            # A relative path would mean something else in a worktree.
+            self._argv[0] = str((cwd / Path(self._argv[0]).expanduser()).absolute())
+        if not shutil.which(self._argv[0]):
+            raise NotReadyError(self._not_installed(), at=("backend",))
 
     def describe(self) -> str:
         return shlex.join(self._argv) + (f" at {self.spec.base_url}" if self.spec.base_url else "")
@@ -106,6 +101,12 @@ class CodingAgent(Backend):
         if self.spec.api_key_env:
             return os.environ.get(self.spec.api_key_env, "")
         return "none" if self.spec.base_url else None
+
+    def _not_installed(self) -> str:
+        return (
+            f"cannot find the program {self._argv[0]}. Install it with `npm install -g {self.package}`, "
+            "or give its path as the back end's argv"
+        )
 
 
 def inherited(*prefixes: str) -> dict[str, str]:

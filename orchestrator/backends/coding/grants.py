@@ -69,10 +69,12 @@ class Grants(Struct, frozen=True):
         missing = (command for command in _simple_commands(line) if not f"{command} ".startswith(granted))
         return [program[0] for command in missing if (program := _PROGRAM.match(command))] or [SHELL]
 
-    def for_file(self, tool: str, path: str) -> list[str]:
-        """The entry of `allow:` that would have let a denied tool reach a file."""
+    def for_file(self, tool: str, path: str, *, by_path: bool = False) -> list[str]:
+        """The entry of `allow:` that would have let a denied tool reach a file, or that one file if `by_path`."""
         file = Path(os.path.normpath(self.cwd / path))
-        return [TOOL + tool if file.is_relative_to(self.cwd) else f"{FOLDER}{file.parent}"]
+        if not file.is_relative_to(self.cwd):
+            return [f"{FOLDER}{file.parent}"]
+        return [f"{TOOL}{tool}(./{file.relative_to(self.cwd)})" if by_path else TOOL + tool]
 
 
 def _simple_commands(line: str) -> list[str]:

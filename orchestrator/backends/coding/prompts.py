@@ -15,13 +15,14 @@ def folders_down_to(cwd: Path) -> list[Path]:
     return upward[top::-1]
 
 
-def instructions(folders: Sequence[Path], *names: str) -> list[str]:
+def instructions(folders: Sequence[Path], *names: str, besides: Path | None = None) -> list[str]:
     """The first of `names` in each folder. A CLI that is kept from a repository's settings skips these files too."""
     found = []
     for folder in folders:
         # A link out of the repository would have us send any of the user's files to the model.
         files = (folder / name for name in names)
-        if file := next((f for f in files if f.is_file() and f.resolve().is_relative_to(folders[0])), None):
+        file = next((f for f in files if f.is_file() and f.resolve().is_relative_to(folders[0])), None)
+        if file and file != besides:
             with file.open(encoding="utf-8-sig", errors="replace") as stream:
                 found.append(f"Instructions from the repository's {file}:\n\n{stream.read(_LONGEST_INSTRUCTIONS)}")
     return found

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from orchestrator.backends.coding.grants import Grants
-from orchestrator.backends.failures import UNBILLED, failure
+from orchestrator.backends.failures import UNBILLED, UNCOUNTED, failure
 from orchestrator.backends.served import served_warnings
 from orchestrator.core.calls import Call, Reply, Usage
 from orchestrator.core.errors import CallError
@@ -16,11 +16,8 @@ REFUSED = "the model refused"
 CUT_OFF = "the reply reached the output limit"
 
 _MOST_DENIED = 20
+_LONGEST_ERROR = 800
 _LARGEST = 1e15
-
-
-class Enough(Exception):
-    """Raised by `Transcript.take` to end a CLI that would go on."""
 
 
 class Transcript(ABC):
@@ -38,9 +35,12 @@ class Transcript(ABC):
         self.cost: float | None = None
         self.incomplete: str | None = None
         self.denied: list[str] = []
+        self.warnings: tuple[str, ...] = ()
         # Whether the model has answered at all, and whether the CLI has said that it is done.
         self.begun = False
         self.ended = False
+        # Set to end a CLI that would go on.
+        self.enough = False
         self._overlong = False
 
     @abstractmethod
@@ -51,15 +51,17 @@ class Transcript(ABC):
     def error(self, finished: Finished) -> CallError | None:
         """The failure that the CLI reported, if it did."""
 
-    def feed(self, line: bytes) -> None:
+    def feed(self, line: bytes) -> bool:
+        """Take a line of output, and say whether the CLI may go on."""
         try:
             event = json.loads(line.decode(errors="replace"))
         except (ValueError, RecursionError):
             if len(line) >= MAX_OUTPUT:
                 # It may have been the answer, and an earlier message must not pass for that.
                 self.text, self._overlong = [], True
-            return
-        self.take(event)
+        else:
+            self.take(event)
+        return not self.enough
 
     def reply(self, name: str, finished: Finished) -> Reply:
         """The reply, once the CLI has gone; or else its failure is raised."""
@@ -68,7 +70,7 @@ class Transcript(ABC):
         if self._overlong and not self.text:
             self.incomplete = f"the reply was over {MAX_OUTPUT // 2**20} MiB"
         if not (self.ended or self.incomplete):
-            said = finished.stderr.strip() or "it printed no error"
+            said = finished.stderr.strip()[-_LONGEST_ERROR:] or "it printed no error"
             raise self.failure(f"{name} ended with exit code {finished.returncode} and no result: {said}")
         return Reply(
             "".join(self.text),
@@ -77,14 +79,14 @@ class Transcript(ABC):
             served_model=self.served,
             incomplete=self.incomplete,
             denied=tuple(dict.fromkeys(self.denied))[:_MOST_DENIED],
-            warnings=served_warnings(self.asked, self.served),
+            warnings=self.warnings + served_warnings(self.asked, self.served),
         )
 
-    def spent(self) -> Reply | None:
-        """What a failed call ran up; None when the model answered and the CLI did not say for how much."""
+    def spent(self) -> Reply:
+        """What a failed call ran up."""
         if self.usage or self.cost:
             return Reply(cost_usd=self.cost, usage=self.usage, served_model=self.served)
-        return None if self.begun else UNBILLED
+        return UNCOUNTED if self.begun else UNBILLED
 
     def failure(self, message: str, status: object = None, code: str = "", wait: float | None = None) -> CallError:
         status = status if isinstance(status, int) else None

@@ -1,0 +1,115 @@
+"""What is the same for every CLI, tried with a shell script in its place."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from orchestrator.backends import create_backend
+from orchestrator.backends.coding import events
+from orchestrator.backends.coding.prompts import folders_down_to, instructions
+from orchestrator.backends.coding.settings import merged, parse_jsonc
+from orchestrator.core.calls import Call
+from orchestrator.core.errors import CallError, InputError, NotReadyError
+from orchestrator.core.routes import Route
+from orchestrator.core.workflows import BackendSpec
+
+RESULT = json.dumps({"type": "result", "is_error": False, "result": "Done."})
+
+
+def script(text, name="claude"):
+    Path("agent.sh").write_text(f"#!/bin/sh\n{text}\n")
+    Path("agent.sh").chmod(0o755)
+    backend = create_backend(BackendSpec(name, argv=["./agent.sh", "--own-flag"]))
+    backend.check([], str(Path.cwd()))
+    return backend
+
+
+def call(**fields):
+    return Call("fix", "default", 0, "inherit", None, "Mend it.", **fields)
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
+def test_a_missing_cli_comes_with_the_command_that_installs_it(name, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    with pytest.raises(NotReadyError, match=f"cannot find the program {name}. Install it with `npm install -g "):
+        create_backend(BackendSpec(name)).check([Route("inherit")], ".")
+
+
+@pytest.mark.parametrize(
+    ("spec", "route", "message"),
+    [
+        (BackendSpec("codex", max_turns=5), Route("inherit"), "cannot set max_turns"),
+        (BackendSpec("claude", temperature=0), Route("inherit"), "cannot set temperature"),
+        (BackendSpec("claude"), Route("home-made", "minimal"), "no effort 'minimal'"),
+        (BackendSpec("gemini"), Route("home-made", "xhigh"), "no effort 'xhigh'"),
+        (BackendSpec("gemini", api_key_env="OWN_KEY"), Route("inherit"), "OWN_KEY, which is not set"),
+        (BackendSpec("opencode"), Route("home-made"), "PROVIDER/MODEL"),
+        (BackendSpec("opencode", base_url="http://127.0.0.1"), Route("inherit"), "PROVIDER/MODEL"),
+    ],
+)
+def test_what_a_cli_cannot_do_is_refused_before_the_run(spec, route, message):
+    with pytest.raises(InputError, match=message):
+        create_backend(spec).check([route], ".")
+
+
+async def test_argv_replaces_the_program_wherever_the_call_runs(tmp_path):
+    (tmp_path / "tree").mkdir()
+
+    reply = await script(f"echo \"$@\" > seen; printf %s '{RESULT}'")(call(cwd="tree"))
+
+    arguments = (tmp_path / "tree/seen").read_text()
+    assert reply.text == "Done."
+    assert arguments.startswith("--own-flag --print")
+    assert not any(word in arguments for word in ("--model", "--effort", "Mend it."))
+
+
+async def test_a_line_is_read_whole_however_it_arrives():
+    reply = await script(f"printf %s '{RESULT[:20]}'; sleep 0.12; echo '{RESULT[20:]}'")(call())
+
+    assert reply.text == "Done."
+
+
+async def test_a_cli_that_prints_without_end_is_ended(monkeypatch):
+    monkeypatch.setattr(events, "_MOST_BYTES", 2**20)
+
+    with pytest.raises(CallError, match="printed over"):
+        await script("yes")(call())
+
+
+async def test_the_users_inline_opencode_settings_are_kept(monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENCODE_CONFIG_CONTENT", '{"model": "own/m", "provider": {"own": {"key": "{env:MY_KEY}"}}}')
+    monkeypatch.setenv("MY_KEY", "the-providers-key")
+
+    with pytest.raises(CallError):
+        await script('printf %s "$OPENCODE_CONFIG_CONTENT" > config; echo $MY_KEY > key', "opencode")(
+            call(commands=["echo {file:secret}"])
+        )
+
+    config = (tmp_path / "config").read_text()
+    assert json.loads(config)["provider"]["own"]["key"] == "{env:MY_KEY}"
+    assert "{file:" not in config
+    assert (tmp_path / "key").read_text() == "the-providers-key\n"
+
+
+def test_settings_may_have_comments_and_last_commas():
+    text = '{\r\n// a "quote\r\n"url": "http://a/*b*/,}", /* c */ "list": [1, /* d */],\r\n}'
+
+    assert merged(parse_jsonc(text, "file"), {"list": [2]}) == {"url": "http://a/*b*/,}", "list": [1, 2]}
+    with pytest.raises(CallError, match="the settings in file are not a JSON object"):
+        parse_jsonc("{", "file")
+
+
+def test_an_instruction_file_may_be_a_link_but_not_out_of_the_repository(tmp_path):
+    top = tmp_path / "top"
+    (top / "app").mkdir(parents=True)
+    (top / ".git").mkdir()
+    (top / "shared.md").write_text("\ufeffIndent with tabs.")
+    (top / "AGENTS.md").symlink_to("shared.md")
+    (tmp_path / "AGENTS.md").write_text("private")
+    (top / "app/AGENTS.md").symlink_to(tmp_path / "AGENTS.md")
+
+    [found] = instructions(folders_down_to(top / "app"), "AGENTS.md")
+
+    assert found.endswith("\n\nIndent with tabs.")

@@ -1,0 +1,259 @@
+"""What each real CLI sends, and how each way that a call can end is classed."""
+
+import json
+import threading
+import time
+
+import anyio
+import pytest
+
+from orchestrator.backends.failures import UNCOUNTED
+from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
+from orchestrator.core.tasks import Turn
+from tests.support.mock_api import Answer, Drop, Hang, HttpError, in_turn
+
+
+def only(*names):
+    return pytest.mark.parametrize("desk", names, indirect=True)
+
+
+async def test_the_request_carries_the_model_effort_and_prompts_as_they_are(desk):
+    desk.commit({"a-property-file.txt": "not asked for"})
+    # Both are longer than one argument may be.
+    prompt, system = "/help --version @property {file:README.md} " + "p" * 140_000, "--You mend. " + "s" * 140_000
+    answer = Answer("No rate limit, no 401.", input_tokens=1000, output_tokens=50, cache_read_tokens=400)
+
+    reply = await desk.ask(
+        in_turn(answer), prompt=prompt, system=system, feedback="It failed.", conversation=[Turn("user", "Earlier.")]
+    )
+
+    [request] = desk.api.requests
+    assert (request.model, request.effort.lower()) == (desk.cli.models[0], "low")
+    assert f"{prompt}\n\nIt failed." in request.text
+    assert system in json.dumps(request.body)
+    assert "Earlier." in request.text
+    assert "not asked for" not in request.text
+    assert (reply.text, reply.incomplete, reply.warnings) == (answer.text, None, ())
+    assert (reply.usage.input_tokens, reply.usage.output_tokens, reply.usage.cache_read_tokens) == (1000, 50, 400)
+    assert (reply.cost_usd is not None) == (desk.cli.name in ("claude", "opencode"))
+
+
+@only("claude")
+async def test_an_alias_is_the_clis_to_resolve_and_no_older_model_stands_in(desk):
+    reply = await desk.ask(in_turn("Done."), model="sonnet", effort=None)
+    assert (reply.served_model, reply.warnings) == ("claude-sonnet-5-6", ())
+    # The user's own setting of `max` would make the record of the route untrue.
+    assert desk.api.requests[0].effort is None
+
+    with pytest.raises(CallError, match="claude-sonnet-5-6"):
+        await desk.ask(in_turn(HttpError(404)), model="sonnet")
+    assert {request.model for request in desk.api.requests} == {"claude-sonnet-5-6"}
+
+
+@only("claude")
+async def test_bedrock_gets_its_own_id_and_the_users_aws_keys(desk, monkeypatch):
+    bedrock = {
+        "CLAUDE_CODE_USE_BEDROCK": "1",
+        "ANTHROPIC_BEDROCK_BASE_URL": desk.api.url,
+        "AWS_ENDPOINT_URL": desk.api.url,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_REGION": "us-east-1",
+        "AWS_ACCESS_KEY_ID": "dummy-id",
+        "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+    }
+    for name, value in bedrock.items():
+        monkeypatch.setenv(name, value)
+
+    with pytest.raises(CallError):
+        await desk.ask(None, model="sonnet")
+
+    request = next(request for request in desk.api.others if "invoke" in request.path)
+    assert "anthropic.claude-" in request.path
+    assert "Credential=dummy-id" in request.headers["authorization"]
+
+
+@only("opencode")
+@pytest.mark.parametrize("model", ["anthropic/claude-opus-5-6", "openai/gpt-6.2-sol", "local/home-made"])
+async def test_a_model_that_is_not_on_the_clis_list_still_gets_its_effort(desk, model):
+    reply = await desk.ask(in_turn("Done."), model=model, effort="xhigh", budget_usd=1, spec={"base_url": desk.api.url})
+
+    [request] = desk.api.requests
+    assert (request.model, request.effort) == (model.partition("/")[2], "xhigh")
+    assert "reasoningEffort" not in request.body
+    assert "has no price" in reply.warnings[0]
+
+
+@only("opencode")
+async def test_a_provider_that_the_cli_does_not_know_is_named(desk):
+    with pytest.raises(CallError, match="no address for the provider of nonesuch/model"):
+        await desk.ask(None, model="nonesuch/model")
+
+
+@only("claude", "gemini")
+async def test_another_model_answering_is_a_warning(desk):
+    reply = await desk.ask(in_turn(Answer("Done.", model="a-lesser-model")))
+
+    assert reply.served_model == "a-lesser-model"
+    assert "a-lesser-model" in reply.warnings[0]
+
+
+@only("claude", "opencode")
+async def test_a_price_that_the_cli_does_not_know_is_not_reported(desk):
+    spec = {"base_url": desk.api.url + desk.cli.suffix}
+
+    reply = await desk.ask(in_turn("Done."), model=desk.cli.prefix + "home-made", effort=None, spec=spec)
+
+    assert (reply.cost_usd, reply.usage.input_tokens) == (None, 100)
+
+
+def no_credit(name):
+    if name == "codex":
+        return HttpError(429, "You exceeded your current quota", "insufficient_quota", "insufficient_quota")
+    if name == "gemini":
+        return HttpError(429, "Your prepayment credits are depleted. Please go to AI Studio to manage your billing.")
+    return HttpError(400, "Your credit balance is too low to access the Anthropic API.")
+
+
+def overflow(name):
+    if name == "gemini":
+        return HttpError(400, "The input token count (2000000) exceeds the maximum number of tokens allowed (1048576).")
+    return HttpError(400, "prompt is too long: 2000000 tokens > 1000000 maximum", "context_length_exceeded")
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "kind"),
+    [
+        pytest.param(lambda name: HttpError(401), AccountError, "login", id="401"),
+        pytest.param(lambda name: HttpError(429), TransientError, None, id="429"),
+        pytest.param(lambda name: HttpError(500), TransientError, None, id="500"),
+        pytest.param(lambda name: Drop(), TransientError, None, id="dropped"),
+        pytest.param(no_credit, AccountError, "quota", id="no-credit"),
+    ],
+)
+async def test_a_refused_request_is_classed_and_not_repeated(desk, answer, expected, kind):
+    with pytest.raises(CallError) as raised:
+        await desk.ask(in_turn(answer(desk.cli.name)))
+
+    assert (type(raised.value), getattr(raised.value, "kind", None)) == (expected, kind)
+    assert raised.value.spent.cost_usd == 0
+    assert len(desk.api.requests) == 1
+
+
+async def test_context_overflow_is_a_hard_failure(desk):
+    with pytest.raises(CallError, match="too long") as raised:
+        await desk.ask(in_turn(overflow(desk.cli.name)))
+
+    assert type(raised.value) is CallError
+
+
+async def test_a_failure_part_way_carries_what_was_spent(desk):
+    with pytest.raises(TransientError) as raised:
+        await desk.ask(in_turn(desk.cli.run("git status"), HttpError(503)))
+
+    spent = raised.value.spent
+    # Codex gives no usage for a failed turn, and unknown is not nothing.
+    assert spent == UNCOUNTED if desk.cli.name == "codex" else spent.usage.input_tokens == 100
+
+
+async def test_a_cli_that_is_logged_out_says_how_to_log_in(desk, monkeypatch):
+    monkeypatch.delenv(desk.cli.key_name)
+
+    with pytest.raises(AccountError, match=f"{desk.cli.name} could not log in. Run `{desk.cli.name}") as raised:
+        await desk.ask(in_turn(HttpError(401)))
+
+    assert raised.value.kind == "login"
+
+
+async def test_a_usage_limit_says_when_it_resets(desk, monkeypatch):
+    at = int(time.time()) + 7200
+    unified = "anthropic-ratelimit-unified"
+    limits = {
+        "claude": HttpError(
+            429,
+            headers={
+                f"{unified}-status": "rejected",
+                f"{unified}-reset": at,
+                f"{unified}-representative-claim": "five_hour",
+            },
+        ),
+        "codex": HttpError(429, body={"error": {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": at}}),
+        "gemini": HttpError(429, "You have exhausted your capacity on this model. Your quota will reset after 2h0m0s."),
+        "opencode": HttpError(429, "The usage limit has been reached", headers={"retry-after": 7200}),
+    }
+    if desk.cli.name == "claude":
+        monkeypatch.delenv("ANTHROPIC_API_KEY")
+        monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "a-subscription")
+
+    with pytest.raises(AccountError) as raised:
+        await desk.ask(in_turn(limits[desk.cli.name]))
+
+    assert raised.value.kind == "quota"
+    assert raised.value.retry_after == pytest.approx(7200, abs=300)
+
+
+async def test_a_hang_ends_with_its_call_and_takes_the_agents_commands_with_it(desk):
+    hanging = threading.Event()
+
+    def handler(request):
+        if not request.after_tool:
+            return desk.cli.run("setsid sleep 600 > /dev/null 2>&1 & touch started")
+        hanging.set()
+        return Hang()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(lambda: desk.ask(handler, allow=["shell"]))
+        assert await anyio.to_thread.run_sync(hanging.wait, 120)
+        assert desk.processes()
+        group.cancel_scope.cancel()
+
+    assert (desk.tree / "started").exists()
+    assert desk.processes() == []
+
+
+async def test_a_line_of_five_megabytes_arrives_whole(desk):
+    text = " ".join(map(str, range(10**6, 10**6 + 660_000)))
+
+    reply = await desk.ask(in_turn(text))
+
+    assert len(text) > 5 * 2**20
+    assert (reply.text == text, reply.incomplete) == (True, None)
+
+
+@only("claude", "gemini", "opencode")
+async def test_a_turn_limit_leaves_the_reply_incomplete(desk):
+    reply = await desk.ask(lambda request: desk.cli.run(f"echo {len(desk.api.requests)}"), spec={"max_turns": 2})
+
+    assert "turn limit" in reply.incomplete
+    assert reply.usage.input_tokens == 200
+
+
+@only("claude", "codex", "opencode")
+async def test_a_reply_that_is_cut_off_is_incomplete(desk):
+    reply = await desk.ask(in_turn(Answer("The first half", stop="length")), max_tokens=5000)
+
+    assert "output limit" in reply.incomplete
+    assert desk.api.requests[0].body.get("max_tokens") == (None if desk.cli.name == "codex" else 5000)
+
+
+async def test_a_refusal_is_incomplete(desk):
+    reply = await desk.ask(in_turn(Answer("", stop="content_filter" if desk.cli.name == "codex" else "refusal")))
+
+    assert reply.incomplete
+
+
+@only("claude", "opencode")
+async def test_a_call_stops_at_its_share_of_the_budget(desk):
+    def handler(request):
+        return Answer(tool=desk.cli.run(f"echo {len(desk.api.requests)}"), output_tokens=20_000)
+
+    with pytest.raises(ShareSpentError) as raised:
+        await desk.ask(handler, budget_usd=0.025)
+
+    assert raised.value.spent.cost_usd == pytest.approx(0.03, rel=0.01)
+
+
+@only("claude", "opencode")
+async def test_work_that_ends_just_past_its_share_is_kept(desk):
+    reply = await desk.ask(in_turn(Answer("Done.", output_tokens=20_000)), budget_usd=0.001)
+
+    assert (reply.text, reply.incomplete) == ("Done.", None)

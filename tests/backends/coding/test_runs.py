@@ -1,0 +1,78 @@
+"""The whole loop through the real command and each real CLI, in a real repository."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.mock_api import Hang, in_turn
+from tests.support.programs import orchestrate
+
+PROJECT = {
+    "sums.py": "def add(a, b):\n    return 0\n",
+    "test_sums.py": "from sums import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n",
+    ".gitignore": "__pycache__\n",
+}
+WRONG, RIGHT = "def add(a, b):\n    return a * b\n", "def add(a, b):\n    return a + b\n"
+ROUTING = """
+config:
+  runtime: {name}
+  dynamic_routing: {{enabled: true, tier_models: {{light: haiku, standard: sonnet, heavy: opus}}}}
+  effort: {{routing_tier_defaults: {{light: low, standard: high}}}}
+tasks:
+  fix:
+    prompt: Make add work.
+    checks:
+      - command: [pytest, -q]
+"""
+
+
+def run(desk, handler, more=""):
+    desk.commit({**PROJECT, "flow.yaml": ROUTING.format(name=desk.cli.name) + more})
+    desk.api.handler = handler
+    # As users run it: Gemini CLI starts a second process.
+    del desk.env["GEMINI_CLI_NO_RELAUNCH"]
+    done = orchestrate("run", "flow.yaml", "--json", env=desk.env, cwd=desk.repository)
+    assert done.stdout, done.stderr
+    return done, json.loads(done.stdout)["tasks"]["fix"]
+
+
+def test_a_wrong_fix_is_rejected_and_only_the_next_models_fix_reaches_the_branch(desk):
+    cheap, next_up = desk.cli.models
+
+    def handler(request):
+        if request.after_tool:
+            return "Fixed."
+        # Claude Code writes only over a file that it has read, so the fix comes through the shell.
+        return desk.cli.run(f"printf {(WRONG if request.model == cheap else RIGHT)!r} > sums.py")
+
+    done, task = run(desk, handler, "    allow: [printf]\n")
+
+    assert done.returncode == 0, done.stderr
+    assert [attempt["outcome"] for attempt in task["attempts"]] == ["soft", "success"]
+    assert task["verified"]
+    assert all(attempt["cost_usd"] > 0 for attempt in task["attempts"])
+    asked = [(request.model, request.effort.lower()) for request in desk.api.requests]
+    assert asked == [(cheap, "low")] * 2 + [(next_up, "high")] * 2
+    assert ["assert 6 == 5" in request.text for request in desk.api.requests] == [False, False, True, True]
+
+    [branch] = set(desk.git("branch", "--format=%(refname:short)").split()) - {"main"}
+    assert desk.git("show", f"{branch}:sums.py") == RIGHT
+    assert desk.git("diff", "--name-only", "main", branch).split() == ["sums.py"]
+    assert "a * b" not in desk.git("log", "--patch", branch)
+    assert desk.git("status", "--porcelain") == ""
+    assert len(desk.git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize("desk", ["claude"], indirect=True)
+def test_a_denied_command_pauses_the_task_and_names_what_to_allow(desk):
+    done, task = run(desk, in_turn(desk.cli.run("make sums.py"), "I could not run make."))
+
+    assert (done.returncode, task["status"], len(task["attempts"])) == (3, "paused", 1)
+    assert re.search(r"denied make\b", done.stderr)
+
+
+def test_a_hang_is_a_hard_failure_at_the_timeout(desk):
+    done, task = run(desk, in_turn(Hang()), "    timeout: 3\n")
+
+    assert (done.returncode, [attempt["outcome"] for attempt in task["attempts"]]) == (1, ["hard"])
