@@ -27,7 +27,8 @@ class AutoJudge:
         self._router = router
         self._prices = prices
         self._secrets = secrets
-        self._dearest = 0.0
+        # Above zero, so that a service of unknown price is not asked once the budget is gone.
+        self._dearest = 1e-6
 
     @cached_property
     def _service(self) -> "DecisionService":

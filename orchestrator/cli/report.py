@@ -8,6 +8,7 @@ from orchestrator.cli.output import dollars, json_option, plain, print_json, tab
 from orchestrator.cli.replay import arrows
 
 if TYPE_CHECKING:
+    from orchestrator.auto.learning import Record
     from orchestrator.project.root import Project
     from orchestrator.tuning.ledger import Ledger
     from orchestrator.tuning.report import Report, Total
@@ -26,10 +27,10 @@ def command(run: str | None, as_json: bool) -> None:
     from orchestrator.tuning.report import report
 
     project = Project.find()
-    result = report(read_ledger(project, run), Prices(project.settings.prices).cost)
+    result = report(read_ledger(project, run), Prices(project.settings.prices).cost, read_auto(project, run))
     if as_json:
         print_json(result)
-    elif result.calls:
+    elif result.calls or result.auto:
         click.echo("\n\n".join(filter(None, (section(result) for section in SECTIONS))))
     else:
         click.echo("No model has been called yet, so there is nothing to report.")
@@ -44,6 +45,17 @@ def read_ledger(project: "Project", run: str | None) -> "Ledger":
     with Journal(project.journal_path) as journal:
         runs = [summary.run for summary in reversed(journal.runs())] if run is None else [journal.find(run)]
         return Ledger((event for _, event in journal.events(run)) for run in runs)
+
+
+def read_auto(project: "Project", run: str | None) -> "Record | None":
+    from orchestrator.auto.learning import read_record
+    from orchestrator.journal.store import Journal
+
+    if not project.journal_path.exists():
+        return None
+    with Journal(project.journal_path) as journal:
+        record = read_record(journal, run and journal.find(run))
+    return record if record.decisions or record.ratings else None
 
 
 def _overview(report: "Report") -> str:
@@ -105,7 +117,31 @@ def _comparison(report: "Report") -> str:
     return "\n".join(lines)
 
 
-SECTIONS = (_overview, _spend, _comparison)
+def _auto(report: "Report") -> str:
+    if report.auto is None:
+        return ""
+    lines = [f"AUTO made {_some(report.auto.decisions, 'decision')}: {report.auto.applied:,} applied."]
+    rows = [
+        (
+            tally.family,
+            tally.slot or "(effort only)",
+            tally.model + (f" from {tally.start}" if tally.start else ""),
+            tally.preset,
+            f"{tally.passed:,} of {tally.tried:,}" + (f" ({tally.passed / tally.tried:.0%})" if tally.tried else ""),
+            f"{tally.verified:,}",
+        )
+        for tally in report.auto.slots
+        if tally.applied
+    ]
+    if rows:
+        lines.append(table([("family", "slot", "model", "preset", "passed first time", "verified"), *rows], "  "))
+    if ratings := report.auto.ratings:
+        heading = ("ratings by preset", *next(iter(ratings.values())))
+        lines += ["", table([heading, *((preset, *counts.values()) for preset, counts in ratings.items())], "  ")]
+    return "\n".join(lines)
+
+
+SECTIONS = (_overview, _spend, _comparison, _auto)
 
 
 def _amount(total: "Total") -> str:

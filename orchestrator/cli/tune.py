@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from orchestrator.project.root import Project
     from orchestrator.tuning.intervals import Estimate
     from orchestrator.tuning.replay import CheckErrors
+    from orchestrator.tuning.slots import Proposal
     from orchestrator.tuning.starts import Advice
     from orchestrator.tuning.tune import Tuning
 
@@ -36,12 +37,12 @@ def command(
     """Find the cheapest ladder that keeps the pass rate.
 
     TABLE is a CSV file with the columns task, model, passed and cost_usd. With no table, learn each agent's starting
-    tier from the journal.
+    tier, and AUTO's starts, from the journal.
     """
     # Set before numpy loads. On a busy machine, threads make the search's many small products several times slower.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from orchestrator.project.root import Project
-    from orchestrator.tuning.apply import apply_ladder, apply_tiers
+    from orchestrator.tuning.apply import apply_ladder, apply_starts
     from orchestrator.tuning.outcomes import read_outcomes
     from orchestrator.tuning.replay import CheckErrors
     from orchestrator.tuning.tune import tune
@@ -51,10 +52,17 @@ def command(
         raise InputError(f"--tolerance is {tolerance:g}, but it is in points of pass rate: from 0 to 100.")
     project = Project.find()
     if path is None:
-        agents = _learn(project, tolerance, errors)
-        result, text = {"agents": agents}, "\n\n".join(map(_describe_advice, agents))
+        agents, proposals = _learn(project, tolerance, errors), _learn_auto(project)
+        if not agents and proposals is None:
+            raise InputError(
+                "too few tasks to learn from: the journal has none that finished on a ladder at a known cost. "
+                f"Give a TABLE of outcomes, or gather one: {_EXPLORE}."
+            )
+        result: dict[str, object] = {"agents": agents, "auto": proposals}
+        text = "\n\n".join(filter(None, (*map(_describe_advice, agents), _describe_proposals(proposals))))
         tiers = {advice.agent: advice.tier for advice in agents if advice.tier}
-        target, write, wanted = project.settings_path, partial(apply_tiers, project, tiers), bool(tiers)
+        target, wanted = project.settings_path, bool(tiers or proposals)
+        write = partial(apply_starts, project, tiers, proposals or ())
     else:
         tuning = tune(read_outcomes(path), tolerance, errors)
         result, text = msgspec.structs.asdict(tuning), _describe_tuning(tuning)
@@ -82,19 +90,30 @@ def _learn(project: "Project", tolerance: float, errors: "CheckErrors") -> list[
 
     # With routing off in the config, the runs that climbed did so under --escalate.
     escalate = not load_config(project).enabled
-    agents = advise(
+    return advise(
         read_ledger(project, None),
         Prices(project.settings.prices).cost,
         lambda agent: resolve_agent(project, agent, escalate)[1],
         tolerance,
         errors,
     )
-    if not agents:
-        raise InputError(
-            "too few tasks to learn from: the journal has none that finished on a ladder at a known cost. "
-            f"Give a TABLE of outcomes, or gather one: {_EXPLORE}."
-        )
-    return agents
+
+
+def _learn_auto(project: "Project") -> list["Proposal"] | None:
+    """None where AUTO has never been used."""
+    from orchestrator.cli.report import read_auto
+    from orchestrator.project.auto import load_auto
+    from orchestrator.project.catalog import load_catalog
+    from orchestrator.tuning.slots import propose
+
+    record = read_auto(project, None)
+    return propose(record, load_auto(project), load_catalog(project.settings)) if record else None
+
+
+def _describe_proposals(proposals: list["Proposal"] | None) -> str:
+    if proposals == []:
+        return "AUTO: no outcomes or ratings argue clearly for a change."
+    return plain("\n".join(f"AUTO: {one.change}: {one.evidence}." for one in proposals or ()))
 
 
 def _describe_tuning(tuning: "Tuning") -> str:

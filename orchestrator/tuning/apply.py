@@ -6,12 +6,11 @@ from msgspec import Struct
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Tier
-from orchestrator.project.config import load_config, replace_text, set_config_values
-from orchestrator.project.documents import read_text
+from orchestrator.project.config import editing_settings, load_config, set_config_values
 from orchestrator.project.root import Project
-from orchestrator.project.settings import MAX_SETTINGS_SIZE
 from orchestrator.routing.keys import KILL_SWITCH, lookup
 from orchestrator.routing.tiers import TIERS
+from orchestrator.tuning.slots import Proposal
 
 
 class Change(Struct, frozen=True):
@@ -40,17 +39,17 @@ def apply_ladder(project: Project, ladder: Sequence[str], warn: Callable[[str], 
     return changes
 
 
-def apply_tiers(project: Project, tiers: Mapping[str, Tier]) -> list[Change]:
-    """Set agents' starting tiers in orchestrator.toml, keeping its comments and order."""
-    import tomlkit
-
-    old, path = project.settings.tiers, project.settings_path.resolve()
-    changes = [Change(f"tiers.{name}", old.get(name), tier) for name, tier in tiers.items() if old.get(name) != tier]
-    if changes:
-        document = tomlkit.parse(read_text(path, MAX_SETTINGS_SIZE) if path.exists() else "")
-        document.setdefault("tiers", tomlkit.table()).update(tiers)
-        try:
-            replace_text(path, tomlkit.dumps(document))
-        except OSError as error:
-            raise InputError(f"{project.settings_path}: cannot be written: {error.strerror}.") from None
-    return changes
+def apply_starts(project: Project, tiers: Mapping[str, Tier], proposals: Sequence[Proposal]) -> list[Change]:
+    """Write agents' starting tiers and AUTO's starts to orchestrator.toml, keeping its comments and order."""
+    old = project.settings.tiers
+    moves = [(("tiers", name), old.get(name), tier) for name, tier in tiers.items() if old.get(name) != tier]
+    wanted = [*moves, *((("auto", *one.key), one.old, one.new) for one in proposals)]
+    if wanted:
+        with editing_settings(project) as document:
+            for (*sections, key), _, new in wanted:
+                table = document
+                for section in sections:
+                    table.setdefault(section, {})
+                    table = table[section]
+                table[key] = new
+    return [Change(".".join(path), was, new) for path, was, new in wanted]

@@ -7,6 +7,8 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from orchestrator.auto.learning import Record
+from orchestrator.core.judgements import AUTO_RULE
 from orchestrator.tuning.estimates import Estimator, ListPrice, arrivals_of, workflow_edit
 from orchestrator.tuning.ledger import EXPLORE, Bill, Climb, Course, Ledger
 
@@ -29,7 +31,7 @@ class LadderReport(Struct, frozen=True):
     escalation_rate: float
     cost_usd: float
     top_cost_usd: float
-    # Below zero for a loss, and then `change` says what would end it.
+    # Below zero for a loss, and then `change` says what would end it, unless AUTO chose the start.
     saved_usd: float
     change: str | None
 
@@ -59,10 +61,12 @@ class Report(Total, frozen=True):
     # Tasks with a ladder that the comparison counts the same on both sides: for want of a price, or because they
     # stopped below the top without succeeding.
     unestimated: int
+    # None when nothing was judged or rated.
+    auto: Record | None
     cut_short: int
 
 
-def report(ledger: Ledger, list_price: ListPrice) -> Report:
+def report(ledger: Ledger, list_price: ListPrice, auto: Record | None = None) -> Report:
     courses = ledger.by_course()
     work = [climb for climbs in courses.values() for climb in climbs]
     trials = [bill for climb in ledger.climbs if climb.course.rule == EXPLORE for bill in climb.attempts]
@@ -91,6 +95,7 @@ def report(ledger: Ledger, list_price: ListPrice) -> Report:
         exploring=exploring,
         always_top=comparison if ladders else None,
         unestimated=comparable[True] - sum(ladder.tasks for ladder in ladders),
+        auto=auto,
         cut_short=comparable[False],
     )
 
@@ -106,7 +111,7 @@ def _ladder_report(course: Course, climbs: list[Climb], estimator: Estimator) ->
     totals = {start: round(fsum(column), 10) for start, column in columns if None not in column}
     spent, top = totals[0], totals[len(course.models) - 1]
     change = None
-    if spent > top:
+    if spent > top and course.rule != AUTO_RULE:
         best = min(totals, key=totals.__getitem__)
         change = workflow_edit((climb.task for climb in climbs), course.models[best], course.tier_of(best))
     rate = _escalation_rate(climbs)

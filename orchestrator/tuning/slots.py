@@ -1,6 +1,6 @@
-"""Changes to AUTO's starts that its outcomes and ratings argue for. Nothing here applies one unasked."""
+"""Changes to AUTO's starts that its outcomes and ratings argue for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import get_args
 
 import numpy as np
@@ -8,15 +8,11 @@ from msgspec import Struct
 
 from orchestrator.auto.learning import Record, Tally
 from orchestrator.core.judgements import SLOTS, Slot
-from orchestrator.project.auto import set_auto
-from orchestrator.project.root import Project
 from orchestrator.routing.auto import Auto
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.efforts import moved
 from orchestrator.routing.families import Family, StartEffort
 from orchestrator.routing.ids import bare_id
-from orchestrator.routing.keys import merged
-from orchestrator.tuning.apply import Change
 from orchestrator.tuning.intervals import Estimate, share
 
 MIN_TRIED = 10
@@ -41,18 +37,6 @@ def propose(record: Record, auto: Auto, catalog: Catalog) -> list[Proposal]:
             found.setdefault(proposal.key, []).append(proposal)
     # Two slots can share a model, and may disagree about its effort.
     return [rivals[0] for rivals in found.values() if len({rival.new for rival in rivals}) == 1]
-
-
-def apply_proposals(project: Project, proposals: Sequence[Proposal]) -> list[Change]:
-    changes: dict[str, object] = {}
-    for proposal in proposals:
-        nested: dict[str, object] = {proposal.key[-1]: proposal.new}
-        for name in reversed(proposal.key[:-1]):
-            nested = {name: nested}
-        changes = merged(changes, nested)
-    if changes:
-        set_auto(project, changes)
-    return [Change(".".join(("auto", *proposal.key)), proposal.old, proposal.new) for proposal in proposals]
 
 
 def _is_current(tally: Tally, auto: Auto, catalog: Catalog) -> bool:

@@ -2,6 +2,7 @@
 
 Ordinary runs can argue only for a higher start, and only by estimate: see `estimates`. Trials put the same tasks on
 every rung, so they need no correction and can also argue for a lower one. Where there are enough, they decide.
+Where AUTO chose the start, see `slots`.
 """
 
 from collections import defaultdict
@@ -12,6 +13,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from orchestrator.core.judgements import AUTO_RULE
 from orchestrator.core.routes import Ladder
 from orchestrator.core.tasks import Tier
 from orchestrator.routing.tiers import TIERS
@@ -69,6 +71,7 @@ def advise(
         (course.agent, course.tier or course.rungs[0]): judged
         for course, climbs in ledger.by_course().items()
         if course.agent not in decided
+        and course.rule != AUTO_RULE
         and (course.tier_of(0) or len(course.models) > 1)
         and (judged := [one for one in climbs if _is_evidence(one)])
     }
