@@ -45,6 +45,9 @@ class Transcript:
                         writer.commit()
 
     def _hear(self, event: e.Event) -> None:
+        if isinstance(event, e.RunFinished):
+            for task in [task for task, status in self.statuses.items() if status == "pending"]:
+                self._hear(e.TaskFinished(task, "failed", event.reason, time=event.time))
         event = self._filed(event)
         self.spend.add(event)
         if self._store is None:

@@ -103,6 +103,8 @@ def _comparison(report: "Report") -> str:
             table([("agent", "ladder", "tasks", "escalated", "spent", "top alone", ""), *rows], "  "),
             *(plain(f"To end the loss on {one.agent}, {one.change}.") for one in top.ladders if one.change),
         ]
+        if top.judging_usd:
+            lines.append(f"AUTO's decision service adds {dollars(top.judging_usd)}, which the top alone would not.")
     if report.cut_short:
         lines.append(
             f"No saving is counted for {_some(report.cut_short, 'task')} that stopped below the top, unsolved."

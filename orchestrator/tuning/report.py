@@ -43,6 +43,8 @@ class Comparison(Struct, frozen=True):
     top_cost_usd: float
     saved_usd: float
     ladders: list[LadderReport]
+    # Counted against the saving, since going straight to the top needs no decision service.
+    judging_usd: float
     estimate: bool = True
 
 
@@ -77,9 +79,10 @@ def report(ledger: Ledger, list_price: ListPrice, auto: Record | None = None) ->
     ladders = [found for course, climbs in laddered.items() if (found := _ladder_report(course, climbs, estimator))]
     comparable = Counter(_is_comparable(climb) for climbs in laddered.values() for climb in climbs)
     spent = whole.known_cost_usd - fsum(bill.paid_usd for bill in trials)
-    saved = fsum(ladder.saved_usd for ladder in ladders)
+    judging = fsum(bill.paid_usd for bill in ledger.bills if bill.outcome == "judging")
+    saved = fsum(ladder.saved_usd for ladder in ladders) - judging
     ladders.sort(key=attrgetter("saved_usd"))
-    comparison = Comparison(round(spent, 10), round(spent + saved, 10), round(saved, 10), ladders)
+    comparison = Comparison(round(spent, 10), round(spent + saved, 10), round(saved, 10), ladders, round(judging, 10))
     return Report(
         whole.calls,
         whole.cost_usd,

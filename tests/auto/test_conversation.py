@@ -1,3 +1,4 @@
+import anyio
 import pytest
 
 from orchestrator import Conversation, InputError
@@ -135,3 +136,18 @@ async def test_the_last_decision_is_rated_changed_and_withdrawn(service):
     assert ratings() == ["too-high"]
     chat.rate(None)
     assert ratings() == []
+
+
+async def test_a_cancelled_turn_is_closed_and_the_conversation_goes_on():
+    async def backend(call):
+        if call.prompt == "wait":
+            scope.cancel()
+            await anyio.sleep_forever()
+        return f"after {len(call.conversation)}"
+
+    chat = Conversation(backend, OPUS, journal=JOURNAL)
+    with anyio.CancelScope() as scope:
+        await chat.send("wait")
+    assert (await chat.send("hello")).text == "after 0"
+    with Journal(JOURNAL) as journal:
+        assert [history.status for history in journal.read().tasks.values()] == ["failed", "succeeded"]

@@ -134,3 +134,9 @@ def test_a_conversations_ratings_move_its_models_effort(service):
         chat.rate("too-high")
     orchestrate("tune", "--apply")
     assert anyio.run(chat.send, "hello").effort == "low"
+
+
+def test_report_counts_the_services_cost_against_any_saving(service):
+    run_many(6, "analytical", lambda call: call.model == OPUS)
+    top = as_json("report")["always_top"]
+    assert (top["top_cost_usd"], top["judging_usd"], top["saved_usd"]) == (0.06, 0.006, -0.066)
