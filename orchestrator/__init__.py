@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from orchestrator.api import Orchestrator
-    from orchestrator.auto.conversation import Conversation
+    from orchestrator.chat.conversation import Conversation
     from orchestrator.core.calls import Backend, Call, Reply, Usage
     from orchestrator.core.errors import AccountError, InputError, JournalError, TransientError
     from orchestrator.core.runs import Run
@@ -20,7 +20,7 @@ _HOMES = {
     "Backend": "core.calls",
     "Call": "core.calls",
     "Check": "core.tasks",
-    "Conversation": "auto.conversation",
+    "Conversation": "chat.conversation",
     "InputError": "core.errors",
     "JournalError": "core.errors",
     "Orchestrator": "api",

@@ -45,19 +45,25 @@ def make_plan(
     now: Callable[[], float] = time.time,
     ready: bool = True,
     auto: bool | Mapping[str, Any] | None = None,
+    stand_in: Callable[[Backend], Backend] | None = None,
 ) -> Plan:
     """`given` are back ends built by the caller, with the default under None.
 
     Without `ready`, this machine need not have the programs and keys: their lack is a warning.
     `auto` turns AUTO on or off whatever the settings say, or gives keys of `[auto]` to lay over theirs.
+    `stand_in` replaces each back end that is built from a spec.
     """
     with _located(workflow):
         _check_limits(workflow, options)
         agents = Agents(project, workflow.agents)
         tasks, sizes = prepare_tasks(workflow, agents, cwd, options.limit)
         shapes = _shapes(tasks)
-        callers = [caller for task in shapes for caller in _callers(task)]
+        callers = [caller for task in shapes for caller in callers_of(task)]
         backends, specs = choose_backends(workflow, options.backend, callers, project, given)
+        if stand_in:
+            # The default back end also goes by its name, and stays one object under both.
+            swapped = {id(backends[name]): stand_in(backends[name]) for name in specs}
+            backends = {name: swapped.get(id(backend), backend) for name, backend in backends.items()}
         targets = {name: Target(b.runtime, specs[name].models if name in specs else ()) for name, b in backends.items()}
         warnings = list(workflow.warnings)
         policy = LivePolicy(
@@ -121,7 +127,8 @@ def _shapes(tasks: Sequence[Task]) -> list[Task]:
     return list(shapes.values())
 
 
-def _callers(task: Task) -> list[Task]:
+def callers_of(task: Task) -> list[Task]:
+    """The task and its checker agents."""
     return [task, *(task.checker(index) for index, check in enumerate(task.checks) if check.agent)]
 
 
@@ -164,7 +171,7 @@ def _check_routes(plan: Plan, shapes: Sequence[Task], ready: bool) -> None:
 
     used: dict[str | None, dict[Route, Task]] = {}
     for task in shapes:
-        ordinary = (route for caller in _callers(task) for route in routes_of(plan, caller))
+        ordinary = (route for caller in callers_of(task) for route in routes_of(plan, caller))
         for route in dict.fromkeys((*ordinary, *_judged_routes(plan, task))):
             used.setdefault(route.backend, {}).setdefault(route, task)
             if plan.budget_usd is not None or task.budget_usd is not None:

@@ -12,8 +12,8 @@ from orchestrator.cli.output import dollars, json_option, plain, print_json, tab
 from orchestrator.core.errors import CallError, InputError, did_you_mean
 
 if TYPE_CHECKING:
-    from orchestrator.auto.conversation import Conversation
     from orchestrator.auto.decisions import Decision
+    from orchestrator.chat.conversation import Conversation
     from orchestrator.core.events import Event
 
 _HELP = (
@@ -42,7 +42,7 @@ def command(as_json: bool, **options: Any) -> None:
 
     Each line is a message, or a command: /help lists them. With --json, each reply is a line of JSON.
     """
-    from orchestrator.auto.conversation import Conversation
+    from orchestrator.chat.conversation import Conversation
     from orchestrator.project.root import Project
 
     journal = Project.find().journal_path

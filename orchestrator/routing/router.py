@@ -132,6 +132,8 @@ class Router:
         return Ladder(first.agent, tuple(routes), cap, disabled, self._fallbacks(first)[:cap])
 
     def _cap(self, task: Task) -> int:
+        if task.trial:
+            return 0
         if self.config.max_escalations is not None:
             return self.config.max_escalations
         if task.ladder:

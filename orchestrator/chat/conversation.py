@@ -10,7 +10,7 @@ from msgspec import Struct
 from orchestrator.api import AnyBackend, Orchestrator
 from orchestrator.auto import decisions
 from orchestrator.auto.decisions import Decision, decision_of
-from orchestrator.auto.transcript import Transcript
+from orchestrator.chat.transcript import Transcript
 from orchestrator.core.errors import CallError, InputError, did_you_mean
 from orchestrator.core.history import History
 from orchestrator.core.judgements import MAIN_AGENT

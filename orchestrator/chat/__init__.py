@@ -1,0 +1,1 @@
+"""Conversations with the main agent, whose turns and sub-tasks run through the engine."""
