@@ -110,6 +110,8 @@ def _located(workflow: Workflow) -> Iterator[None]:
 
 
 def _check_limits(workflow: Workflow, options: Options) -> None:
+    if options.remote and not options.temporal:
+        raise InputError("--remote works only with --temporal, whose workers share that git remote.")
     for name, least in (("concurrency", 1), ("budget_usd", 0), ("deadline", 1e-9), ("limit", 0)):
         for value in (getattr(options, name), getattr(workflow, name, None)):
             if value is not None and not (isinstance(value, int | float) and least <= value < math.inf):
@@ -167,7 +169,9 @@ def _check_routes(plan: Plan, shapes: Sequence[Task], ready: bool) -> None:
         except InputError as error:
             if ready or not isinstance(error, NotReadyError):
                 raise InputError(str(error), at=error.at or at) from None
-            plan.warnings.append(str(error))
+            # Temporal's workers check their own machines.
+            if not plan.options.temporal:
+                plan.warnings.append(str(error))
 
     used: dict[str | None, dict[Route, Task]] = {}
     for task in shapes:
@@ -196,7 +200,7 @@ def _judged_routes(plan: Plan, task: Task) -> Iterator[Route]:
     case, service, notes = router.case(task), router.auto.service, []
     if not isinstance(case, Unjudged):
         yield from (route for judgement in case.outcomes() for route in router.ladder(task, judgement).routes)
-        if not os.environ.get(service.key, "").strip():
+        if not (plan.options.temporal or os.environ.get(service.key, "").strip()):
             notes.append(f"{service.key} is not set, so tasks take their ordinary routes")
         if (plan.budget_usd, task.budget_usd) != (None, None) and not plan.prices.knows(service.model):
             notes.append(

@@ -8,9 +8,6 @@ from orchestrator.cli.output import dollars, json_option, plain, print_json, tab
 from orchestrator.cli.replay import arrows
 
 if TYPE_CHECKING:
-    from orchestrator.auto.learning import Record
-    from orchestrator.project.root import Project
-    from orchestrator.tuning.ledger import Ledger
     from orchestrator.tuning.report import Report, Total
 
 
@@ -24,6 +21,7 @@ def command(run: str | None, as_json: bool) -> None:
     """
     from orchestrator.project.prices import Prices
     from orchestrator.project.root import Project
+    from orchestrator.tuning.learning import read_auto, read_ledger
     from orchestrator.tuning.report import report
 
     project = Project.find()
@@ -34,28 +32,6 @@ def command(run: str | None, as_json: bool) -> None:
         click.echo("\n\n".join(filter(None, (section(result) for section in SECTIONS))))
     else:
         click.echo("No model has been called yet, so there is nothing to report.")
-
-
-def read_ledger(project: "Project", run: str | None) -> "Ledger":
-    from orchestrator.journal.store import Journal
-    from orchestrator.tuning.ledger import Ledger
-
-    if run is None and not project.journal_path.exists():
-        return Ledger(())
-    with Journal(project.journal_path) as journal:
-        runs = [summary.run for summary in reversed(journal.runs())] if run is None else [journal.find(run)]
-        return Ledger((event for _, event in journal.events(run)) for run in runs)
-
-
-def read_auto(project: "Project", run: str | None) -> "Record | None":
-    from orchestrator.auto.learning import read_record
-    from orchestrator.journal.store import Journal
-
-    if not project.journal_path.exists():
-        return None
-    with Journal(project.journal_path) as journal:
-        record = read_record(journal, run and journal.find(run))
-    return record if record.decisions or record.ratings else None
 
 
 def _overview(report: "Report") -> str:

@@ -14,9 +14,7 @@ from orchestrator.cli.replay import arrows, check_error_options, sentence
 from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.project.root import Project
     from orchestrator.tuning.intervals import Estimate
-    from orchestrator.tuning.replay import CheckErrors
     from orchestrator.tuning.slots import Proposal
     from orchestrator.tuning.starts import Advice
     from orchestrator.tuning.tune import Tuning
@@ -43,6 +41,7 @@ def command(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from orchestrator.project.root import Project
     from orchestrator.tuning.apply import apply_ladder, apply_starts
+    from orchestrator.tuning.learning import learn, learn_auto
     from orchestrator.tuning.outcomes import read_outcomes
     from orchestrator.tuning.replay import CheckErrors
     from orchestrator.tuning.tune import tune
@@ -52,7 +51,7 @@ def command(
         raise InputError(f"--tolerance is {tolerance:g}, but it is in points of pass rate: from 0 to 100.")
     project = Project.find()
     if path is None:
-        agents, proposals = _learn(project, tolerance, errors), _learn_auto(project)
+        agents, proposals = learn(project, tolerance, errors), learn_auto(project)
         if not agents and proposals is None:
             raise InputError(
                 "too few tasks to learn from: the journal has none that finished on a ladder at a known cost. "
@@ -79,35 +78,6 @@ def command(
         click.echo(f"\nNothing to change in {plain(str(target))}.")
     elif wanted:
         click.echo("\nAdd --apply to write this.")
-
-
-def _learn(project: "Project", tolerance: float, errors: "CheckErrors") -> list["Advice"]:
-    from orchestrator.cli.report import read_ledger
-    from orchestrator.project.config import load_config
-    from orchestrator.project.prices import Prices
-    from orchestrator.project.resolve import resolve_agent
-    from orchestrator.tuning.starts import advise
-
-    # With routing off in the config, the runs that climbed did so under --escalate.
-    escalate = not load_config(project).enabled
-    return advise(
-        read_ledger(project, None),
-        Prices(project.settings.prices).cost,
-        lambda agent: resolve_agent(project, agent, escalate)[1],
-        tolerance,
-        errors,
-    )
-
-
-def _learn_auto(project: "Project") -> list["Proposal"] | None:
-    """None where AUTO has never been used."""
-    from orchestrator.cli.report import read_auto
-    from orchestrator.project.auto import load_auto
-    from orchestrator.project.catalog import load_catalog
-    from orchestrator.tuning.slots import propose
-
-    record = read_auto(project, None)
-    return propose(record, load_auto(project), load_catalog(project.settings)) if record else None
 
 
 def _describe_proposals(proposals: list["Proposal"] | None) -> str:

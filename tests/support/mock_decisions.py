@@ -8,6 +8,8 @@ with MockDecisions(choose("analytical", "higher")) as service:
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.support.mock_api import MockApi, Raw
 
 KEY_VARIABLE = "AUTO_DECISION_CUSTOM_API_KEY"
@@ -70,3 +72,11 @@ class MockDecisions(MockApi):
         """Write them to `orchestrator.toml` in the current folder, with `rest` after them."""
         lines = "".join(f"{key} = {json.dumps(value)}\n" for key, value in self.settings(**more).items())
         Path("orchestrator.toml").write_text(f"[auto]\n{lines}\n{rest}")
+
+
+@pytest.fixture
+def service(monkeypatch):
+    """A running service, with its key in the environment."""
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
+    with MockDecisions() as service:
+        yield service

@@ -1,0 +1,59 @@
+"""What a project's journal teaches. Only `learn` and `learn_auto` load numpy."""
+
+from typing import TYPE_CHECKING
+
+from orchestrator.auto.learning import Record, read_record
+from orchestrator.journal.store import Journal
+from orchestrator.project.auto import load_auto
+from orchestrator.project.catalog import load_catalog
+from orchestrator.project.config import load_config
+from orchestrator.project.prices import Prices
+from orchestrator.project.resolve import resolve_agent
+from orchestrator.project.root import Project
+from orchestrator.tuning.ledger import Ledger
+
+if TYPE_CHECKING:
+    from orchestrator.tuning.replay import CheckErrors
+    from orchestrator.tuning.slots import Proposal
+    from orchestrator.tuning.starts import Advice
+
+
+def read_ledger(project: Project, run: str | None) -> Ledger:
+    if run is None and not project.journal_path.exists():
+        return Ledger(())
+    with Journal(project.journal_path) as journal:
+        runs = [summary.run for summary in reversed(journal.runs())] if run is None else [journal.find(run)]
+        return Ledger((event for _, event in journal.events(run)) for run in runs)
+
+
+def read_auto(project: Project, run: str | None) -> Record | None:
+    """None where nothing was judged or rated."""
+    if not project.journal_path.exists():
+        return None
+    with Journal(project.journal_path) as journal:
+        record = read_record(journal, run and journal.find(run))
+    return record if record.decisions or record.ratings else None
+
+
+def learn(project: Project, tolerance: float = 1.0, errors: "CheckErrors | None" = None) -> list["Advice"]:
+    """Where each agent should start. Empty when no task has finished on a ladder at a known cost."""
+    from orchestrator.tuning.replay import PERFECT
+    from orchestrator.tuning.starts import advise
+
+    # With routing off in the config, the runs that climbed did so under --escalate.
+    escalate = not load_config(project).enabled
+    return advise(
+        read_ledger(project, None),
+        Prices(project.settings.prices).cost,
+        lambda agent: resolve_agent(project, agent, escalate)[1],
+        tolerance,
+        errors or PERFECT,
+    )
+
+
+def learn_auto(project: Project) -> list["Proposal"] | None:
+    """Changes to AUTO's starts. None where it has never been used."""
+    from orchestrator.tuning.slots import propose
+
+    record = read_auto(project, None)
+    return propose(record, load_auto(project), load_catalog(project.settings)) if record else None
