@@ -1,0 +1,148 @@
+"""The activities: a worker performing steps with the ordinary performer."""
+
+import asyncio
+import contextvars
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from orchestrator.core import events as e
+from orchestrator.core.budget import Quote
+from orchestrator.core.errors import InputError
+from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
+from orchestrator.core.tasks import Task
+from orchestrator.runtime.host import WithdrawnError
+from orchestrator.runtime.performer import Performer
+from orchestrator.runtime.processes import supervised
+from orchestrator.temporal.errand import Errand
+from orchestrator.temporal.messages import Job, Report, Setup
+from orchestrator.temporal.remote import RemoteWorktrees
+from orchestrator.temporal.sites import Site, unfit
+
+MOST_REPLY = 2 * 2**20
+# A worker is not told when a run ends, so it lets go of one that has sent it nothing for this long.
+_IDLE_SECONDS = 30
+
+
+class _Stay:
+    """A site in use. Its processes are supervised in `context`."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.context: asyncio.Future[contextvars.Context] = asyncio.get_running_loop().create_future()
+        self.busy = 0
+        self.used = False
+
+
+class Activities:
+    """`root` is this machine's copy of the project. Sites live in `group`, and close when it is cancelled."""
+
+    def __init__(self, root: Path, group: TaskGroup) -> None:
+        self._root = root
+        self._group = group
+        self._stays: dict[bytes, _Stay] = {}
+        self._errands: set[Errand] = set()
+
+    def abort(self) -> None:
+        for errand in self._errands:
+            errand.scope.cancel()
+
+    @activity.defn(name="quote")
+    async def quote(self, job: Job) -> Quote:
+        assert isinstance(job.step, Spawn)
+        try:
+            with self._stay(job.setup) as stay:
+                return stay.site.performer().quote(stay.site.admit(job), job.needs, job.step)
+        except InputError:
+            # What the call may cost is then learnt from its first reply.
+            return Quote(job.step.route.model)
+
+    @activity.defn(name="perform")
+    async def perform(self, job: Job) -> Report:
+        errand = Errand()
+        self._errands.add(errand)
+        try:
+            with self._stay(job.setup) as stay:
+                work = _perform(stay.site, stay.site.admit(job), job, errand)
+                context = (await asyncio.shield(stay.context)).copy()
+                return await errand.attend(asyncio.create_task(work, context=context))
+        except InputError as error:
+            return Report(errand.report().job, unfit=unfit(error, job.setup))
+        finally:
+            self._errands.remove(errand)
+
+    @contextmanager
+    def _stay(self, setup: Setup) -> Iterator[_Stay]:
+        key = msgspec.json.encode(setup)
+        if key not in self._stays:
+            self._stays[key] = _Stay(Site(setup, self._root))
+            self._group.start_soon(self._keep, key)
+        stay = self._stays[key]
+        stay.busy += 1
+        try:
+            yield stay
+        finally:
+            stay.busy -= 1
+            stay.used = True
+
+    async def _keep(self, key: bytes) -> None:
+        stay = self._stays[key]
+        try:
+            async with supervised(secret_names=stay.site.secrets.names):
+                stay.context.set_result(contextvars.copy_context())
+                while stay.busy or stay.used:
+                    stay.used = False
+                    await anyio.sleep(_IDLE_SECONDS)
+                del self._stays[key]
+        finally:
+            with anyio.CancelScope(shield=True):
+                await stay.site.aclose()
+
+
+async def _perform(site: Site, task: Task, job: Job, errand: Errand) -> Report:
+    fact: e.AnyEvent | None = None
+    with errand.scope, suppress(WithdrawnError):
+        if isinstance(job.step, Judge):
+            fact = await site.judge(task, job)
+        elif task.workspace != "worktree":
+            fact = await _step(site.performer(), task, job, errand)
+        else:
+            trees = RemoteWorktrees(site.cwd, site.setup.run, site.setup.remote)
+            try:
+                await trees.fetch(task, job.step.work)
+                fact = await _step(site.performer(trees), task, job, errand)
+            finally:
+                await trees.finish()
+    if fact is None and errand.scope.cancel_called:
+        raise ApplicationError("it was told to end at once", non_retryable=True)
+    report = errand.report()
+    report.fact = fact
+    return report
+
+
+async def _step(performer: Performer, task: Task, job: Job, errand: Errand) -> e.AnyEvent:
+    step = job.step
+    if isinstance(step, RunCheck):
+        return await performer.check(task, job.needs, step)
+    if isinstance(step, Merge):
+        return await performer.merge(task, job.needs, step)
+    assert isinstance(step, Spawn)
+    if (early := job.not_before - time.time()) > 0:
+        await errand.wait(partial(anyio.sleep, early))
+    fact = await performer.spawn(task, job.needs, step, errand, job.reserved)
+    assert isinstance(fact, e.Replied | e.NoReply)
+    if isinstance(fact, e.Replied) and (size := len(fact.output.encode())) > MOST_REPLY:
+        fact.verdict, fact.output, fact.findings = "FAILED", fact.output[:2000], ""
+        fact.reason = (
+            f"the reply is too large for Temporal: {size / 2**20:.1f} MiB, and the limit is {MOST_REPLY >> 20} MiB. "
+            "Have the agent write it to a file, in a worktree or a shared folder"
+        )
+    return fact

@@ -1,0 +1,85 @@
+"""Reaching a run that no client is attached to. Each function brings the journal up to date on its way."""
+
+import os
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import anyio
+from msgspec.structs import replace
+from temporalio.service import RPCError
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.secrets import Secrets
+from orchestrator.journal import records
+from orchestrator.journal.store import Journal
+from orchestrator.project.auto import load_auto
+from orchestrator.project.config import load_config
+from orchestrator.project.root import Project
+from orchestrator.temporal.connection import connect
+from orchestrator.temporal.messages import Reconfigure, Stop
+from orchestrator.temporal.mirror import Mirror, namespace_of
+from orchestrator.temporal.orders import redacted
+
+_Result = TypeVar("_Result")
+_MOST_SECONDS = 120
+
+
+def stop(journal: Journal, run: str, now: bool = False) -> None:
+    async def send(mirror: Mirror) -> bool:
+        heard = await mirror.steer(Stop("it was told to stop", now))
+        if not heard:
+            await mirror.follow(wait=False)
+        return heard
+
+    if not _reach(journal, run, "the stop", send):
+        raise InputError(f"run {run} is not running: it ended while no client was attached.")
+
+
+def approve(journal: Journal, run: str, task: str, note: str = "") -> bool:
+    """Whether the run is still going, and so goes on with the task. If not, the answer waits for a resume."""
+
+    async def send(mirror: Mirror) -> bool:
+        await mirror.follow(wait=False)
+        journal.approve(run, task, note)
+        asked = [request for _, request in mirror.writer.requests() if isinstance(request, records.Approve)]
+        return mirror.is_open and await mirror.steer(mirror.answer(asked[-1]))
+
+    return _reach(journal, run, "the answer", send)
+
+
+def send_config(journal: Journal, run: str, project: Project) -> None:
+    async def send(mirror: Mirror) -> None:
+        if await mirror.is_running():
+            leg, order = await mirror.latest()
+            auto = load_auto(project) if project.settings.auto else None
+            routing = replace(leg.routing, config=load_config(project, order.overlay), auto=auto)
+            await mirror.steer(Reconfigure(redacted(routing, Secrets(os.environ))))
+        else:
+            await mirror.follow(wait=False)
+
+    _reach(journal, run, "the config", send)
+
+
+def _reach(journal: Journal, run: str, what: str, send: Callable[[Mirror], Awaitable[_Result]]) -> _Result:
+    started = journal.started(run)
+
+    def missed(why: object) -> InputError:
+        return InputError(
+            f"{what} has not reached run {run}, which may still be going. Send it again after this: {why}"
+        )
+
+    async def visit() -> _Result:
+        try:
+            client = await connect(started.options.temporal or "", namespace_of(started))
+        except InputError as error:
+            raise missed(error) from None
+        writer = journal.begin(run, started.name)
+        try:
+            with anyio.fail_after(_MOST_SECONDS):
+                return await send(Mirror(client, journal, writer, run))
+        except (RPCError, TimeoutError) as error:
+            raise missed(str(error) or "the Temporal server stopped answering.") from None
+        finally:
+            writer.close()
+
+    return anyio.run(visit)

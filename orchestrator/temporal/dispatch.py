@@ -1,0 +1,185 @@
+"""The workflow's performer: each step becomes an activity, and what the worker saw becomes the run's events."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import timedelta
+from itertools import count
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, CancelledError
+
+from orchestrator.core import events as e
+from orchestrator.core.budget import Quote
+from orchestrator.core.findings import one_line
+from orchestrator.core.judgements import Judgement
+from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
+from orchestrator.core.tasks import Task
+from orchestrator.runtime.host import Host, WithdrawnError
+from orchestrator.runtime.lines import Line
+from orchestrator.runtime.performer import Needs, Performer
+from orchestrator.temporal.messages import Job, Report, Routing, Setup
+
+# The performer keeps each step's own timeout, and heartbeats show a lost worker. Temporal insists on a limit too.
+_LONGEST_STEP = timedelta(days=30)
+# A lost worker's step is decided afresh, so that its call is charged and the next one must fit the budget.
+_ONCE = RetryPolicy(maximum_attempts=1)
+# The commands of one workflow task travel in one request, of 4 MB at most.
+_MOST_PER_TURN = 250
+
+
+class LostError(Exception):
+    """The worker that had the step is gone."""
+
+
+class UnfitError(Exception):
+    """A worker lacks something that the run needs. Nothing was spent."""
+
+
+class _Flight(Struct):
+    handle: workflow.ActivityHandle[Report]
+    job: Job
+    landed: asyncio.Event
+    heard: int = 0
+
+
+class Dispatcher(Performer):
+    """`relay` records an event at the time that a worker gave it."""
+
+    def __init__(self, setup: Setup, lost_after: float, relay: Callable[[e.Event], None]) -> None:
+        self.workspaces = None
+        self.recall_due = False
+        self._setup = setup
+        self._lost_after = timedelta(seconds=lost_after)
+        self._relay = relay
+        self._flights: dict[str, _Flight] = {}
+        self._numbers = count(1)
+        self._recalls = 0
+        self._abandoned = False
+        self._turn = self._sent = 0
+        self._sending, self._merging = asyncio.Lock(), asyncio.Lock()
+        # Temporal's timers are too coarse to pace requests, so a call is only told its turn, and the worker waits.
+        self._lines = {name: Line(replace(spec, requests_per_minute=None)) for name, spec in setup.backends.items()}
+        self._next_start = dict.fromkeys(setup.backends, 0.0)
+
+    async def ask_quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
+        """Prices differ between machines and releases, so the answer goes into the history."""
+        quote: Quote = await workflow.execute_local_activity(
+            "quote", self._job(task, needs, step), result_type=Quote, start_to_close_timeout=timedelta(minutes=1)
+        )
+        return quote
+
+    async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.Charged:
+        name = step.route.backend or self._setup.default
+        await self._lines[name].enter(step.route.provider, host)
+        try:
+            job = self._job(task, needs, step)
+            job.reserved = reserved
+            if per_minute := self._setup.backends[name].requests_per_minute:
+                job.not_before = max(self._next_start[name], workflow.time())
+                self._next_start[name] = job.not_before + 60 / per_minute
+            fact = await self._send(job)
+        except LostError as error:
+            # The call may have been billed.
+            host.record(e.NoReply(task.name, step.route.model, None, reserved, reason=str(error)))
+            raise
+        finally:
+            self._lines[name].leave()
+        assert isinstance(fact, e.Charged)
+        return fact
+
+    async def check(self, task: Task, needs: Needs, step: RunCheck) -> e.Checked:
+        fact = await self._send(self._job(task, needs, step))
+        assert isinstance(fact, e.Checked)
+        return fact
+
+    async def merge(self, task: Task, needs: Needs, step: Merge) -> e.Checked:
+        async with self._merging:
+            fact = await self._send(self._job(task, needs, step))
+        assert isinstance(fact, e.Checked)
+        return fact
+
+    async def judge(self, task: Task, needs: Needs, routing: Routing) -> Judgement:
+        fact = await self._send(replace(self._job(task, needs, Judge()), routing=routing))
+        assert isinstance(fact, e.Judged)
+        return fact.judgement
+
+    async def _send(self, job: Job) -> e.Event:
+        """The fact that a worker makes of a job. Raises `WithdrawnError`, `LostError` or `UnfitError`."""
+        await self._make_room()
+        name = str(next(self._numbers))
+        handle = workflow.start_activity(
+            "perform",
+            job,
+            result_type=Report,
+            activity_id=name,
+            start_to_close_timeout=_LONGEST_STEP,
+            heartbeat_timeout=self._lost_after,
+            retry_policy=_ONCE,
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )
+        flight = self._flights[name] = _Flight(handle, job, asyncio.Event())
+        handle.add_done_callback(lambda _: flight.landed.set())
+        try:
+            await flight.landed.wait()
+            if not handle.done() or handle.cancelled():
+                raise WithdrawnError
+            report: Report = handle.result()
+            self.hear(report)
+        except ActivityError as error:
+            if isinstance(error.cause, CancelledError):
+                raise WithdrawnError from None
+            raise LostError(one_line(f"the worker was lost ({error.cause})")) from None
+        finally:
+            del self._flights[name]
+        if report.fact is None:
+            raise UnfitError(report.unfit) if report.unfit else WithdrawnError
+        return report.fact
+
+    def hear(self, report: Report) -> None:
+        """A report may repeat events, or come from a worker that has been given up."""
+        flight = self._flights.get(report.job)
+        if flight is None:
+            return
+        for event in report.events[flight.heard - report.first :]:
+            flight.heard += 1
+            self._relay(event)
+            if type(event) is e.Retrying and isinstance(step := flight.job.step, Spawn):
+                line = self._lines[step.route.backend or self._setup.default]
+                line.hold(step.route.provider, event.time + event.wait - workflow.time())
+
+    def recall(self) -> None:
+        """Ask back the calls that are queued or between tries. A worker finishes a call that it has begun.
+
+        Cancelling an activity in the instant that it ends would lose its result, so call this when all else is idle.
+        """
+        self.recall_due = False
+        self._recalls += 1
+        for flight in self._flights.values():
+            step = flight.job.step
+            # A checker's first call is part of an attempt that is in flight.
+            if isinstance(step, Spawn) and (step.index is None or step.attempt) and not flight.handle.cancelling():
+                flight.handle.cancel()
+
+    def abandon(self) -> None:
+        """Wait for no step. Workers end them when they find the workflow closed."""
+        self._abandoned = True
+        for flight in self._flights.values():
+            flight.landed.set()
+
+    def _job(self, task: Task, needs: Needs, step: Spawn | RunCheck | Merge | Judge) -> Job:
+        # The step's events have been recorded here.
+        bare = replace(step, escalating=None, events=()) if type(step) is Spawn else step
+        return Job(self._setup, to_builtins(task), bare, dict(needs))
+
+    async def _make_room(self) -> None:
+        recalls = self._recalls
+        async with self._sending:
+            if self._sent >= _MOST_PER_TURN and self._turn == workflow.info().get_current_history_length():
+                await workflow.sleep(0.001)
+            turn = workflow.info().get_current_history_length()
+            self._turn, self._sent = turn, self._sent + 1 if turn == self._turn else 1
+        if self._abandoned or recalls != self._recalls:
+            raise WithdrawnError

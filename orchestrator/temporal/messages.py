@@ -1,0 +1,150 @@
+"""What the client, the workflow and the workers send each other. It all enters a history, so none is secret."""
+
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from orchestrator.core.budget import Quote, Spend
+from orchestrator.core.events import AnyEvent, Options, Status
+from orchestrator.core.history import History
+from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
+from orchestrator.core.tasks import Agent, Effort
+from orchestrator.core.workflows import BackendSpec
+from orchestrator.project.settings import Price
+from orchestrator.routing.auto import Auto
+from orchestrator.routing.catalog import Catalog
+from orchestrator.routing.config import Config
+from orchestrator.routing.targets import Target
+
+# The fields of a `Task`, whose own types are wider than JSON's.
+SentTask = dict[str, Any]
+
+
+class Setup(Struct, frozen=True, omit_defaults=True):
+    """What a worker needs to know of a run. `cwd` and `folder` are relative to the project's root, if within it."""
+
+    run: str
+    backends: dict[str, BackendSpec]
+    default: str
+    prices: dict[str, Price]
+    inputs: dict[str, Any]
+    cwd: str
+    folder: str
+    remote: str | None = None
+
+
+class Order(Struct, frozen=True):
+    """The work of a stretch. Batches come with their `items`, since workers need not have the data files."""
+
+    name: str
+    setup: Setup
+    options: Options
+    tasks: list[SentTask]
+    items: dict[str, list[Any]]
+    agents: dict[str, Agent]
+    overlay: dict[str, Any]
+
+
+class Routing(Struct, frozen=True):
+    """The makings of a `Router`, and what asking its AUTO about a task may cost."""
+
+    config: Config
+    catalog: Catalog
+    agents: dict[str, Agent]
+    targets: list[tuple[str | None, Target]]
+    escalate: bool
+    effort_cap: Effort
+    auto: Auto | None
+    judge: Quote
+
+
+class Ended(Struct, array_like=True, gc=False):
+    """As much of an ended task's history as the tasks after it need."""
+
+    digest: str
+    status: Status
+    retries: int
+    output: str | None
+
+
+class Past(Struct):
+    """What earlier stretches and legs have done. `names` gives each task's digest.
+
+    `tasks` and `batches` are the workflow as the stretch before this one knew it.
+    """
+
+    tasks: list[str]
+    batches: dict[str, int | None]
+    spend: Spend
+    names: dict[str, str]
+    ended: list[Ended]
+    unended: list[History]
+
+
+class Stop(Struct, tag=True):
+    reason: str
+    now: bool = False
+
+
+class Approve(Struct, tag=True):
+    """`attempts` is how many the task had made, so that an answer sent twice cannot settle its next question too."""
+
+    task: str
+    note: str
+    attempts: int
+
+
+class Reconfigure(Struct, tag=True):
+    routing: Routing
+    warnings: list[str] = []
+
+
+Steering = Stop | Approve | Reconfigure
+
+
+class Leg(Struct):
+    """Where a leg takes over. `position` is the number of events that the run has had before it."""
+
+    position: int
+    routing: Routing
+    # The seconds without a heartbeat after which a worker counts as lost.
+    lost_after: float
+    retry_failed: bool = False
+    elapsed: float = 0.0
+    # The tasks that earlier legs of this stretch reached, the notices they gave, and what came as the last one closed.
+    reached: list[str] = []
+    noticed: list[str] = []
+    unread: list[Steering] = []
+
+
+class Page(Struct):
+    """Events in the workflow's history, to follow the run's first `position` events."""
+
+    position: int
+    events: list[Raw]
+
+
+class Job(Struct, omit_defaults=True):
+    """One step for a worker. `not_before` is the call's turn under `requests_per_minute`, in Unix seconds."""
+
+    setup: Setup
+    task: SentTask
+    step: Spawn | RunCheck | Merge | Judge
+    needs: dict[str, Any] = {}
+    reserved: float = 0.0
+    not_before: float = 0.0
+    # For a `Judge`.
+    routing: Routing | None = None
+
+
+class Report(Struct, omit_defaults=True):
+    """The events of a job from number `first` on: a signal while it is at work, and its result at the end.
+
+    A result with no `fact` was withdrawn, or else its worker is `unfit` for the run.
+    """
+
+    job: str
+    first: int = 0
+    events: list[AnyEvent] = []
+    fact: AnyEvent | None = None
+    unfit: str | None = None

@@ -1,0 +1,73 @@
+"""The Temporal workflow. Everything that it learns comes as a signal or an activity's result, so it can be replayed."""
+
+import asyncio
+
+from temporalio import workflow
+
+from orchestrator.temporal.driver import LegDriver
+from orchestrator.temporal.messages import Leg, Order, Past, Report, Steering
+from orchestrator.temporal.outbox import Outbox
+
+# A history may have 51,200 events and 50 MB. The rest is room for the attempts in flight to finish.
+_MOST_EVENTS = 20_000
+_MOST_BYTES = 12 * 2**20
+_EVENTS_PER_SLOT = 100
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The exception inside a task group's, whose own message says nothing."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+# Any fault, a replay by another release included, closes the workflow instead of hanging it. `resume` then goes on.
+@workflow.defn(name="orchestrate", sandboxed=False, failure_exception_types=[Exception])
+class RunWorkflow:
+    def __init__(self) -> None:
+        self._driver: LegDriver | None = None
+        self._unread: list[Steering] = []
+
+    @workflow.run
+    async def run(self, leg: Leg, order: Order, past: Past) -> None:
+        outbox = Outbox(leg.position)
+        driver = self._driver = LegDriver(leg, order, past, outbox)
+        unread, self._unread = [*leg.unread, *self._unread], []
+        for message in unread:
+            driver.steer(message)
+        # Handing over idles slots and reads the order again, so a wide or large run does it less often.
+        size = len(order.tasks) + sum(map(len, order.items.values()))
+        worth_it = min(max(_EVENTS_PER_SLOT * driver.plan.concurrency, size), _MOST_EVENTS)
+
+        def is_long() -> bool:
+            info = workflow.info()
+            many = info.is_continue_as_new_suggested() and info.get_current_history_length() > worth_it
+            return not driver.halted and (many or info.get_current_history_size() > _MOST_BYTES)
+
+        work = asyncio.create_task(driver.run_leg())
+        while outbox.waiting or not work.done():
+            await workflow.wait_condition(
+                lambda: bool(work.done() or outbox.waiting or driver.dispatcher.recall_due or is_long())
+            )
+            if driver.dispatcher.recall_due:
+                driver.dispatcher.recall()
+            if is_long():
+                driver.hand_over()
+            if outbox.waiting:
+                await outbox.flush()
+        if error := work.exception():
+            raise first_of(error)
+        if handover := work.result():
+            leg, past = handover
+            leg.unread = self._unread
+            workflow.continue_as_new(args=[leg, order, past])
+
+    @workflow.signal
+    def steer(self, message: Steering) -> None:
+        if self._driver and not self._driver.over:
+            self._driver.steer(message)
+        else:
+            self._unread.append(message)
+
+    @workflow.signal
+    def report(self, report: Report) -> None:
+        if self._driver:
+            self._driver.dispatcher.hear(report)
