@@ -1,8 +1,4 @@
-"""Claude Code.
-
-Aliases such as `sonnet` are passed on as they are, because Bedrock, Vertex and gateways each have their own id for a
-model, and the CLI knows which. Its fall-back to older models is switched off instead.
-"""
+"""Claude Code."""
 
 import json
 import os
@@ -18,6 +14,7 @@ from orchestrator.backends.coding.settings import read_jsonc
 from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT, Transcript, figures
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
+from orchestrator.core.workflows import BackendSpec
 from orchestrator.runtime.processes import Finished
 
 _WEB_TOOLS = ("WebFetch", "WebSearch")
@@ -27,6 +24,8 @@ _CLOUD_KEYS = {
     ("VERTEX", "ANTHROPIC_GOOGLE_CLOUD"): ("GOOGLE_", "CLOUDSDK_"),
     ("FOUNDRY",): ("AZURE_",),
 }
+_ON = re.compile("1|true|yes|on", re.IGNORECASE)
+_OWN_ID = re.compile(r"ANTHROPIC_DEFAULT_[A-Z]+_MODEL")
 _OWN_KEY = "ORCHESTRATOR_API_KEY"
 
 
@@ -106,13 +105,21 @@ class ClaudeTranscript(Transcript):
 
 
 class Claude(CodingAgent):
-    runtime = "claude"
     reports_cost = True
     enforces_budget = True
     package = "@anthropic-ai/claude-code"
     login = "Run `claude auth login`, or set ANTHROPIC_API_KEY"
     transcript = ClaudeTranscript
     refused_efforts = ("minimal",)
+
+    def __init__(self, spec: BackendSpec) -> None:
+        super().__init__(spec)
+        variables = {**inherited("CLAUDE_CODE_USE_", "ANTHROPIC_DEFAULT_"), **_users_variables()}
+        on = {name.removeprefix("CLAUDE_CODE_USE_") for name, value in variables.items() if _ON.fullmatch(str(value))}
+        self._cloud_keys = [prefix for clouds, keys in _CLOUD_KEYS.items() if on & set(clouds) for prefix in keys]
+        # A full id says exactly what will run. But a cloud or a gateway has ids of its own, which only the CLI knows.
+        if (self._cloud_keys and self.own_key() is None) or any(map(_OWN_ID.fullmatch, variables)):
+            self.runtime = ""
 
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
         # Without the repository's settings, it reads only the CLAUDE.md and rules of a folder that is added by name.
@@ -137,18 +144,9 @@ class Claude(CodingAgent):
         ]
         # So marked, a leading slash is no command and an @path is not read.
         turn = {"type": "user", "message": {"role": "user", "content": request(call)}, "client_composed": True}
-        return Launch(arguments, json.dumps(turn) + "\n", {**self._keys(), "CLAUDECODE": ""})
-
-    def _keys(self) -> dict[str, str]:
-        if (key := self.own_key()) is not None:
-            return {_OWN_KEY: key}
-        keys = inherited("ANTHROPIC_", "CLAUDE_CODE_")
-        # A cloud may be switched on in the user's settings, and its keys must otherwise stay away from the agent.
-        switches = {**inherited("CLAUDE_CODE_USE_"), **_users_variables()}
-        for clouds, prefixes in _CLOUD_KEYS.items():
-            if any(str(switches.get(f"CLAUDE_CODE_USE_{cloud}", "")).lower() in ("1", "true") for cloud in clouds):
-                keys |= inherited(*prefixes)
-        return keys
+        key = self.own_key()
+        keys = inherited("ANTHROPIC_", "CLAUDE_CODE_", *self._cloud_keys) if key is None else {_OWN_KEY: key}
+        return Launch(arguments, json.dumps(turn) + "\n", {**keys, "CLAUDECODE": ""})
 
     def _settings(self, call: Call, grants: Grants) -> dict[str, Any]:
         """Variables go here, because those in the user's settings would win over the process's own."""
@@ -178,8 +176,11 @@ class Claude(CodingAgent):
 
 def _users_variables() -> dict[str, Any]:
     folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    env = read_jsonc(folder / "settings.json").get("env")
-    return env if isinstance(env, dict) else {}
+    try:
+        return dict(read_jsonc(folder / "settings.json").get("env", {}))
+    except (CallError, OSError, TypeError, ValueError):
+        # The CLI passes over settings that it cannot read.
+        return {}
 
 
 def _tools(grants: Grants) -> list[str]:

@@ -67,7 +67,6 @@ def _until_reset(message: str) -> float | None:
 
 
 class Codex(CodingAgent):
-    runtime = "codex"
     package = "@openai/codex"
     login = "Run `codex login`, or set CODEX_API_KEY"
     transcript = CodexTranscript

@@ -100,7 +100,6 @@ class GeminiTranscript(Transcript):
 
 
 class Gemini(CodingAgent):
-    runtime = "gemini"
     package = "@google/gemini-cli"
     login = "Run `gemini` once to sign in, or set GEMINI_API_KEY"
     transcript = GeminiTranscript

@@ -27,13 +27,14 @@ _WEB_TOOLS = ("webfetch", "websearch")
 # A provider's variables start with the first word of its name, or else with these.
 _KEY_PREFIXES = {"amazon": ("AWS_",), "google": ("GOOGLE_", "GEMINI_"), "togetherai": ("TOGETHER_",)}
 _DENIALS = ("prevents you from using this specific tool call", "rejected permission")
-_LOGGED_CAUSE = re.compile(r'message=failed .*?error="((?:\\.|[^"\\])*+)"')
+_LOGGED_CAUSE = re.compile(r'message=failed .{0,200}?error="((?:\\.|[^"\\])*+)"')
 
 # Between retries the CLI says nothing, for as long as Retry-After asks. Only a plugin hears of them.
+# It hears sooner than the CLI prints, so it lets the cost of the step before go first. The first wait is two seconds.
 _PLUGIN = """export const ReportRetries = async () => ({
   event: async ({ event }) => {
     const status = event.properties?.status
-    if (status?.type === "retry") process.stdout.write(JSON.stringify(status) + "\\n")
+    if (status?.type === "retry") setTimeout(() => process.stdout.write(JSON.stringify(status) + "\\n"), 500)
   },
 })
 """
@@ -117,7 +118,6 @@ class OpenCodeTranscript(Transcript):
 
 
 class OpenCode(CodingAgent):
-    runtime = "opencode"
     reports_cost = True
     enforces_budget = True
     package = "opencode-ai"
@@ -157,6 +157,10 @@ class OpenCode(CodingAgent):
         else:
             options["apiKey"] = key
             env["OPENCODE_AUTH_CONTENT"] = "{}"
+        data = Path(variable(call, "XDG_DATA_HOME") or Path.home() / ".local/share")
+        # Calls that start together fail while creating its database. One that exists may hold a login.
+        if not (variable(call, "OPENCODE_DB") or any(data.glob("opencode/*.db"))):
+            env["OPENCODE_DB"] = str(scratch / "sessions.db")
         if call.max_tokens:
             env["OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX"] = str(call.max_tokens)
         env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "0" if call.repo_settings else "1"

@@ -1,6 +1,7 @@
 """One call to a coding agent: settings in a scratch folder, a process, and the reading of its events."""
 
 import os
+import re
 import shlex
 import shutil
 from abc import abstractmethod
@@ -10,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import ClassVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrator.backends.coding.events import run_followed
 from orchestrator.backends.coding.grants import Grants
@@ -19,6 +21,8 @@ from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply
 from orchestrator.core.errors import AccountError, CallError, InputError, NotReadyError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Launch(Struct, frozen=True):
@@ -30,9 +34,8 @@ class Launch(Struct, frozen=True):
 
 
 class CodingAgent(Backend):
-    """A CLI that edits files. Its `runtime` is also the name of its program."""
+    """A CLI that edits files. The back end's type is also the name of its program and of its runtime."""
 
-    runtime: str
     edits_files = True
     reports_usage = True
 
@@ -45,7 +48,8 @@ class CodingAgent(Backend):
 
     def __init__(self, spec: BackendSpec) -> None:
         self.spec = spec
-        self._argv = list(spec.argv or [self.runtime])
+        self.name = self.runtime = spec.type
+        self._argv = list(spec.argv or [self.name])
 
     @abstractmethod
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
@@ -62,8 +66,10 @@ class CodingAgent(Backend):
             argv = [program, *self._argv[1:], *launch.arguments]
             env = {**(call.env or {}), "PWD": str(grants.cwd), **launch.env}
             finished = await run_followed(argv, launch.stdin, grants.cwd, env, Path(scratch, "events"), transcript.feed)
+        # Errors come in colour, and name our copies of the user's settings.
+        stderr = _COLOUR.sub("", finished.stderr).replace(f"{scratch}/", "")
         try:
-            return transcript.reply(self.runtime, finished)
+            return transcript.reply(self.name, replace(finished, stderr=stderr))
         except AccountError as error:
             if error.kind != "login":
                 raise
@@ -71,17 +77,17 @@ class CodingAgent(Backend):
             if self.spec.base_url and not self.spec.api_key_env:
                 fix = f"Name the key for {self.spec.base_url} with api_key_env"
             raise AccountError(
-                f"{self.runtime} could not log in. {fix}. ({error})", "login", spent=error.spent
+                f"{self.name} could not log in ({str(error).rstrip('.')}). {fix}", "login", spent=error.spent
             ) from None
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
         for key in ("temperature", "reply", *self.refused_keys):
             if getattr(self.spec, key) != getattr(BackendSpec(self.spec.type), key):
-                raise InputError(f"the {self.runtime} back end cannot set {key}; remove it", at=("backend", key))
+                raise InputError(f"the {self.name} back end cannot set {key}; remove it", at=("backend", key))
         for route in routes:
             if route.effort in self.refused_efforts:
                 raise InputError(
-                    f"{self.runtime} has no effort '{route.effort}' for {route.model}; choose another, "
+                    f"{self.name} has no effort '{route.effort}' for {route.model}; choose another, "
                     "or list the model's efforts under [models] in orchestrator.toml",
                     at=("backend",),
                 )

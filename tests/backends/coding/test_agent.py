@@ -12,7 +12,10 @@ from orchestrator.backends.coding.settings import merged, parse_jsonc
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import CallError, InputError, NotReadyError
 from orchestrator.core.routes import Route
+from orchestrator.core.tasks import Turn
 from orchestrator.core.workflows import BackendSpec
+from tests.support.coding_agents import write_files
+from tests.support.programs import orchestrate
 
 RESULT = json.dumps({"type": "result", "is_error": False, "result": "Done."})
 
@@ -63,6 +66,32 @@ async def test_argv_replaces_the_program_wherever_the_call_runs(tmp_path):
     assert reply.text == "Done."
     assert arguments.startswith("--own-flag --print")
     assert not any(word in arguments for word in ("--model", "--effort", "Mend it."))
+
+
+async def test_the_agent_is_shown_earlier_turns_and_the_feedback(tmp_path):
+    await script(f"cat > seen; echo '{RESULT}'")(call(feedback="It failed.", conversation=[Turn("user", "Hello.")]))
+
+    content = json.loads((tmp_path / "seen").read_text())["message"]["content"]
+    assert content.startswith("<user>\nHello.\n</user>\n\n")
+    assert "It failed." in content
+
+
+@pytest.mark.parametrize(
+    ("variables", "model"),
+    [
+        ({}, "claude-sonnet-5-6"),
+        ({"CLAUDE_CODE_USE_BEDROCK": "0"}, "claude-sonnet-5-6"),
+        ({"CLAUDE_CODE_USE_VERTEX": "1"}, "sonnet"),
+        ({"ANTHROPIC_DEFAULT_SONNET_MODEL": "our-own"}, "sonnet"),
+    ],
+)
+def test_claude_keeps_aliases_where_the_user_has_other_ids_for_them(variables, model):
+    write_files(Path.home(), {".claude/settings.json": json.dumps({"env": variables})})
+    Path("flow.yaml").write_text("backend: claude\ntasks: {fix: {prompt: Mend it., model: sonnet}}")
+
+    plan = json.loads(orchestrate("run", "flow.yaml", "--dry-run", "--json").stdout)
+
+    assert plan["tasks"]["fix"]["routes"][0]["model"] == model
 
 
 async def test_a_line_is_read_whole_however_it_arrives():

@@ -1,5 +1,6 @@
 """What each real CLI sends, and how each way that a call can end is classed."""
 
+import asyncio
 import json
 import threading
 import time
@@ -9,7 +10,6 @@ import pytest
 
 from orchestrator.backends.failures import UNCOUNTED
 from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
-from orchestrator.core.tasks import Turn
 from tests.support.mock_api import Answer, Drop, Hang, HttpError, in_turn
 
 
@@ -23,15 +23,12 @@ async def test_the_request_carries_the_model_effort_and_prompts_as_they_are(desk
     prompt, system = "/help --version @property {file:README.md} " + "p" * 140_000, "--You mend. " + "s" * 140_000
     answer = Answer("No rate limit, no 401.", input_tokens=1000, output_tokens=50, cache_read_tokens=400)
 
-    reply = await desk.ask(
-        in_turn(answer), prompt=prompt, system=system, feedback="It failed.", conversation=[Turn("user", "Earlier.")]
-    )
+    reply = await desk.ask(in_turn(answer), prompt=prompt, system=system)
 
     [request] = desk.api.requests
     assert (request.model, request.effort.lower()) == (desk.cli.models[0], "low")
-    assert f"{prompt}\n\nIt failed." in request.text
+    assert prompt in request.text
     assert system in json.dumps(request.body)
-    assert "Earlier." in request.text
     assert "not asked for" not in request.text
     assert (reply.text, reply.incomplete, reply.warnings) == (answer.text, None, ())
     assert (reply.usage.input_tokens, reply.usage.output_tokens, reply.usage.cache_read_tokens) == (1000, 50, 400)
@@ -158,10 +155,11 @@ async def test_a_failure_part_way_carries_what_was_spent(desk):
 async def test_a_cli_that_is_logged_out_says_how_to_log_in(desk, monkeypatch):
     monkeypatch.delenv(desk.cli.key_name)
 
-    with pytest.raises(AccountError, match=f"{desk.cli.name} could not log in. Run `{desk.cli.name}") as raised:
+    with pytest.raises(AccountError, match=f"(?s){desk.cli.name} could not log in .*Run `{desk.cli.name}") as raised:
         await desk.ask(in_turn(HttpError(401)))
 
     assert raised.value.kind == "login"
+    assert "\x1b" not in str(raised.value)
 
 
 async def test_a_usage_limit_says_when_it_resets(desk, monkeypatch):
@@ -208,6 +206,14 @@ async def test_a_hang_ends_with_its_call_and_takes_the_agents_commands_with_it(d
 
     assert (desk.tree / "started").exists()
     assert desk.processes() == []
+
+
+@only("opencode")
+async def test_calls_may_start_together_on_a_machine_that_has_never_run_the_cli(desk):
+    replies = await asyncio.gather(*(desk.ask(in_turn("Done.")) for _ in range(4)))
+
+    assert [reply.text for reply in replies] == ["Done."] * 4
+    assert list(desk.home.rglob("*.db")) == []
 
 
 async def test_a_line_of_five_megabytes_arrives_whole(desk):

@@ -40,21 +40,18 @@ def run(desk, handler, more=""):
 def test_a_wrong_fix_is_rejected_and_only_the_next_models_fix_reaches_the_branch(desk):
     cheap, next_up = desk.cli.models
 
-    def handler(request):
-        if request.after_tool:
-            return "Fixed."
-        # Claude Code writes only over a file that it has read, so the fix comes through the shell.
-        return desk.cli.run(f"printf {(WRONG if request.model == cheap else RIGHT)!r} > sums.py")
+    def attempt(fix):
+        return desk.cli.read("sums.py"), desk.cli.write("sums.py", fix), "Fixed."
 
-    done, task = run(desk, handler, "    allow: [printf]\n")
+    done, task = run(desk, in_turn(*attempt(WRONG), *attempt(RIGHT)))
 
     assert done.returncode == 0, done.stderr
     assert [attempt["outcome"] for attempt in task["attempts"]] == ["soft", "success"]
     assert task["verified"]
     assert all(attempt["cost_usd"] > 0 for attempt in task["attempts"])
     asked = [(request.model, request.effort.lower()) for request in desk.api.requests]
-    assert asked == [(cheap, "low")] * 2 + [(next_up, "high")] * 2
-    assert ["assert 6 == 5" in request.text for request in desk.api.requests] == [False, False, True, True]
+    assert asked == [(cheap, "low")] * 3 + [(next_up, "high")] * 3
+    assert ["assert 6 == 5" in request.text for request in desk.api.requests] == [False] * 3 + [True] * 3
 
     [branch] = set(desk.git("branch", "--format=%(refname:short)").split()) - {"main"}
     assert desk.git("show", f"{branch}:sums.py") == RIGHT
