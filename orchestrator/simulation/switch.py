@@ -6,7 +6,7 @@ from orchestrator.routing.router import Router
 
 
 def killed(router: Router, project: Project | None) -> Router:
-    return build_router(project, router.config.killed(), router.agents, router.targets, router.escalate)
+    return build_router(project, router.config.killed(), router.agents, router.targets, router.escalate, router.auto)
 
 
 class Switch(LivePolicy):

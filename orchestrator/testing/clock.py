@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import anyio.to_thread
 import looptime
 
 _LOOPTIME_STATE = f"_{looptime.LoopTimeEventLoop.__name__}__"
@@ -29,12 +30,13 @@ class _Hold:
         self.undo.enter_context(_replaced(loop._selector, "select", self._select))
         for name in ("subprocess_exec", "subprocess_shell"):
             self.undo.enter_context(_replaced(loop, name, self._watching(getattr(loop, name))))
+        self._threads = anyio.to_thread.current_default_thread_limiter()
         self._processes: list[asyncio.SubprocessTransport] = []
         # The virtual time at which the clock is held, and the real time at which that began.
         self._since: tuple[float, float] | None = None
 
     def _select(self, timeout: float | None) -> Any:
-        if not self._working():
+        if timeout and not self._working():
             self._since = None
         elif timeout:
             if not self._since or self._since[0] != self._loop.time():
@@ -53,12 +55,19 @@ class _Hold:
 
     def _working(self) -> bool:
         self._processes = [process for process in self._processes if not process.is_closing()]
-        return bool(self.asked or self._processes) or any(map(self._is_busy, threading.enumerate()))
+        if self.asked or self._processes or self._threads.borrowed_tokens:
+            return True
+        return threading.active_count() > 1 and any(map(_awaits_thread, asyncio.all_tasks(self._loop)))
 
-    def _is_busy(self, thread: Any) -> bool:
-        """Whether this is one of anyio's workers, with a job. looptime itself sees to asyncio's."""
-        idle = getattr(thread, "idle_workers", None)
-        return idle is not None and thread.loop is self._loop and not thread.stopping and thread not in idle
+
+def _awaits_thread(task: asyncio.Task[Any]) -> bool:
+    """Finds anyio's threads that have a limiter of their own. looptime itself sees to asyncio's."""
+    awaited: Any = task.get_coro()
+    while hasattr(awaited, "cr_code"):
+        if awaited.cr_code is anyio.to_thread.run_sync.__code__:
+            return True
+        awaited = awaited.cr_await
+    return False
 
 
 _holds: dict[object, _Hold] = {}
@@ -98,22 +107,28 @@ def real_time() -> Iterator[None]:
 @contextmanager
 def _jumping(loop: Any) -> Iterator[None]:
     """looptime has no way to take itself off a loop, and its own plugin may have been there first."""
-    kind, state, start = type(loop), _looptime_state(loop), loop.time()
+    kind, state, before = type(loop), _looptime_state(loop), loop.time()
     with _replaced(loop._selector, "select", loop._selector.select):
+        # From zero, since timers that are due together would otherwise be ordered by how the uptime rounds.
+        vars(loop).pop(f"{_LOOPTIME_STATE}now", None)
         looptime.patch_event_loop(loop).setup_looptime(noop_cycles=0, _enabled=True)
-        loop.setup_looptime(start=max(start, loop.time()), noop_cycles=0)
+        _move_timers(loop, before)
         try:
             yield
         finally:
-            reached = loop.time()
+            before = loop.time()
             for name in _looptime_state(loop):
                 delattr(loop, name)
             vars(loop).update(state)
             loop.__class__ = kind
-            # A timer that outlives the `with` keeps the time that it had left.
-            ahead = reached - loop.time()
-            for timer in loop._scheduled:
-                timer._when -= ahead
+            _move_timers(loop, before)
+
+
+def _move_timers(loop: Any, before: float) -> None:
+    """Each timer keeps the time that it had left when the clock was changed."""
+    change = loop.time() - before
+    for timer in loop._scheduled:
+        timer._when += change
 
 
 def _looptime_state(loop: object) -> dict[str, Any]:

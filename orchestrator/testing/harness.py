@@ -1,7 +1,7 @@
 """An `Orchestrator` on virtual time that remembers what happened, and can be steered and crashed on cue."""
 
 import asyncio
-import random
+import copy
 import shutil
 import tempfile
 import weakref
@@ -14,24 +14,24 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from orchestrator.api import AnyBackend, Orchestrator, Work
-from orchestrator.core.calls import Backend, Call, Reply
+from orchestrator.core.calls import Backend, Call
 from orchestrator.core.errors import InputError, JournalError
-from orchestrator.core.events import Event, Options
+from orchestrator.core.events import KINDS, Event, Options
 from orchestrator.core.runs import Run
 from orchestrator.journal.store import Journal
-from orchestrator.planning import routes_of
+from orchestrator.planning import callers_of, routes_of
 from orchestrator.runtime.driver import Driver
-from orchestrator.runtime.log import default_log, log_to
-from orchestrator.runtime.plan import Plan
+from orchestrator.runtime.log import Subscriber, default_log, log_to
+from orchestrator.runtime.plan import Judge, Plan
 from orchestrator.runtime.retries import Retries
 from orchestrator.runtime.runner import drive
 from orchestrator.simulation.switch import Switch, killed
 from orchestrator.testing.clock import real_time, virtual_time
+from orchestrator.testing.cues import Cues
 from orchestrator.testing.scripts import Lines, Script
-from orchestrator.testing.trace import Trace, check_event, matches
+from orchestrator.testing.trace import Trace, check_event
 
-# A real run's poller commits this long after an event that no attempt has had to wait for.
-_COMMIT_DELAY = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Harness(Trace, Orchestrator):
@@ -53,29 +53,28 @@ class Harness(Trace, Orchestrator):
             raise InputError("a script is a line or a mapping of lines. Pass a back end of your own as `backend=`.")
         if script is not None and backend is not None:
             raise InputError("give a script or `backend=`, not both.")
-        self.script = script if isinstance(script, Script) else Script({} if script is None else script)
+        self.script = script if isinstance(script, Script) else Script("pass" if script is None else script)
         if "journal" not in options:
             folder = tempfile.mkdtemp(prefix="orchestrator-")
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             options["journal"] = Path(folder, "journal.db")
-        options.setdefault("retries", Retries(jitter=random.Random(0).random))
+        options.setdefault("retries", Retries(jitter=lambda: 0.0))
+        options.setdefault("auto", False if backend is None else None)
         Trace.__init__(self)
         Orchestrator.__init__(self, backend or self.script, config, **options)
         self.journal = self._journal
         self._scripted = backend is None
-        self._elapsed = 0.0
+        self._elapsed = self._polled = 0.0
         # The loop's time at virtual time zero, while a run is in progress.
         self._zero: float | None = None
-        self._timed: list[tuple[float, Callable[[], object]]] = []
-        self._cued: list[tuple[str, dict[str, Any], Callable[[], object]]] = []
-        self._timers: list[asyncio.Handle] = []
+        self._cues = Cues(lambda: self.now, self._give_up)
         self._fault: Exception | None = None
-        self._killed = self._crashed = self._commit_due = False
+        self._killed = self._crashed = False
 
     @property
     def now(self) -> float:
         """Virtual seconds since the first run began. They pass only during a run, and in `advance`."""
-        return self._elapsed if self._zero is None else round(self._loop.time() - self._zero, 4)
+        return self._elapsed if self._zero is None else round(asyncio.get_running_loop().time() - self._zero, 4)
 
     def advance(self, seconds: float) -> None:
         """Let time pass between runs."""
@@ -83,14 +82,12 @@ class Harness(Trace, Orchestrator):
 
     def at(self, seconds: float, action: Callable[..., object], *args: Any, **options: Any) -> None:
         """Call `action` at this virtual time, if a run is then in progress, or else as the next one starts."""
-        self._timed.append(timed := (seconds, partial(action, *args, **options)))
-        if self._zero is not None:
-            self._set_timer(timed)
+        self._cues.at(seconds, partial(action, *args, **options))
 
     def on(self, event: str, action: Callable[[], object], **fields: Any) -> None:
         """Call `action` once, at the first event of this name whose fields have these values."""
         check_event(event, list(fields))
-        self._cued.append((event, fields, action))
+        self._cues.on(event, fields, action)
 
     def kill_switch(self, thrown: bool = True) -> None:
         """Act as if `escalate_on_failure` had been set to false, now and in later runs. No file is written."""
@@ -103,40 +100,39 @@ class Harness(Trace, Orchestrator):
         """End the run as a killed process would. `run` returns what the journal holds, with status `interrupted`."""
         if not (self._drivers and self._journal):
             raise InputError("only a run in progress with a journal can crash. Use `at` or `on`.")
+        self._poll()
         (driver,), self._crashed = self._drivers, True
         writer: Any = driver.recorder.writer
         writer.commit, writer.failure = lambda: None, JournalError("the run crashed")
         driver.stop("the run crashed", now=True)
 
-    def _plan(self, tasks: Work, inputs: Mapping[str, Any], options: Options) -> Plan:
-        plan = super()._plan(tasks, inputs, options)
+    def _plan(self, tasks: Work, inputs: Mapping[str, Any], options: Options, **how: Any) -> Plan:
+        # A copy shares the script's lines, but has a queue of its own, as the back end that it replaces would.
+        stand_in = (lambda _: copy.copy(self.script)) if self._scripted else None
+        plan = super()._plan(tasks, inputs, options, now=self._poll, stand_in=stand_in, **how)
         self.script.refuse_strangers(set(_names(plan)))
-        recorded = {
-            id(backend): cast(Backend, _Recorded(self, self.script, False))
-            if self._scripted and name in plan.specs
-            else cast(Backend, _Recorded(self, backend, name in plan.specs))
-            for name, backend in plan.backends.items()
-        }
-        backends = {name: recorded[id(backend)] for name, backend in plan.backends.items()}
-        return replace(plan, backends=backends, policy=Switch(plan.policy), now=lambda: self.now)
+        built_in = set() if self._scripted else {id(plan.backends[name]) for name in plan.specs}
+        tapped = {id(b): cast(Backend, _Tapped(b, id(b) in built_in, self._note)) for b in plan.backends.values()}
+        backends = {name: tapped[id(backend)] for name, backend in plan.backends.items()}
+        judge = plan.judge and cast(Judge, _Tapped(plan.judge, real=True))
+        return replace(plan, backends=backends, judge=judge, policy=Switch(plan.policy))
 
     async def _drive(self, plan: Plan, **how: Any) -> Run:
         if self._zero is not None:
             raise InputError("a harness drives one run at a time. Make another for the second.")
         self._set_switch(plan)
-        self._crashed = self._commit_due = False
-        self._listeners = [default_log() if self._logger is None else log_to(self._logger), *self._subscribers]
+        self._crashed = False
+        hear = partial(
+            self._hear, [default_log() if self._logger is None else log_to(self._logger), *self._subscribers]
+        )
         with virtual_time():
-            self._loop = asyncio.get_running_loop()
-            self._zero = self._loop.time() - self._elapsed
+            self._zero = asyncio.get_running_loop().time() - self._elapsed
             try:
                 run = await drive(
-                    plan, journal=self._journal, subscribers=[self._hear], watchers=[self._enlist], poll=False, **how
+                    plan, journal=self._journal, subscribers=[hear], watchers=[self._enlist], poll=False, **how
                 )
             finally:
                 self._elapsed, self._zero, self._drivers = self.now, None, []
-                while self._timers:
-                    self._timers.pop().cancel()
         fault, self._fault = self._fault, None
         if fault:
             raise fault
@@ -147,71 +143,57 @@ class Harness(Trace, Orchestrator):
 
     async def _enlist(self, driver: Driver) -> None:
         self._drivers = [driver]
-        self._commit()
-        for timed in sorted(self._timed, key=lambda timed: timed[0]):
-            self._set_timer(timed)
-
-    def _set_timer(self, timed: tuple[float, Callable[[], object]]) -> None:
-        def act() -> None:
-            self._timed.remove(timed)
-            self._act(timed[1])
-
-        if timed[0] <= self.now:
-            act()
-        else:
-            self._timers.append(self._loop.call_later(timed[0] - self.now, act))
+        await self._cues.keep()
 
     def _set_switch(self, plan: Plan) -> None:
         switch = cast(Switch, plan.policy)
         switch.thrown = killed(switch.policy.current(), plan.project) if self._killed else None
 
-    def _hear(self, event: Event) -> None:
+    def _note(self, call: Call) -> None:
+        if self._crashed:
+            raise JournalError("the run crashed")
+        self.calls.append(call)
+
+    def _hear(self, subscribers: list[Subscriber], event: Event) -> None:
         if self._crashed:
             return
         self.events.append(event)
-        for listener in self._listeners:
-            listener(event)
-        if self._drivers and self._journal and not self._commit_due:
-            self._commit_due = True
-            self._timers.append(self._loop.call_later(_COMMIT_DELAY, self._commit))
-        for cue in [cue for cue in self._cued if matches(event, cue[0], cue[1])]:
-            self._cued.remove(cue)
-            if self._drivers:
-                self._act(cue[2])
-            else:
-                self._timed.append((self.now, cue[2]))
+        for subscriber in subscribers:
+            if type(event) in getattr(subscriber, "kinds", KINDS):
+                subscriber(event)
+        self._cues.hear(event)
 
-    def _commit(self) -> None:
-        self._commit_due = False
-        # The writer keeps its failure, and the run stops on it at the next attempt.
-        with suppress(JournalError):
-            if writer := self._drivers[0].recorder.writer:
-                writer.commit()
+    def _poll(self) -> float:
+        """The time, after any commit that a real run's poller would have made by now. A timer would move the clock."""
+        now = self.now
+        if now - self._polled >= _POLL_SECONDS:
+            self._polled = now
+            for writer in filter(None, (driver.recorder.writer for driver in self._drivers)):
+                # The writer keeps its failure, and the run stops on it at the next attempt.
+                with suppress(JournalError):
+                    writer.commit()
+        return now
 
-    def _act(self, action: Callable[[], object]) -> None:
-        """The loop would only log an exception, so it is kept for `run` to raise."""
-        try:
-            action()
-        except Exception as error:
-            self._fault = self._fault or error
-            self.stop(now=True)
+    def _give_up(self, fault: Exception) -> None:
+        """Keep an action's exception for `run` to raise, where the test will see it."""
+        self._fault = self._fault or fault
+        self.stop(now=True)
 
 
-class _Recorded:
-    """A back end whose calls go on the harness's record. One that is `real` may wait on a server."""
+class _Tapped:
+    """A back end or a judge whose calls are `note`d. One that is `real` may wait on a server."""
 
-    def __init__(self, harness: Harness, backend: Backend, real: bool) -> None:
-        self._harness, self._backend, self._real = harness, backend, real
+    def __init__(self, called: Any, real: bool, note: Callable[[Call], None] | None = None) -> None:
+        self._called, self._real, self._note = called, real, note
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
+        return getattr(self._called, name)
 
-    async def __call__(self, call: Call) -> Reply | str:
-        if self._harness._crashed:
-            raise JournalError("the run crashed")
-        self._harness.calls.append(call)
+    async def __call__(self, *args: Any) -> Any:
+        if self._note:
+            self._note(*args)
         with real_time() if self._real else nullcontext():
-            return await self._backend(call)
+            return await self._called(*args)
 
 
 def _names(plan: Plan) -> Iterator[str]:
@@ -219,6 +201,6 @@ def _names(plan: Plan) -> Iterator[str]:
     router = plan.policy.current()
     yield from (*router.catalog.tiers.values(), *router.tier_models.values(), *router.config.provider_escalation)
     for task in plan.tasks:
-        for caller in (task, *(task.checker(index) for index, check in enumerate(task.checks) if check.agent)):
+        for caller in callers_of(task):
             yield from (caller.name, caller.agent)
             yield from (rung.model for rung in (*routes_of(plan, caller), *(caller.ladder or ())))

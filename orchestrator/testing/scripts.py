@@ -68,7 +68,7 @@ class Script(Backend):
 
     reports_cost = True
 
-    def __init__(self, lines: Lines = {}) -> None:
+    def __init__(self, lines: Lines = "pass") -> None:
         self._lines: dict[str, list[Step]] = {}
         self._played: dict[str, Counter[tuple[str, str]]] = {}
         for key, line in (lines if isinstance(lines, Mapping) else {ANYONE: lines}).items():

@@ -1,16 +1,16 @@
 """What happened in a test's runs, and assertions on it that show every task's path when they fail."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn
 
 from orchestrator.core.calls import Call, Role
 from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.core.events import AnyEvent, Event
+from orchestrator.core.events import KINDS, Event
 from orchestrator.testing.paths import paths
 
 __tracebackhide__ = True
 
-_EVENTS = {kind.__struct_config__.tag: kind.__struct_fields__ for kind in get_args(AnyEvent)}
+_EVENTS = {str(kind.__struct_config__.tag): kind.__struct_fields__ for kind in KINDS}
 
 
 def check_event(name: str, fields: Sequence[str] = ()) -> None:

@@ -1,0 +1,40 @@
+"""Virtual time for runs that go on side by side.
+
+A jump of the clock takes three turns of the event loop, which cost about as much as the attempt that waited for it.
+So runs start together, and all that wake at one moment share a timer, and those turns.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from typing import TypeVar
+
+import looptime
+
+T = TypeVar("T")
+
+
+class Timeline:
+    def play(self, runs: Iterable[Awaitable[T]]) -> list[T]:
+        """Take runs from time zero to their ends."""
+
+        async def together() -> list[T]:
+            return await asyncio.gather(*runs)
+
+        with asyncio.Runner(loop_factory=lambda: looptime.new_event_loop(noop_cycles=0)) as runner:
+            self._loop = runner.get_loop()
+            self._sleepers: dict[float, list[asyncio.Future[None]]] = {}
+            self.now = self._loop.time
+            return runner.run(together())
+
+    def sleep(self, seconds: float) -> asyncio.Future[None]:
+        moment, sleeper = round(self.now() + seconds, 6), self._loop.create_future()
+        if moment not in self._sleepers:
+            self._sleepers[moment] = []
+            self._loop.call_at(moment, self._wake, moment)
+        self._sleepers[moment].append(sleeper)
+        return sleeper
+
+    def _wake(self, moment: float) -> None:
+        for sleeper in self._sleepers.pop(moment):
+            if not sleeper.done():
+                sleeper.set_result(None)

@@ -1,0 +1,61 @@
+"""What a test wants done during a run: at a virtual time, or at an event."""
+
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from orchestrator.core.events import Event
+from orchestrator.testing.trace import matches
+
+Action = Callable[[], object]
+
+
+class Cues:
+    """A cue that one run does not reach waits for the next. `on_fault` hears of an action that raised."""
+
+    def __init__(self, now: Callable[[], float], on_fault: Callable[[Exception], None]) -> None:
+        self._now, self._on_fault = now, on_fault
+        self._timed: list[tuple[float, Action]] = []
+        self._awaited: list[tuple[str, dict[str, Any], Action]] = []
+        self._group: TaskGroup | None = None
+
+    def at(self, seconds: float, action: Action) -> None:
+        self._timed.append(cue := (seconds, action))
+        self._start(cue)
+
+    def on(self, event: str, fields: dict[str, Any], action: Action) -> None:
+        self._awaited.append((event, fields, action))
+
+    def hear(self, event: Event) -> None:
+        for cue in [cue for cue in self._awaited if matches(event, cue[0], cue[1])]:
+            self._awaited.remove(cue)
+            self.at(event.time, cue[2])
+
+    async def keep(self) -> None:
+        """Act on cues until cancelled."""
+        async with anyio.create_task_group() as self._group:
+            try:
+                for cue in sorted(self._timed, key=lambda cue: cue[0]):
+                    self._start(cue)
+                await anyio.sleep_forever()
+            finally:
+                self._group = None
+
+    def _start(self, cue: tuple[float, Action]) -> None:
+        if self._group and cue[0] <= self._now():
+            self._act(cue)
+        elif self._group:
+            self._group.start_soon(self._wait, cue)
+
+    async def _wait(self, cue: tuple[float, Action]) -> None:
+        await anyio.sleep(cue[0] - self._now())
+        self._act(cue)
+
+    def _act(self, cue: tuple[float, Action]) -> None:
+        self._timed.remove(cue)
+        try:
+            cue[1]()
+        except Exception as error:
+            self._on_fault(error)
