@@ -6,11 +6,16 @@ from typing import Any, Literal
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from orchestrator.cli.launch import launch, run_options
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import DEFAULT_AGENT, Check, Task
 from orchestrator.core.workflows import Workflow
+
+protect_option = click.option(
+    "--protect", multiple=True, metavar="PATH", help="A path that must not change. May be repeated."
+)
 
 
 def agent_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -26,7 +31,7 @@ def agent_options(function: Callable[..., None]) -> Callable[..., None]:
     "--check", "checks", multiple=True, metavar="COMMAND", help="A shell line that must pass. May be repeated."
 )
 @click.option("--agent", default=DEFAULT_AGENT, metavar="NAME", help="Who does the task, and so its first tier.")
-@click.option("--protect", multiple=True, metavar="PATH", help="A path that must not change. May be repeated.")
+@protect_option
 @agent_options
 @run_options
 def command(
@@ -45,19 +50,16 @@ def command(
     prompt = sys.stdin.read() if text == "-" else text
     if not prompt.strip():
         raise InputError("the task is empty. Say what to do.")
-    task = Task(
-        "task",
-        agent,
-        prompt,
-        checks=[Check(command=line) for line in checks],
-        template=False,
-        workspace="worktree" if setup or protect else _workspace(options["backend"]),
-        setup=setup,
-        protected=protect,
-        allow=allow,
-    )
+    blank = blank_task(options["backend"], setup, protect, allow)
+    task = replace(blank, agent=agent, prompt=prompt, checks=[Check(command=line) for line in checks])
     workflow = Workflow([task], name="do")
     launch({"type": "tasks", "workflow": msgspec.to_builtins(workflow)}, **options | {"escalate": True})
+
+
+def blank_task(backend: str | None, setup: str | None, protect: tuple[str, ...], allow: tuple[str, ...]) -> Task:
+    """What the options say of a task. Its prompt will be text, not a template."""
+    workspace: Literal["worktree"] | None = "worktree" if setup or protect else _workspace(backend)
+    return Task("task", template=False, workspace=workspace, setup=setup, protected=protect, allow=allow)
 
 
 def _workspace(backend: str | None) -> Literal["worktree"] | None:

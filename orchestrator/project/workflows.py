@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +32,34 @@ _TEXT, _ANY_MAPPING, _BACKEND = form_of(str), form_of(Mapping[str, Any]), form_o
 
 def load_workflow(path: str | os.PathLike[str], inputs: Mapping[str, str], cwd: str | os.PathLike[str]) -> Workflow:
     """`inputs` override the file's defaults. An error starts with `FILE:LINE`."""
+    return read_workflow(path, cwd)(inputs)
+
+
+def read_workflow(path: str | os.PathLike[str], cwd: str | os.PathLike[str]) -> Callable[[Mapping[str, str]], Workflow]:
+    """The file as it is now, as a function of its inputs."""
     file = Path(cwd, path).absolute()
     text = read_text(file, MAX_SIZE)
     document = parse_yaml(text, str(path))
     reading = _File(file, str(cwd))
-    try:
-        workflow = _with_inputs(reading.read(document.written), inputs, text)
-    except InputError as error:
-        raise InputError(f"{document.locate(error.at)}: {error}") from None
-    return replace(workflow, folder=str(file.parent), locate=lambda at: document.locate(reading.places.get(at) or at))
+
+    @contextmanager
+    def located() -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{document.locate(error.at)}: {error}") from None
+
+    with located():
+        workflow = reading.read(document.written)
+    workflow = replace(
+        workflow, folder=str(file.parent), locate=lambda at: document.locate(reading.places.get(at) or at)
+    )
+
+    @located()
+    def with_inputs(inputs: Mapping[str, str]) -> Workflow:
+        return _with_inputs(workflow, inputs, text)
+
+    return with_inputs
 
 
 class _File:

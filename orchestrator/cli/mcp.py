@@ -1,0 +1,64 @@
+"""`orchestrate mcp`: the loop as tools for a coding agent."""
+
+import math
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orchestrator.cli.do import agent_options, blank_task, protect_option
+from orchestrator.cli.launch import options_of
+from orchestrator.cli.tracing import tracing
+from orchestrator.core.errors import InputError
+
+
+@click.command("mcp")
+@click.argument("workflows", nargs=-1, metavar="[WORKFLOW]...")
+@click.option(
+    "--check", "checks", multiple=True, metavar="NAME=COMMAND", help="Offer a shell line as a check. May be repeated."
+)
+@click.option("--backend", metavar="NAME", help="For delegated tasks, and workflows that name no back end.")
+@click.option("--budget", "budget_usd", type=float, metavar="USD", help="Pause each run when it has spent this.")
+@click.option("--escalate", is_flag=True, help="As for `run`. Delegated tasks escalate without it.")
+@protect_option
+@agent_options
+def command(
+    workflows: tuple[str, ...],
+    checks: tuple[str, ...],
+    protect: tuple[str, ...],
+    setup: str | None,
+    allow: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Serve the loop to a coding agent, over MCP.
+
+    The agent can start only the WORKFLOW files and name only the checks given here.
+    --protect, --setup and --allow apply to the tasks that it delegates.
+    """
+    if find_spec("mcp") is None:
+        raise InputError("the MCP server needs the `mcp` extra. Run `pip install 'tier-orchestrator[mcp]'`.")
+    if not 0 <= (options["budget_usd"] or 0) < math.inf:
+        raise InputError(f"--budget must be a number, 0 or more, not {options['budget_usd']}.")
+    from orchestrator.mcp.offer import Offer
+
+    task = blank_task(options["backend"], setup, protect, allow)
+    offer = Offer(str(Path.cwd()), workflows, _named(checks), task, options_of(options))
+
+    import anyio
+
+    from orchestrator.mcp.server import serve
+
+    anyio.run(serve, offer, tracing)
+
+
+def _named(checks: tuple[str, ...]) -> dict[str, str]:
+    lines: dict[str, str] = {}
+    for check in checks:
+        parts = re.fullmatch(r"\s*([\w.:-]+)\s*=\s*(\S.*)", check, re.DOTALL)
+        if parts is None:
+            raise InputError(f"--check {check}: expected NAME=COMMAND, such as 'tests=pytest -q'.")
+        if lines.setdefault(parts[1], parts[2]) != parts[2]:
+            raise InputError(f"--check {check}: two checks are named '{parts[1]}'. Rename one.")
+    return lines

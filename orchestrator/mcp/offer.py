@@ -1,0 +1,96 @@
+"""What the host may use, and the plans that its requests make of that.
+
+All that can start a program or direct a key is read here, once, because the host may be able to edit files.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from orchestrator.backends.choice import spec_named
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.events import Options
+from orchestrator.core.tasks import Check, Task
+from orchestrator.core.workflows import Workflow
+from orchestrator.mcp.requests import Delegation
+from orchestrator.planning import make_plan
+from orchestrator.project.agents import Agents
+from orchestrator.project.root import Project
+from orchestrator.project.sources import load_source
+from orchestrator.project.templates import as_text, references
+from orchestrator.project.variables import templates_of
+from orchestrator.project.workflows import read_workflow
+from orchestrator.runtime.plan import Plan
+
+T = TypeVar("T")
+
+
+class Offer:
+    """`checks` are shell lines by name. `task` is a delegated task before the host's request is laid over it."""
+
+    def __init__(self, cwd: str, files: Sequence[str], checks: Mapping[str, str], task: Task, options: Options) -> None:
+        self.project = Project.find(cwd)
+        # A project reads its back ends on first use and never again, but `[auto]` whenever it changes.
+        service = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
+        self._plan = partial(make_plan, cwd=cwd, project=self.project, auto=service)
+        if options.backend:
+            spec_named(options.backend, {}, self.project)
+        self._cwd, self._checks, self._task, self._options = cwd, checks, task, options
+        self._workflows: dict[str, tuple[str, Callable[[Mapping[str, str]], Workflow]]] = {}
+        for file in {Path(cwd, file).resolve(): file for file in files}.values():
+            with_inputs = read_workflow(file, cwd)
+            name = with_inputs({}).name
+            if name in self._workflows:
+                raise InputError(f"{self._workflows[name][0]} and {file} are both named '{name}'. Change one's `name`.")
+            self._workflows[name] = (file, with_inputs)
+
+    def choices(self) -> dict[str, Any]:
+        workflows = {name: _outline(file, with_inputs({})) for name, (file, with_inputs) in self._workflows.items()}
+        return {
+            "checks": self._checks,
+            "workflows": workflows,
+            "agents": list(Agents(self.project)),
+            "budget_usd": self._options.budget_usd,
+        }
+
+    def plan_task(self, asked: Delegation, ready: bool = True) -> Plan:
+        checks = [Check(_chosen("check", name, self._checks), name=name) for name in dict.fromkeys(asked.checks)]
+        checks += [Check(agent=asked.checker)] if asked.checker else []
+        task = replace(self._task, agent=asked.agent, prompt=asked.prompt, tier=asked.tier, checks=checks)
+        source = {"type": "tasks", "workflow": msgspec.to_builtins(Workflow([task], name="delegated"))}
+        options = replace(self._options, escalate=True)
+        return self._plan(load_source(source, self._cwd), options, ready=ready)
+
+    def plan_workflow(self, name: str, inputs: Mapping[str, Any]) -> Plan:
+        file, with_inputs = _chosen("workflow", name, self._workflows)
+        texts = {key: as_text(value) for key, value in inputs.items()}
+        workflow = replace(with_inputs(texts), source={"type": "file", "path": file, "inputs": texts})
+        # One server serves many workflows, so its options only fill in and tighten what each says.
+        budgets = [usd for usd in (workflow.budget_usd, self._options.budget_usd) if usd is not None]
+        backend = None if workflow.backend else self._options.backend
+        options = replace(self._options, backend=backend, budget_usd=min(budgets, default=None))
+        return self._plan(workflow, options)
+
+
+def _chosen(kind: str, name: str, offered: Mapping[str, T]) -> T:
+    if name not in offered:
+        hint = did_you_mean(name, offered) or f" On offer: {', '.join(offered) or 'none'}."
+        raise InputError(f"there is no {kind} '{name}'.{hint} A person adds one on the `orchestrate mcp` command line.")
+    return offered[name]
+
+
+def _outline(file: str, workflow: Workflow) -> dict[str, Any]:
+    texts = [text for task in workflow.tasks for _, text in templates_of(task)]
+    texts += [task.for_each for task in workflow.tasks if task.template and isinstance(task.for_each, str)]
+    read = [(path, required) for text in texts for path, required in references(text).items()]
+    named = [(path[1], required) for path, required in read if path[0] == "inputs" and len(path) > 1]
+    return {
+        "file": file,
+        "tasks": [task.name for task in workflow.tasks],
+        "required_inputs": list({name: None for name, required in named if required and name not in workflow.inputs}),
+        "optional_inputs": {name: None for name, required in named if not required} | dict(workflow.inputs),
+    }

@@ -1,0 +1,132 @@
+"""What each tool does. Nothing here knows the protocol."""
+
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from functools import partial
+
+import anyio
+from anyio.to_thread import run_sync
+
+from orchestrator.auto.decisions import describe
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Notice
+from orchestrator.core.routes import Ladder
+from orchestrator.core.secrets import Secrets
+from orchestrator.journal.locks import RunLock
+from orchestrator.journal.store import Journal
+from orchestrator.mcp import requests as r
+from orchestrator.mcp.offer import Offer
+from orchestrator.mcp.results import View, cut, fitted, run_result
+from orchestrator.mcp.runs import Runs
+from orchestrator.runtime.plan import Plan
+
+Progress = Callable[[str], Awaitable[None]]
+
+_PROGRESS_SECONDS = 1.0
+_LATEST_RUNS = 10
+_MOST_ROUTES = 20
+
+
+class Tools:
+    """Files and the journal are read on a thread, so that a large workflow or run holds up no other call."""
+
+    def __init__(self, offer: Offer, runs: Runs) -> None:
+        self._offer = offer
+        self._runs = runs
+        self._journal = partial(Journal, offer.project.journal_path)
+
+    async def answer(self, request: r.Request, progress: Progress) -> View:
+        match request:
+            case r.PreviewRoute():
+                return await _preview(await run_sync(self._offer.plan_task, request, False))
+            case r.DelegateTask():
+                plan = await run_sync(self._offer.plan_task, request)
+                return await self._start(plan, request.wait_seconds, progress)
+            case r.StartWorkflow():
+                plan = await run_sync(self._offer.plan_workflow, request.workflow, request.inputs)
+                return await self._start(plan, request.wait_seconds, progress)
+            case r.ReadRun():
+                run = await run_sync(self._find, request.run)
+                await self._wait(run, request.wait_seconds, progress)
+                return await run_sync(self._read, run, request)
+            case r.StopRun():
+                run = await run_sync(self._find, request.run)
+                if run in self._runs.live:
+                    self._runs.live[run].driver.stop("the MCP client stopped it", request.now)
+                elif self._is_live(run):
+                    raise InputError(f"you did not start run {run}. A person can stop it with `orchestrate stop`.")
+                await self._wait(run, request.wait_seconds, progress)
+                return await run_sync(self._read, run, r.ReadRun())
+            case _:
+                return await run_sync(self._choices)
+
+    async def _start(self, plan: Plan, seconds: float, progress: Progress) -> View:
+        run = await self._runs.start(plan)
+        try:
+            await self._wait(run, seconds, progress)
+            return await run_sync(self._read, run, r.ReadRun())
+        except anyio.get_cancelled_exc_class():
+            # The host will never learn this run's id, so nobody would collect its work.
+            if run in self._runs.live:
+                self._runs.live[run].driver.stop("the MCP call that started it was cancelled")
+            raise
+
+    async def _wait(self, run: str, seconds: float, progress: Progress) -> None:
+        """Progress is repeated while nothing happens, since some hosts give up on a call that goes quiet."""
+        with anyio.move_on_after(seconds):
+            while (live := self._runs.live.get(run)) or self._is_live(run):
+                await progress(live.progress() if live else f"run {run} is running in another process")
+                with anyio.move_on_after(_PROGRESS_SECONDS):
+                    await (live.ended.wait() if live else anyio.sleep_forever())
+
+    def _find(self, run: str | None) -> str:
+        with self._journal() as journal:
+            return journal.find(run)
+
+    def _is_live(self, run: str) -> bool:
+        return RunLock(self._offer.project.journal_path, run).held()
+
+    def _read(self, run: str, asked: r.ReadRun) -> View:
+        with self._journal() as journal:
+            result = journal.read(run)
+            warnings = {event.reason: None for _, event in journal.events(run) if type(event) is Notice}
+        return run_result(result, list(warnings), asked.task, asked.status, asked.offset)
+
+    def _choices(self) -> View:
+        view = {**self._offer.choices(), "runs": []}
+        if self._offer.project.journal_path.exists():
+            with self._journal() as journal:
+                view["runs"] = journal.runs()[:_LATEST_RUNS]
+        return fitted(partial(cut, Secrets(os.environ).redact_all(view)))
+
+
+async def _preview(plan: Plan) -> View:
+    """From the plan that delegating would run, so that the back end and the settings are the same."""
+    (task,), router, judgement = plan.tasks, plan.policy.current(), None
+    async with aclosing(plan):
+        if plan.judge and router.judges(task):
+            judgement = await plan.judge(task, lambda: task.prompt, router)
+    ladder = router.ladder(task, judgement)
+    checkers = [router.ladder(task.checker(index)) for index, check in enumerate(task.checks) if check.agent]
+    view = {
+        **_ladder_view(ladder),
+        "checker": _ladder_view(checkers[0]) if checkers else None,
+        "auto": judgement and describe(judgement, ladder.route(0)),
+        "warnings": list(dict.fromkeys((*plan.warnings, *router.notes(plan.tasks)))),
+    }
+    return fitted(partial(cut, plan.secrets.redact_all(view)))
+
+
+def _ladder_view(ladder: Ladder) -> View:
+    attempts = 1 if ladder.disabled else ladder.max_escalations + 1
+    routes = [ladder.route(number) for number in range(min(attempts, _MOST_ROUTES))]
+    return {
+        "agent": ladder.agent.name,
+        "routes": [
+            {"attempt": number, "model": route.model, "effort": route.effort, "tier": route.tier, "rule": route.rule}
+            for number, route in enumerate(routes)
+        ],
+        "max_attempts": attempts,
+        "escalation_disabled": ladder.disabled,
+    }
