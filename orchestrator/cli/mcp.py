@@ -57,8 +57,9 @@ def _named(checks: tuple[str, ...]) -> dict[str, str]:
     lines: dict[str, str] = {}
     for check in checks:
         parts = re.fullmatch(r"\s*([\w.:-]+)\s*=\s*(\S.*)", check, re.DOTALL)
-        if parts is None:
-            raise InputError(f"--check {check}: expected NAME=COMMAND, such as 'tests=pytest -q'.")
+        # Otherwise `CI=true pytest` would be a check named CI that runs `true`, and passes anything.
+        if parts is None or parts[1].isupper():
+            raise InputError(f"--check {check}: expected NAME=COMMAND with a lower-case name, as in 'tests=pytest -q'.")
         if lines.setdefault(parts[1], parts[2]) != parts[2]:
             raise InputError(f"--check {check}: two checks are named '{parts[1]}'. Rename one.")
     return lines

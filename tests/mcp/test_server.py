@@ -137,6 +137,7 @@ async def test_work_in_a_repository_lands_on_the_branch_that_the_result_names(tm
     ("args", "words"),
     [
         (["--check", "pytest -q"], "expected NAME=COMMAND"),
+        (["--check", "CI=true pytest"], "expected NAME=COMMAND"),
         (["--check", "a=true", "--check", "a=false"], "two checks are named 'a'"),
         (["--backend", "mime"], "Did you mean 'mine'"),
         (["--budget", "nan"], "budget"),
