@@ -40,6 +40,7 @@ class Orchestrator:
     `config` has the keys of `.planning/config.json`. Given without `cwd` it stands alone, and no project file is read;
     otherwise the project is found from `cwd`, and `config` is laid over the project's.
     `journal` is the path of a SQLite file, without which a run cannot be resumed.
+    `auto` turns AUTO on or off, or gives keys of `[auto]` to lay over the project's.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Orchestrator:
         agents: Mapping[str, Mapping[str, Any]] = {},
         prices: Mapping[str, Mapping[str, float]] = {},
         escalate: bool = False,
+        auto: bool | Mapping[str, Any] | None = None,
         fail_fast: bool = False,
         budget_usd: float | None = None,
         deadline: float | None = None,
@@ -69,6 +71,7 @@ class Orchestrator:
         self._agents = {name: _convert({**agent, "name": name}, Agent, name) for name, agent in agents.items()}
         self._prices = {model: _convert(price, Price, model) for model, price in prices.items()}
         self._retries = retries
+        self._auto = auto
         self._logger = logger
         self._subscribers = subscribers
         self._drivers: list[Driver] = []
@@ -131,7 +134,15 @@ class Orchestrator:
         )
         project = Project.find(self._cwd) if self._in_project else None
         return make_plan(
-            workflow, options, self._cwd, project, given=self._given, prices=self._prices, retries=self._retries, **how
+            workflow,
+            options,
+            self._cwd,
+            project,
+            given=self._given,
+            prices=self._prices,
+            retries=self._retries,
+            auto=self._auto,
+            **how,
         )
 
     async def _drive(self, plan: Plan, **how: Any) -> Run:

@@ -92,13 +92,14 @@ def check(as_json: bool) -> None:
     """
     from orchestrator.core.tasks import Task
     from orchestrator.project.agents import Agents
+    from orchestrator.project.auto import load_auto
     from orchestrator.project.config import load_config
     from orchestrator.project.policy import build_router
     from orchestrator.project.root import Project
 
     project = Project.find()
     agents = Agents(project)
-    router = build_router(project, load_config(project), agents)
+    router = build_router(project, load_config(project), agents, auto=load_auto(project))
     warnings, tasks = list(router.config.warnings), []
     for name in agents:
         try:

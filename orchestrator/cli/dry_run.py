@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from orchestrator.cli.decisions import judged_line, judged_view
 from orchestrator.cli.output import dollars, plain, print_json, warn
 from orchestrator.cli.summary import rung
 from orchestrator.core.routes import Route
@@ -55,6 +56,7 @@ def _task(plan: Plan, task: Task) -> dict[str, Any]:
         "needs": task.needs,
         "after": task.after,
         **own,
+        "auto": judged_view(plan.policy.current(), task),
         "checks": checks,
         "items": items,
         "workspace": task.workspace or "shared",
@@ -106,6 +108,8 @@ def _lines(view: dict[str, Any]) -> Iterator[str]:
             task["pauses"] and "pauses for a person",
         ]
         yield f"{name} ({'; '.join([task['agent'], *(str(fact) for fact in facts if fact)])})"
+        if task["auto"]:
+            yield f"  auto    {judged_line(task['auto'])}"
         yield f"  models  {_ladder(task['routes'])}  [{', '.join(dict.fromkeys(r['rule'] for r in task['routes']))}]"
         if task["fallbacks"]:
             yield f"  on a limit  {_ladder(task['fallbacks'])}"

@@ -117,6 +117,7 @@ def execute(
     import anyio
 
     from orchestrator.cli.progress import progress_for
+    from orchestrator.cli.tracing import tracing
     from orchestrator.runtime.log import json_logger, log_to
 
     drive = import_module(f"orchestrator.{'temporal.client' if plan.options.temporal else 'runtime.runner'}").drive
@@ -146,8 +147,9 @@ def execute(
                 listener.cancel()
 
     with ExitStack() as cleanup:
+        traces = cleanup.enter_context(tracing())
         progress = cleanup.enter_context(progress_for(plan))
-        subscribers = [progress.hear, *subscribers]
+        subscribers = [progress.hear, *traces, *subscribers]
         if log:
             try:
                 subscribers.append(log_to(json_logger(cleanup.enter_context(Path(log).open("ab", buffering=0)))))

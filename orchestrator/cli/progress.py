@@ -79,6 +79,8 @@ class Progress:
             case e.TaskPaused():
                 resets = f" (resets at {when(event.resets_at)})" if event.resets_at else ""
                 return f"‖ {event.task} paused: {event.reason}{resets}"
+            case e.Judged() if event.judgement.reason and not event.judgement.question:
+                return f"  {event.task}: AUTO: {event.judgement.reason}"
             case e.Notice():
                 return f"warning: {event.reason}"
             case e.PolicyChanged():

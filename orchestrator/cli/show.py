@@ -21,28 +21,34 @@ if TYPE_CHECKING:
 @json_option
 def command(run: str | None, task: str | None, brief: bool, as_json: bool) -> None:
     """Show each attempt of a run: its prompt, reply, findings, rule and cost."""
+    from orchestrator.auto.decisions import decisions_of
+    from orchestrator.cli.decisions import decision_lines
     from orchestrator.cli.summary import Summary
     from orchestrator.core.views import run_view
 
     with open_journal() as journal:
         result = journal.read(run)
         started = journal.started(result.run)
+        decisions = decisions_of(journal, result.run, result.tasks)
     if task is not None:
         chosen = {name: h for name, h in result.tasks.items() if task in (name, name.rpartition("[")[0])}
         if not chosen:
             raise InputError(f"run {result.run} has no task '{task}'.{did_you_mean(task, started.needs)}")
         result.tasks = chosen
     if as_json:
-        print_json(run_view(result, full=not brief))
+        view = run_view(result, full=not brief)
+        for name in decisions.keys() & view["tasks"].keys():
+            view["tasks"][name]["decision"] = decisions[name]
+        print_json(view)
         return
     for name, history in () if brief else result.tasks.items():
         if history.attempts or history.judgement or history.in_flight:
-            print(plain("\n".join(_task_lines(name, history))), end="\n\n")
+            judged = [f"  {line}" for line in decision_lines(decisions[name])] if name in decisions else []
+            print(plain("\n".join([f"{name}: {history.status}", *judged, *_attempt_lines(history)])), end="\n\n")
     Summary.of(result, started.needs).print(result, outputs=False)
 
 
-def _task_lines(name: str, history: "History") -> Iterator[str]:
-    yield f"{name}: {history.status}"
+def _attempt_lines(history: "History") -> Iterator[str]:
     for attempt in history.attempts:
         yield from _call_lines(f"attempt {attempt.attempt}", attempt, "  ")
         for check in attempt.checks:

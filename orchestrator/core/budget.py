@@ -42,6 +42,7 @@ class Spend(Struct, gc=False):
                     self.dearest[event.model] = event.cost_usd
         elif type(event) is Judged:
             self.known_usd += event.judgement.cost_usd or 0.0
+            self.unpriced_calls += event.judgement.cost_usd is None
 
 
 class Quote(Struct, frozen=True):
@@ -67,7 +68,7 @@ class Budget:
         self._in_flight: Counter[str] = Counter()
 
     def reserve(self, quote: Quote, task_left: float | None, rivals: int) -> float | Denial:
-        """Set money aside for a call. `rivals` is how many calls, this one included, could start right now."""
+        """Set money aside for a call. `rivals` is how many could be in flight at once, this one included."""
         spend, flying = self._spend, self._in_flight.total()
         spent = spend.known_usd + spend.assumed_usd
         run_left = float("inf") if self.cap_usd is None else self.cap_usd - spent - self._reserved
@@ -77,7 +78,9 @@ class Budget:
             need = amount = quote.most_usd
         elif quote.enforced:
             need = seen or 0.0
-            amount = min(max(need, run_left / rivals), float("inf") if task_left is None else task_left)
+            amount = min(
+                max(need, run_left / max(rivals - flying, 1)), float("inf") if task_left is None else task_left
+            )
         elif seen is not None:
             need = amount = seen
         elif self._in_flight[quote.model]:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -46,6 +47,11 @@ class Graph:
     def __len__(self) -> int:
         """How many tasks and batches are ready."""
         return len(self._ready)
+
+    def ready(self, most: int) -> int:
+        """How many tasks could start now, counted no further than `most`."""
+        entries = list(islice(self._ready, most))
+        return most if any(isinstance(entry, _Batch) for entry in entries) else len(entries)
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
 
-_SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEYS?|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(?:_|$)", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEYS?|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(?:_|$)|_HEADERS$", re.IGNORECASE)
 # A variable such as SSL_KEY_FILE says where a secret is, and GIT_CONFIG_KEY_0 is no secret at all.
 _POINTER_NAME = re.compile(r"_(?:FILE|PATH|DIR|URL|ENDPOINT|BACKEND|LIMIT)$|^GIT_CONFIG_", re.IGNORECASE)
 # Switches and words, as in POSTGRES_PASSWORD=postgres or SORT_KEY=created_at: replacing those would mangle replies.

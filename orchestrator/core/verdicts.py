@@ -50,7 +50,7 @@ def read_verdict(text: str, markers: Mapping[str, Verdict]) -> tuple[Verdict | N
     said = ""
     ours: set[int] = set()
     patterns = _compiled(tuple(markers.items()))
-    for number in _prose(lines):
+    for number in _prose(lines) if "```" in text or "~~~" in text else range(len(lines)):
         line = lines[number].rstrip()
         if match := _OURS.match(line):
             found = spelled(match[1])
@@ -78,9 +78,6 @@ def _is_last(number: int, lines: list[str]) -> bool:
 
 def _prose(lines: list[str]) -> Iterator[int]:
     """The numbers of the lines outside code fences. A fence around the whole reply does not count as one."""
-    if not any("```" in line or "~~~" in line for line in lines):
-        yield from range(len(lines))
-        return
     start = next((number for number, line in enumerate(lines) if line.strip()), 0)
     fences = [number for number, line in enumerate(lines) if _FENCE.match(line)]
     wrapped = len(fences) > 1 and (fences[0], fences[-1]) == (start, len(lines) - 1)
@@ -96,6 +93,9 @@ def _prose(lines: list[str]) -> Iterator[int]:
             yield number
         elif fence and fence[1].startswith(opener):
             opener = None
+    # A model that forgets to close a fence still means its last line.
+    if opener and not wrapped:
+        yield len(lines) - 1
 
 
 @lru_cache(maxsize=256)

@@ -117,7 +117,7 @@ class Journal:
         run = self.find(run)
         live = self.is_live(run)
         state = self.state(run)
-        for request in self._requests(run):
+        for request in self.requests(run):
             # An answer that the run has yet to pick up already counts as given.
             if isinstance(request, Approve) and request.task in state.histories:
                 state.add(Approved(request.task, request.note))
@@ -180,7 +180,8 @@ class Journal:
             raise InputError(f"there is no run '{run}'. `orchestrate runs` lists them.")
         return int(row[0])
 
-    def _requests(self, run: str) -> list[Request]:
+    def requests(self, run: str) -> list[Request]:
+        """What has been asked of a run and not yet picked up."""
         with explained(self.path):
             rows = self.database.execute("SELECT body FROM requests WHERE number=? ORDER BY id", (self._number(run),))
             return [msgspec.json.decode(body, type=Request) for (body,) in rows]

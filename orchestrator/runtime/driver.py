@@ -71,7 +71,7 @@ class Driver:
         self._paused: dict[str, Task] = {}
         self._answered: deque[Task] = deque()
         self._draining = self._gave_up = self._over = False
-        self._steps = 0
+        self._steps = self._at_work = 0
 
     async def run(self, *watchers: Watcher) -> Run:
         """`watchers` run beside the tasks, to steer them, and are cancelled at the end."""
@@ -112,7 +112,7 @@ class Driver:
             return False
         self.record(e.Approved(name, self.plan.secrets.redact(note)))
         self._answered.append(self._paused.pop(name))
-        self._slots.fill()
+        self._slots.nudge()
         return True
 
     def refresh(self) -> bool:
@@ -156,10 +156,12 @@ class Driver:
             if slots.free:
                 slots.fill()
             if history.status in ("pending", "paused"):
+                self._at_work += 1
                 try:
                     await self._drive(task, history)
                 except JournalError as error:
                     self.stop(str(error))
+                self._at_work -= 1
                 if task.workspace == "worktree" and self._performer.workspaces:
                     await self._performer.workspaces.close(task)
                 if self.plan.options.fail_fast and history.status in ("failed", "exhausted"):
@@ -274,7 +276,8 @@ class Driver:
         """The money set aside for a call, or None once the task has been paused for want of it."""
         left = None if task.budget_usd is None else task.budget_usd - history.charged_usd
         while True:
-            rivals = min(self.plan.concurrency, self._slots.workers + len(self._graph) * self.plan.concurrency)
+            most = self.plan.concurrency
+            rivals = min(most, self._at_work + self._graph.ready(most)) if quote.enforced else 1
             answer = self._budget.reserve(quote, left, rivals)
             if not isinstance(answer, Denial):
                 return answer

@@ -15,6 +15,7 @@ from orchestrator.core.tasks import Task
 from orchestrator.journal.records import Approve, Stop
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
+from orchestrator.project.families import check_bindings
 from orchestrator.runtime.driver import Driver, Watcher
 from orchestrator.runtime.guard import end_marked
 from orchestrator.runtime.log import Subscriber
@@ -53,6 +54,7 @@ async def drive(
         if past and past.started and not past.finished:
             end_marked(past.started.mark, past.started.time)
         if past and writer:
+            check_bindings(plan.project, past.histories)
             take_answers(recorder, writer)
         if plan.deadline:
             watchers = [*watchers, keep_deadline]

@@ -24,6 +24,7 @@ class Slots:
         self._work = work
         self._ready = ready
         self._waits: dict[anyio.CancelScope, None] = {}
+        self._nudged: anyio.Event | None = None
         self._alarms = Alarms()
         self._group = anyio.create_task_group()
 
@@ -31,6 +32,7 @@ class Slots:
         """Return when no task is ready and no worker is left."""
         async with anyio.create_task_group() as beside:
             beside.start_soon(self._alarms.keep)
+            beside.start_soon(self._fill_when_nudged)
             async with self._group:
                 self.fill()
             beside.cancel_scope.cancel()
@@ -47,6 +49,13 @@ class Slots:
             self.free -= 1
             self.workers += 1
             self._group.start_soon(self._worker)
+
+    def nudge(self) -> None:
+        """`fill`, for a caller outside the run: a worker started from there would inherit the wrong context."""
+        if self._nudged:
+            self._nudged.set()
+        else:
+            self.fill()
 
     async def wait(self, until: Callable[[], Awaitable[object]], lend: bool = True) -> None:
         """Raises `WithdrawnError` if `withdraw` is called before the wait is over and the slot is back."""
@@ -71,6 +80,13 @@ class Slots:
     def withdraw(self) -> None:
         for scope in self._waits:
             scope.cancel()
+
+    async def _fill_when_nudged(self) -> None:
+        while True:
+            self._nudged = anyio.Event()
+            await self._nudged.wait()
+            if self.workers:
+                self.fill()
 
     async def _worker(self) -> None:
         alarm = Alarm(self._alarms)

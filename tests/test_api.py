@@ -1,0 +1,147 @@
+"""The Python interface on a real event loop, as design and docs give it."""
+
+import json
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import anyio
+import pytest
+import structlog
+from structlog.testing import capture_logs
+
+import orchestrator
+from orchestrator import InputError, Orchestrator, Reply, Task, Usage
+from orchestrator.journal.store import Journal
+
+ROUTING = {"enabled": True, "tier_models": {"light": "haiku", "standard": "sonnet", "heavy": "opus"}}
+CONFIG = {"dynamic_routing": ROUTING}
+KEY = "sk-test-0123456789abcdef"
+
+
+async def flags_haiku(call):
+    return "VERDICT: FLAG" if call.model == "haiku" else "done"
+
+
+async def test_a_function_is_a_back_end():
+    run = await Orchestrator(flags_haiku, config=CONFIG).run([Task("map", agent="gsd-codebase-mapper", prompt="Map.")])
+    task = run.tasks["map"]
+    assert (task.status, task.output, [a.model for a in task.attempts]) == ("succeeded", "done", ["haiku", "sonnet"])
+    assert not list(Path().iterdir())
+
+
+async def test_a_reply_is_recorded_and_priced():
+    def backend(call):
+        return Reply("ok", usage=Usage(1_000_000, 0), served_model="mine-2")
+
+    run = await Orchestrator(backend, {}, prices={"mine": {"input": 3, "output": 9}}).run(
+        [Task("a", model="mine", effort="low")]
+    )
+    (attempt,) = run.tasks["a"].attempts
+    assert (attempt.model, attempt.served_model, attempt.effort, attempt.cost_usd) == ("mine", "mine-2", "low", 3)
+
+
+async def test_blocking_functions_run_at_the_full_concurrency():
+    barrier = threading.Barrier(60, timeout=30)
+    run = await Orchestrator(lambda call: str(barrier.wait()), {}, concurrency=60).run(
+        [Task("each", for_each=range(60))]
+    )
+    assert run.counts == {"succeeded": 60}
+
+
+@pytest.mark.parametrize("reply", [None, 3, Reply("ok", cost_usd=-1)])
+async def test_a_reply_of_the_wrong_shape_is_a_hard_failure(reply):
+    assert (await Orchestrator(lambda call: reply, {}).run([Task("a")])).tasks["a"].status == "failed"
+
+
+@pytest.mark.parametrize("options", [{"concurrency": 0}, {"budget_usd": -1}, {"deadline": float("nan")}])
+async def test_a_bad_limit_is_refused(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        await Orchestrator(flags_haiku, {}, **options).run([Task("a")])
+
+
+async def test_an_edit_of_the_config_file_acts_on_the_run(capsys):
+    config = Path(".planning/config.json")
+    config.parent.mkdir()
+    config.write_text(json.dumps(CONFIG))
+    edits = {"killed": json.dumps({"dynamic_routing": {**ROUTING, "escalate_on_failure": False}}), "broken": "{"}
+
+    async def backend(call):
+        config.write_text(edits.get(call.task) or json.dumps(CONFIG))
+        return await flags_haiku(call)
+
+    run = await Orchestrator(backend, concurrency=1).run([Task("broken"), Task("killed"), Task("mended")])
+    assert [len(task.attempts) for task in run.tasks.values()] == [1, 1, 2]
+    assert "last good config" in capsys.readouterr().err
+
+
+async def test_capture_logs_sees_every_event():
+    try:
+        with capture_logs() as logs:
+            run = await Orchestrator(lambda call: "VERDICT: FLAG", CONFIG).run([Task("a", prompt="private words")])
+    finally:
+        structlog.reset_defaults()
+    attempt = ["attempt started", "attempt finished"]
+    assert [log["event"] for log in logs if log["log_level"] != "debug"] == [
+        *("run started", *attempt, "escalating", *attempt, "max escalations reached", "task finished", "run finished")
+    ]
+    (warning,) = (log for log in logs if log["log_level"] == "warning")
+    expected = {"run": run.run, "task": "a", "attempt": 1, "tier": "standard", "model": "sonnet", "max_escalations": 1}
+    assert expected.items() <= warning.items()
+    assert "private words" not in str(logs)
+
+
+def test_with_no_logging_set_up_only_warnings_are_printed():
+    program = (
+        "import anyio, sys; from orchestrator import Orchestrator, Task\n"
+        "anyio.run(Orchestrator(lambda call: 'VERDICT: FLAG', {}).run, [Task('a')])\n"
+        "assert not {'structlog', 'tenacity', 'jinja2', 'rich', 'openai', 'numpy'} & set(sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+    assert "escalation disabled" in done.stderr
+
+
+async def test_a_key_reaches_no_prompt_result_or_journal(monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", KEY)
+    feedback = []
+
+    async def backend(call):
+        feedback.append(call.feedback)
+        if call.attempt:
+            raise RuntimeError(f"bad key {KEY}")
+        return f"my key is {KEY} \ud800"
+
+    task = Task("a", prompt=f"use {KEY}", checks=[lambda text: f"the check saw {KEY}"])
+    run = await Orchestrator(backend, CONFIG, journal="j.db").run([task])
+    assert "[redacted:SOME_API_KEY]" in feedback[1]
+    assert KEY not in repr(run)
+    assert KEY.encode() not in Path("j.db").read_bytes()
+
+
+async def test_a_cancelled_run_is_left_resumable():
+    async def backend(call):
+        if call.task == "b" and not scope.cancel_called:
+            scope.cancel()
+            await anyio.sleep_forever()
+        return "done"
+
+    tasks, runner = [Task("a"), Task("b", needs=["a"])], Orchestrator(backend, {}, journal="j.db")
+    with anyio.CancelScope() as scope:
+        await runner.run(tasks)
+    with Journal("j.db") as journal:
+        assert journal.read().counts == {"succeeded": 1, "pending": 1}
+    assert (await runner.resume(tasks)).status == "succeeded"
+
+
+async def test_a_back_end_may_itself_run_an_orchestrator():
+    async def outer(call):
+        inner = await Orchestrator(lambda call: anyio.sleep_forever(), {}).run([Task("inner", timeout=0.05)])
+        return inner.status
+
+    assert (await Orchestrator(outer, {}).run([Task("a")])).tasks["a"].output == "failed"
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(orchestrator, name) for name in orchestrator.__all__)
