@@ -12,7 +12,7 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
@@ -71,9 +71,10 @@ class Activities:
         self._errands.add(errand)
         try:
             with self._stay(job.setup) as stay:
-                work = _perform(stay.site, stay.site.admit(job), job, errand)
                 context = (await asyncio.shield(stay.context)).copy()
-                return await errand.attend(asyncio.create_task(work, context=context))
+                work = _perform(stay.site, stay.site.admit(job), job, errand)
+                await errand.attend(asyncio.create_task(work, context=context))
+                activity.raise_complete_async()
         except InputError as error:
             return Report(errand.report().job, unfit=unfit(error, job.setup))
         finally:
@@ -107,7 +108,7 @@ class Activities:
                 await stay.site.aclose()
 
 
-async def _perform(site: Site, task: Task, job: Job, errand: Errand) -> Report:
+async def _perform(site: Site, task: Task, job: Job, errand: Errand) -> None:
     fact: e.AnyEvent | None = None
     with errand.scope, suppress(WithdrawnError):
         if isinstance(job.step, Judge):
@@ -122,10 +123,8 @@ async def _perform(site: Site, task: Task, job: Job, errand: Errand) -> Report:
             finally:
                 await trees.finish()
     if fact is None and errand.scope.cancel_called:
-        raise ApplicationError("it was told to end at once", non_retryable=True)
-    report = errand.report()
-    report.fact = fact
-    return report
+        raise ApplicationError("it was told to end at once", category=ApplicationErrorCategory.BENIGN)
+    await errand.deliver(fact)
 
 
 async def _step(performer: Performer, task: Task, job: Job, errand: Errand) -> e.AnyEvent:

@@ -4,12 +4,13 @@ import asyncio
 
 import anyio
 from temporalio.api.enums.v1 import PendingWorkflowTaskState
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice
 from orchestrator.journal import records
 from orchestrator.runtime.plan import Plan
+from orchestrator.temporal.connection import insist
 from orchestrator.temporal.messages import Order, Reconfigure, Steering, Stop
 from orchestrator.temporal.mirror import Mirror
 from orchestrator.temporal.orders import routing_of
@@ -20,7 +21,6 @@ _LOOK_SECONDS = 3.0
 _LOOKS = 4
 # After a second Ctrl-C the client leaves, whether or not the workflow answers.
 _LAST_SECONDS = 10.0
-_REFUSALS = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.NOT_FOUND)
 
 
 class Attachment:
@@ -32,6 +32,7 @@ class Attachment:
         self.order: Order | None = None
         self.scope = anyio.CancelScope()
         self.stopped = False
+        self._refusal: InputError | None = None
         self._outgoing: asyncio.Queue[Steering] = asyncio.Queue()
 
     def stop(self, reason: str, now: bool = False) -> None:
@@ -49,15 +50,11 @@ class Attachment:
             beside.start_soon(self._forward)
             beside.start_soon(self._listen)
             beside.start_soon(self._explain_silence, self.mirror.position if fresh else None)
-            while self.mirror.is_open:
-                try:
-                    await self.mirror.follow(wait=True)
-                except RPCError as error:
-                    if error.status in _REFUSALS:
-                        raise
-                    await anyio.sleep(1)
+            await insist(lambda: self.mirror.follow(wait=True))
             beside.cancel_scope.cancel()
         self._outgoing = asyncio.Queue()
+        if self._refusal:
+            raise self._refusal
 
     async def _forward(self) -> None:
         while True:
@@ -80,7 +77,7 @@ class Attachment:
                     mirror.writer.take(key)
                 # An answer stays in the journal until its event comes back, in case the stretch ends first.
                 elif (key, request) not in sent:
-                    self.send(mirror.answer(request))
+                    self.send(mirror.answer(request, plan.secrets))
             sent = requests
             mirror.commit()
             await anyio.sleep(_POLL_SECONDS)
@@ -104,9 +101,9 @@ class Attachment:
                     f"Start one with `orchestrate worker --temporal {address}`"
                 )
                 if mirror.position == began_at:
+                    self._refusal = InputError(f"{advice}, and then `orchestrate resume {mirror.run}`.")
                     await mirror.handle.terminate(reason="no worker took it up")
-                    await mirror.follow(wait=False)
-                    raise InputError(f"{advice}, and then `orchestrate resume {mirror.run}`.")
+                    return
                 mirror.tell(Notice(f"{advice}. The run waits until then."))
 
     async def _unserved_queue(self) -> str | None:

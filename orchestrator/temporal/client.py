@@ -27,7 +27,7 @@ from orchestrator.temporal.attachment import Attachment
 from orchestrator.temporal.connection import connect, task_queue
 from orchestrator.temporal.messages import Leg, Order, Stop
 from orchestrator.temporal.mirror import Mirror, mark_of, namespace_of
-from orchestrator.temporal.orders import order_of, plan_of, routing_of
+from orchestrator.temporal.orders import order_of, plan_of, redacted, routing_of
 from orchestrator.temporal.past import LegRecorder, past_of
 from orchestrator.temporal.workflow import RunWorkflow, first_of
 
@@ -71,10 +71,7 @@ async def drive(
         except* Exception as errors:
             raise _explained(first_of(errors), run) from None
         mirror.commit()
-    result = await _result(plan, mirror, attachment.order or order, leg, on_result, keep)
-    if plan.worktrees and not mirror.is_open:
-        result.notes = await anyio.to_thread.run_sync(remote.bring_home, plan, run)
-    return result
+    return await _result(plan, mirror, attachment.order or order, leg, on_result, keep)
 
 
 async def _see_through(attachment: Attachment, order: Order, leg: Leg) -> None:
@@ -106,8 +103,7 @@ async def _start(plan: Plan, mirror: Mirror, order: Order, leg: Leg) -> None:
     started = plan.started(resumed=state.started is not None, mark=mark_of(mirror.client, mirror.run, mirror.position))
     before = state.started or started
     mirror.record(started)
-    warnings = list(dict.fromkeys([*plan.warnings, *remote.warnings(plan)]))
-    for warning in warnings:
+    for warning in dict.fromkeys([*plan.warnings, *remote.warnings(plan)]):
         mirror.record(e.Notice(warning))
     take_answers(mirror, mirror.writer)
     # The journal comes first, so that no workflow can be at work without a record of where it is.
@@ -115,7 +111,7 @@ async def _start(plan: Plan, mirror: Mirror, order: Order, leg: Leg) -> None:
     past = past_of(before, state.spend, state.histories, state.by_digest.values(), plan.tasks)
     await mirror.client.start_workflow(
         RunWorkflow.run,
-        args=[replace(leg, position=mirror.position), order, past],
+        args=[replace(leg, position=mirror.position), order, redacted(past, plan.secrets)],
         id=mirror.handle.id,
         task_queue=task_queue(),
         task_timeout=_WORKFLOW_TASK,
@@ -133,7 +129,7 @@ async def _result(
     reader.stop("it was told to stop")
     run = await reader.run()
     if finished:
-        return replace(run, status=finished.status, reason=finished.reason)
+        return replace(run, status=finished.status, reason=finished.reason, notes=finished.notes)
     return replace(run, status="interrupted", reason="this client has left, and Temporal has not confirmed the stop")
 
 

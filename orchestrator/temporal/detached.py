@@ -1,6 +1,5 @@
 """Reaching a run that no client is attached to. Each function brings the journal up to date on its way."""
 
-import os
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -9,7 +8,6 @@ from msgspec.structs import replace
 from temporalio.service import RPCError
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.secrets import Secrets
 from orchestrator.journal import records
 from orchestrator.journal.store import Journal
 from orchestrator.project.auto import load_auto
@@ -18,7 +16,7 @@ from orchestrator.project.root import Project
 from orchestrator.temporal.connection import connect
 from orchestrator.temporal.messages import Reconfigure, Stop
 from orchestrator.temporal.mirror import Mirror, namespace_of
-from orchestrator.temporal.orders import redacted
+from orchestrator.temporal.orders import redacted, secrets_of
 
 _Result = TypeVar("_Result")
 _MOST_SECONDS = 120
@@ -42,7 +40,10 @@ def approve(journal: Journal, run: str, task: str, note: str = "") -> bool:
         await mirror.follow(wait=False)
         journal.approve(run, task, note)
         asked = [request for _, request in mirror.writer.requests() if isinstance(request, records.Approve)]
-        return mirror.is_open and await mirror.steer(mirror.answer(asked[-1]))
+        if not mirror.is_open:
+            return False
+        _, order = await mirror.latest()
+        return await mirror.steer(mirror.answer(asked[-1], secrets_of(order.setup)))
 
     return _reach(journal, run, "the answer", send)
 
@@ -53,7 +54,7 @@ def send_config(journal: Journal, run: str, project: Project) -> None:
             leg, order = await mirror.latest()
             auto = load_auto(project) if project.settings.auto else None
             routing = replace(leg.routing, config=load_config(project, order.overlay), auto=auto)
-            await mirror.steer(Reconfigure(redacted(routing, Secrets(os.environ))))
+            await mirror.steer(Reconfigure(redacted(routing, secrets_of(order.setup))))
         else:
             await mirror.follow(wait=False)
 

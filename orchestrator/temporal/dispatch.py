@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from itertools import count
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, CancelledError
+from temporalio.exceptions import TimeoutError as ActivityTimeoutError
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
@@ -43,6 +45,8 @@ class _Flight(Struct):
     job: Job
     landed: asyncio.Event
     heard: int = 0
+    fact: e.Event | None = None
+    unfit: str | None = None
 
 
 class Dispatcher(Performer):
@@ -124,25 +128,29 @@ class Dispatcher(Performer):
         handle.add_done_callback(lambda _: flight.landed.set())
         try:
             await flight.landed.wait()
-            if not handle.done() or handle.cancelled():
-                raise WithdrawnError
-            report: Report = handle.result()
-            self.hear(report)
+            if handle.done() and not handle.cancelled():
+                self.hear(handle.result())
         except ActivityError as error:
-            if isinstance(error.cause, CancelledError):
-                raise WithdrawnError from None
-            raise LostError(one_line(f"the worker was lost ({error.cause})")) from None
+            if isinstance(error.cause, ActivityTimeoutError):
+                # It may be the server that was away, while the worker finished a paid call.
+                with suppress(TimeoutError):
+                    await workflow.wait_condition(
+                        lambda: bool(flight.fact or self._abandoned), timeout=self._lost_after / 4
+                    )
+            if not (flight.fact or isinstance(error.cause, CancelledError)):
+                raise LostError(one_line(f"the worker was lost ({error.cause})")) from None
         finally:
             del self._flights[name]
-        if report.fact is None:
-            raise UnfitError(report.unfit) if report.unfit else WithdrawnError
-        return report.fact
+        if flight.fact is None:
+            raise UnfitError(flight.unfit) if flight.unfit else WithdrawnError
+        return flight.fact
 
     def hear(self, report: Report) -> None:
         """A report may repeat events, or come from a worker that has been given up."""
         flight = self._flights.get(report.job)
         if flight is None:
             return
+        flight.fact, flight.unfit = flight.fact or report.fact, report.unfit
         for event in report.events[flight.heard - report.first :]:
             flight.heard += 1
             self._relay(event)

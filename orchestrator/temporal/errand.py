@@ -4,14 +4,17 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 import anyio
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
+from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
-from orchestrator.core.events import Event
+from orchestrator.core.events import AnyEvent, Event
 from orchestrator.runtime.host import WithdrawnError
+from orchestrator.temporal.connection import insist
 from orchestrator.temporal.messages import Report
 
 # A step that ends sooner sends its events with its result, and costs the server no signal.
@@ -27,7 +30,9 @@ class Errand:
 
     def __init__(self) -> None:
         self.scope = anyio.CancelScope()
-        self._info = activity.info()
+        info = self._info = activity.info()
+        self._activity = activity.client().get_async_activity_handle(task_token=info.task_token)
+        self._workflow = activity.client().get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
         self._events: list[Event] = []
         self._reported = 0
         self._withdrawn = False
@@ -50,8 +55,17 @@ class Errand:
     def report(self) -> Report:
         return Report(self._info.activity_id, self._reported, self._events[self._reported :])  # type: ignore[arg-type]
 
-    async def attend(self, work: asyncio.Task[Report]) -> Report:
-        """Wait for the task that performs the step within `scope`."""
+    async def deliver(self, fact: AnyEvent | None) -> None:
+        """Complete the activity. The SDK would drop the result if the server were away for ten seconds."""
+        info, report = self._info, self.report()
+        report.fact = fact
+        own = WorkflowSerializationContext(info.namespace, info.workflow_id or "")
+        if not await insist(partial(self._activity.with_context(own).complete, report)):
+            # The server was away for so long that it has given this worker up. The workflow waits a little longer.
+            await insist(partial(self._workflow.signal, "report", report))
+
+    async def attend(self, work: asyncio.Task[None]) -> None:
+        """Wait for the task that performs the step within `scope`, and delivers it."""
         while not work.done():
             try:
                 await asyncio.wait([work], timeout=_TICK)
@@ -62,7 +76,7 @@ class Errand:
                 why = activity.cancellation_details()
                 if not (why and why.cancel_requested):
                     self.scope.cancel()
-        return work.result()
+        work.result()
 
     def _withdraw(self) -> None:
         self._withdrawn = True
@@ -73,16 +87,14 @@ class Errand:
         activity.heartbeat()
         if activity.is_worker_shutdown():
             self._withdraw()
-        client, info = activity.client(), self._info
         try:
             with anyio.move_on_after(_RPC_SECONDS), suppress(AsyncActivityCancelledError):
                 if (report := self.report()).events:
-                    workflow = client.get_workflow_handle(info.workflow_id or "", run_id=info.workflow_run_id)
-                    await workflow.signal("report", report)
+                    await self._workflow.signal("report", report)
                     self._reported += len(report.events)
                 # The SDK tells an activity of one cancellation only, so after that we must ask for ourselves.
                 if activity.is_cancelled():
-                    await client.get_async_activity_handle(task_token=info.task_token).heartbeat()
+                    await self._activity.heartbeat()
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
                 self.scope.cancel()

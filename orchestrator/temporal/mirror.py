@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+import anyio
 import msgspec
 from temporalio.api.history.v1 import HistoryEvent, WorkflowExecutionStartedEventAttributes
 from temporalio.client import Client, WorkflowHandle
@@ -15,14 +16,17 @@ from temporalio.service import RPCError, RPCStatusCode
 from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
 from orchestrator.core.runs import RunState
+from orchestrator.core.secrets import Secrets
 from orchestrator.core.workflows import Workflow
 from orchestrator.journal.records import Approve as Asked
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
 from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.recorder import Recorder
+from orchestrator.temporal.connection import insist
 from orchestrator.temporal.messages import Approve, Leg, Order, Page, Steering
 from orchestrator.temporal.payloads import release_parts
+from orchestrator.temporal.remote import bring_home
 
 _decode = msgspec.json.Decoder(e.AnyEvent).decode
 _CUT_SHORT = {
@@ -31,7 +35,7 @@ _CUT_SHORT = {
     "workflow_execution_canceled_event_attributes": "was cancelled",
     "workflow_execution_timed_out_event_attributes": "timed out",
 }
-_FORGOTTEN = "Temporal does not have its workflow. If retention removed it, a resume redoes what the journal lacks"
+_FORGOTTEN = "Temporal has no record of it, or retention has removed part. A resume redoes what the journal lacks"
 
 
 def mark_of(client: Client, run: str, position: int) -> str:
@@ -98,19 +102,13 @@ class Mirror(Recorder):
             self.writer.summarise(run.status if finished else "running", run.cost_usd, counts)
         self.writer.commit()
 
-    def answer(self, asked: Asked) -> Approve:
+    def answer(self, asked: Asked, secrets: Secrets) -> Approve:
         history = self.past.histories.get(asked.task)
-        return Approve(asked.task, asked.note, len(history.attempts) if history else 0)
+        return Approve(asked.task, secrets.redact(asked.note), len(history.attempts) if history else 0)
 
     async def steer(self, message: Steering) -> bool:
         """Whether the workflow was still there to hear it."""
-        try:
-            await self.handle.signal("steer", message)
-        except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND:
-                raise
-            return False
-        return True
+        return await insist(lambda: self.handle.signal("steer", message))
 
     async def latest(self) -> tuple[Leg, Order]:
         """What the latest leg was asked to do."""
@@ -128,28 +126,37 @@ class Mirror(Recorder):
                     await self._read(entry)
                     leg = entry.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
         except RPCError as error:
-            if error.status != RPCStatusCode.NOT_FOUND or await self.is_running():
+            if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            self.close(_FORGOTTEN)
+            # An early leg has expired. Without its events the later ones make no sense, and nobody could use them.
+            if await self.is_running():
+                await self.handle.terminate(reason="retention removed events that no client had read")
+            await self._close(_FORGOTTEN)
         self.commit()
         if not self.is_open:
             await release_parts(self.client, self.handle.id)
 
-    def close(self, reason: str) -> None:
+    async def _close(self, reason: str) -> None:
         """End a stretch whose workflow could not."""
         assert self.past.started is not None
         if self.is_open:
             self.cut_short = True
             for name, history in self.past.histories.items():
                 self.write_off(name, history)
-            self.record(e.RunFinished("paused", self.past.spend.cost_usd, self.past.started.batches, reason))
+            await self._copy(e.RunFinished("paused", self.past.spend.cost_usd, self.past.started.batches, reason))
+
+    async def _copy(self, event: e.Event) -> None:
+        started = self.past.started
+        if type(event) is e.RunFinished and started and started.options.remote:
+            event.notes = await anyio.to_thread.run_sync(bring_home, started.cwd, self.run, started.options.remote)
+        self.record(event)
 
     async def _read(self, entry: HistoryEvent) -> None:
         kind = entry.WhichOneof("attributes") or ""
         if kind in _CUT_SHORT:
             attributes = getattr(entry, kind)
             why = attributes.failure.message if hasattr(attributes, "failure") else getattr(attributes, "reason", "")
-            self.close(f"its Temporal workflow {_CUT_SHORT[kind]}" + (why and f": {one_line(why)}"))
+            await self._close(f"its Temporal workflow {_CUT_SHORT[kind]}" + (why and f": {one_line(why)}"))
         elif kind == "marker_recorded_event_attributes":
             details = entry.marker_recorded_event_attributes.details
             if (
@@ -159,7 +166,7 @@ class Mirror(Recorder):
                 page: Page = (await self.client.data_converter.decode(details["result"].payloads, [Page]))[0]
                 assert page.position <= self.position, "a page of events is missing"
                 for body in page.events[self.position - page.position :]:
-                    self.record(_decode(body))
+                    await self._copy(_decode(body))
 
     async def _leg_to_read(self) -> str:
         """The run id of the last leg that began no later than where the journal ends."""

@@ -80,6 +80,10 @@ def router_of(sent: Routing) -> Router:
     return Router(sent.config, sent.catalog, sent.agents, dict(sent.targets), sent.escalate, sent.effort_cap, sent.auto)
 
 
+def secrets_of(setup: Setup) -> Secrets:
+    return Secrets(os.environ, [spec.api_key_env for spec in setup.backends.values() if spec.api_key_env])
+
+
 def redacted(message: _Message, secrets: Secrets) -> _Message:
     return msgspec.convert(secrets.redact_all(msgspec.to_builtins(message)), type(message))
 

@@ -83,7 +83,7 @@ class _Shrinker(PayloadCodec, WithSerializationContext):
                 id=part,
                 task_queue=_PART_TYPE,
                 start_delay=_PART_LIFE,
-                execution_timeout=timedelta(seconds=1),
+                execution_timeout=_PART_LIFE,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             )
         return part

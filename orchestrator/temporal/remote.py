@@ -91,13 +91,17 @@ def publish(plan: Plan, run: str) -> None:
         raise InputError(f"--remote {plan.options.remote}: {error}") from None
 
 
-def bring_home(plan: Plan, run: str) -> list[str]:
+def bring_home(cwd: str, run: str, url: str) -> list[str]:
     """Fetch the run's branch and its attempts, and return the lines that tell the user where the work is."""
-    remote = _Remote(plan.cwd, run, plan.options.remote)
+    if not in_repository(cwd):
+        return []
     try:
+        remote = _Remote(cwd, run, url)
+        if not remote.has_branch():
+            return []
         remote.fetch(f"{remote.head}:{remote.head}", f"{remote.ref_of('*')}:{remote.ref_of('*')}")
     except GitError as error:
-        return [f"The accepted work is on the branch {remote.name} of {plan.options.remote}, but {error}"]
+        return [f"The accepted work is on the branch {Branch(cwd, run).name} of {url}, but {error}"]
     if remote.git.ask("merge-base", "--is-ancestor", remote.head, "HEAD") is not None:
         return ["No files were changed."]
     return [f"The accepted work is on the branch {remote.name}. To take it: git merge {remote.name}"]

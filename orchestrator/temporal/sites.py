@@ -16,7 +16,6 @@ from orchestrator.core.calls import Backend
 from orchestrator.core.errors import InputError, NotReadyError
 from orchestrator.core.events import Judged
 from orchestrator.core.routes import Route
-from orchestrator.core.secrets import Secrets
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import BackendSpec
@@ -28,13 +27,9 @@ from orchestrator.runtime.performer import Performer
 from orchestrator.runtime.retries import Retries
 from orchestrator.runtime.workspaces import Workspaces
 from orchestrator.temporal.messages import Job, Setup
-from orchestrator.temporal.orders import router_of, task_of
+from orchestrator.temporal.orders import router_of, secrets_of, task_of
 
 _MARK = re.compile(rb"\[redacted:(\w+)\]")
-
-
-def secrets_of(setup: Setup) -> Secrets:
-    return Secrets(os.environ, [spec.api_key_env for spec in setup.backends.values() if spec.api_key_env])
 
 
 def unfit(error: InputError, setup: Setup) -> str:

@@ -1,5 +1,6 @@
 """A worker: it takes turns at running the workflow, and performs steps."""
 
+import logging
 import signal
 from collections.abc import Callable
 from datetime import timedelta
@@ -23,7 +24,7 @@ _LAST_SECONDS = 5
 
 async def serve(address: str, root: Path, slots: int, say: Callable[[str], None]) -> None:
     """Work until a signal, and then finish the steps in hand. A second signal ends them."""
-    client = await connect(address)
+    client = await connect(address, log=logging.getLogger("temporalio"))
     await sweep(str(root))
     async with anyio.create_task_group() as group:
         activities = Activities(root, group)
