@@ -31,8 +31,8 @@ def rows():
         pytest = partial(timed, sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "asyncio", repeats=5)
         alone = pytest()
         yield Row("1,000 unrelated tests, with our plugin", pytest("-porchestrator"), "s", "without", alone, 1.1)
-        plugins = ("-porchestrator", "-panyio", "-plooptime_plugin")
-        yield Row("1,000 unrelated tests, with our dependencies' too", pytest(*plugins), "s", "without", alone)
+        plugins = ("-porchestrator", "-panyio")
+        yield Row("1,000 unrelated tests, with anyio's too", pytest(*plugins), "s", "without", alone)
 
 
 def _workflow(folder, tasks):

@@ -11,7 +11,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Rung
 from orchestrator.core.workflows import Workflow
 from orchestrator.project.config import MAX_CONFIG_SIZE
-from orchestrator.project.documents import parse_yaml, read_text
+from orchestrator.project.documents import parse_json, parse_yaml, read_text
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.config import parse_config
 from orchestrator.routing.keys import merged
@@ -39,7 +39,11 @@ class Config(Struct, frozen=True):
 
 def config_file(path: str) -> Config:
     """Keys of `.planning/config.json`, in JSON or YAML."""
-    document = parse_yaml(read_text(path, MAX_CONFIG_SIZE), path)
+    text = read_text(path, MAX_CONFIG_SIZE)
+    if path.lower().endswith(".json"):
+        # YAML would let through what the real config file may not have. It is still what gives line numbers.
+        parse_json(text, path)
+    document = parse_yaml(text, path)
     try:
         if not isinstance(document.data, dict) or "tasks" in document.data:
             raise InputError("expected the keys of .planning/config.json, such as `dynamic_routing`.")

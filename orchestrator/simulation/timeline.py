@@ -1,6 +1,6 @@
 """Virtual time for runs that go on side by side.
 
-A jump of the clock takes three turns of the event loop, which cost about as much as the attempt that waited for it.
+A jump of the clock takes two turns of the event loop, which cost half as much as the attempt that waited for it.
 So runs start together, and all that wake at one moment share a timer, and those turns.
 """
 
@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
-import looptime
+from orchestrator.simulation.clock import virtual_time
 
 T = TypeVar("T")
 
@@ -18,13 +18,13 @@ class Timeline:
         """Take runs from time zero to their ends."""
 
         async def together() -> list[T]:
-            return await asyncio.gather(*runs)
+            with virtual_time():
+                self._loop = asyncio.get_running_loop()
+                self._sleepers: dict[float, list[asyncio.Future[None]]] = {}
+                self.now = self._loop.time
+                return await asyncio.gather(*runs)
 
-        with asyncio.Runner(loop_factory=lambda: looptime.new_event_loop(noop_cycles=0)) as runner:
-            self._loop = runner.get_loop()
-            self._sleepers: dict[float, list[asyncio.Future[None]]] = {}
-            self.now = self._loop.time
-            return runner.run(together())
+        return asyncio.run(together())
 
     def sleep(self, seconds: float) -> asyncio.Future[None]:
         moment, sleeper = round(self.now() + seconds, 6), self._loop.create_future()

@@ -4,12 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from orchestrator.testing.clock import real_time, virtual_time
+    from orchestrator.simulation.clock import real_time, virtual_time
     from orchestrator.testing.harness import Harness
     from orchestrator.testing.scripts import Script
 
 # Every pytest run imports this package on its way to the plugin, so names load on first use.
-_HOMES = {"Harness": "harness", "Script": "scripts", "real_time": "clock", "virtual_time": "clock"}
+_HOMES = {
+    "Harness": "testing.harness",
+    "Script": "testing.scripts",
+    "real_time": "simulation.clock",
+    "virtual_time": "simulation.clock",
+}
 
 __all__ = ["Harness", "Script", "real_time", "virtual_time"]
 
@@ -17,4 +22,4 @@ __all__ = ["Harness", "Script", "real_time", "virtual_time"]
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"orchestrator.{_HOMES[name]}"), name)

@@ -25,8 +25,8 @@ from orchestrator.runtime.log import Subscriber, default_log, log_to
 from orchestrator.runtime.plan import Judge, Plan
 from orchestrator.runtime.retries import Retries
 from orchestrator.runtime.runner import drive
+from orchestrator.simulation.clock import real_time, virtual_time
 from orchestrator.simulation.switch import Switch, killed
-from orchestrator.testing.clock import real_time, virtual_time
 from orchestrator.testing.cues import Cues
 from orchestrator.testing.scripts import Lines, Script
 from orchestrator.testing.trace import Trace, check_event

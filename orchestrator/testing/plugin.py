@@ -9,13 +9,6 @@ if TYPE_CHECKING:
     from orchestrator.testing.harness import Harness
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    # We bring looptime with us, and without pytest-asyncio its plugin raises in the set-up of every fixture.
-    plugins = config.pluginmanager
-    if plugins.has_plugin("looptime_plugin") and not plugins.has_plugin("asyncio"):
-        plugins.unregister(name="looptime_plugin")
-
-
 @pytest.fixture
 def make_harness(request: pytest.FixtureRequest) -> Callable[..., "Harness"]:
     """Makes an `orchestrator.testing.Harness`. If the test fails, for any reason, its report has every task's path."""

@@ -1,7 +1,9 @@
 import json
+import subprocess
 import time
 from pathlib import Path
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -69,6 +71,32 @@ async def test_a_blocking_function_does_not_time_out(make_harness):
     harness = make_harness(backend=lambda call: time.sleep(0.02) or "done")
     assert (await harness.run([Task("a"), Task("b")])).status == "succeeded"
     assert harness.now == 0
+
+
+async def test_work_in_worktrees_takes_no_virtual_time_and_survives_a_crash(make_harness):
+    subprocess.run(
+        "git init -q && git -c user.name=a -c user.email=a@b commit -qm a --allow-empty", shell=True, check=True
+    )
+
+    async def backend(call):
+        await anyio.sleep(60)
+        Path(call.cwd, call.task).touch()
+        return "done"
+
+    tasks = [
+        Task("a", workspace="worktree"),
+        Task("b", needs=["a"], workspace="worktree", checks=[{"command": "ls a b"}]),
+    ]
+    harness = make_harness(backend=backend)
+    harness.at(90, harness.crash)
+    assert (await harness.run(tasks)).status == "interrupted"
+    assert (await harness.resume(tasks)).status == "succeeded"
+    assert ([call.task for call in harness.calls], harness.now) == (["a", "b", "b"], 150)
+
+
+async def test_only_warnings_reach_stderr(make_harness, capsys):
+    await make_harness({"b": "crash"}).run([Task("a"), Task("b")])
+    assert capsys.readouterr().err == "orchestrator: hard failure: b: the agent crashed\n"
 
 
 async def test_a_command_that_really_overruns_still_times_out(make_harness):

@@ -14,7 +14,7 @@ def run_pytest(source, *options):
     return subprocess.run(command, env=environment(), capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("options", ["--asyncio-mode=strict", "--asyncio-mode=auto", "--looptime"])
+@pytest.mark.parametrize("options", ["--asyncio-mode=strict", "--asyncio-mode=auto"])
 def test_the_testing_page_is_a_pytest_file_that_passes(options):
     source = "\n".join(re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/testing.md").read_text(), re.DOTALL))
     done = run_pytest(source, options)

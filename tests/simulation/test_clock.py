@@ -34,6 +34,15 @@ def test_a_plain_loop_is_left_as_it_was():
     asyncio.run(jumps_and_is_restored())
 
 
+async def test_years_can_pass():
+    with virtual_time(), anyio.move_on_after(1e9):
+        await anyio.sleep_forever()
+    with virtual_time():
+        await asyncio.sleep(1e9)
+        await asyncio.sleep(0.5)
+        assert anyio.current_time() == 1e9 + 0.5
+
+
 async def test_uses_that_overlap_may_end_in_any_order():
     async def sleep(seconds):
         with virtual_time():
