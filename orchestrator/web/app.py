@@ -1,0 +1,70 @@
+"""The dashboard's routes. Pages poll, so the server holds nothing for a browser between two requests."""
+
+from collections.abc import Callable
+
+import anyio.to_thread
+import msgspec
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from orchestrator.core.errors import InputError, JournalError
+from orchestrator.project.root import Project
+from orchestrator.web.guard import Guard
+from orchestrator.web.reads import Reads
+from orchestrator.web.wire import STATIC, to_json
+from orchestrator.web.writes import WRITES, Write
+
+MAX_BODY_SIZE = 2**20
+
+_STATUSES = {InputError: 400, msgspec.DecodeError: 400, UnicodeError: 400, ClientDisconnect: 400, JournalError: 503}
+
+
+def dashboard(project: Project, port: int, token: str, tuning: object = None) -> ASGIApp:
+    reads, page = Reads(str(project.root), tuning), (STATIC / "index.html").read_text("utf-8")
+    routes = [
+        Route("/", lambda _: HTMLResponse(page)),
+        Mount("/static", StaticFiles(directory=STATIC)),
+        _get("project", reads.project),
+        _get("runs", reads.runs),
+        _get("runs/{run}", reads.run, "since"),
+        _get("runs/{run}/task", reads.task, "name"),
+        _get("runs/{run}/decisions", reads.decisions),
+        _get("runs/{run}/spend", reads.spend),
+        _get("spend", reads.spend),
+        _get("frontier", reads.frontier),
+        _get("routing", reads.routing, "escalate"),
+        _get("auto", reads.auto),
+        _get("auto/runs", reads.judged),
+        *(_post(path, kind, reads.now) for path, kind in WRITES.items()),
+    ]
+    handlers = dict.fromkeys(_STATUSES, _refuse)
+    return Guard(Starlette(routes=routes, exception_handlers=handlers, max_body_size=MAX_BODY_SIZE), port, token, page)
+
+
+def _get(path: str, read: Callable[..., object], *queries: str) -> Route:
+    def answer(request: Request) -> Response:
+        asked = {name: request.query_params[name] for name in queries if name in request.query_params}
+        value = read(**request.path_params, **asked)
+        return Response(status_code=204) if value is None else _json(value)
+
+    return Route(f"/api/{path}", answer)
+
+
+def _post(path: str, kind: type[Write], project: Callable[[], Project]) -> Route:
+    async def answer(request: Request) -> Response:
+        write = msgspec.json.decode(await request.body(), type=kind)
+        return _json(await anyio.to_thread.run_sync(write.perform, project()))
+
+    return Route(f"/api/{path}", answer, methods=["POST"])
+
+
+def _refuse(_: Request, error: Exception) -> Response:
+    return _json({"error": str(error)}, next(status for kind, status in _STATUSES.items() if isinstance(error, kind)))
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(to_json(value), status, media_type="application/json")

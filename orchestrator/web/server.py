@@ -1,0 +1,55 @@
+"""Serving the dashboard on loopback until Ctrl-C."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Callable
+from secrets import token_urlsafe
+
+import uvicorn
+
+from orchestrator.core.errors import InputError
+from orchestrator.project.root import Project
+from orchestrator.web.app import dashboard
+from orchestrator.web.guard import HOST
+
+USUAL_PORT = 7345
+
+
+def serve(project: Project, port: int | None, tuning: object, announce: Callable[[str], None]) -> None:
+    """`announce` is given the address, token included, once it can be opened."""
+    with _listen(port) as listener:
+        port, token = listener.getsockname()[1], token_urlsafe(24)
+        config = uvicorn.Config(
+            dashboard(project, port, token, tuning),
+            # An access log would hold the token.
+            access_log=False,
+            log_level="error",
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=1,
+        )
+        logging.getLogger("uvicorn.error").addFilter(_is_fault)
+        announce(f"http://{HOST}:{port}/?token={token}")
+        uvicorn.Server(config).run([listener])
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """A request that Ctrl-C cuts short is none."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        listener = socket.create_server((HOST, USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listen(0)
+        cause = os.strerror(error.errno or 0).lower()
+        raise InputError(f"cannot listen on port {port}: {cause}. Give another --port, or leave it out.") from None
+    # asyncio sets this only on sockets that it made, and without it each answer waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,59 @@
+// The AUTO page: the mode, and under it the decisions or the settings.
+
+import { use } from "./api.js";
+import { decisionList } from "./decisions.js";
+import { h } from "./dom.js";
+import { moment } from "./format.js";
+import { choice, empty, heading, loaded, note, tabs } from "./parts.js";
+import { amend, here, href } from "./route.js";
+import { settings } from "./settings.js";
+import { act, tell } from "./toasts.js";
+
+const MODES = { manual: "MANUAL", auto: "AUTO" };
+
+export function autoPage(tab) {
+  const resource = use("auto");
+  const setMode = (mode) => act("auto", { changes: { mode } }, () => tell(`The mode is ${MODES[mode]}.`));
+  const modes = resource.data && choice("Mode", MODES, resource.data.status.mode, setMode);
+  return [
+    heading("AUTO", "A decision service reads each task before it starts, and picks its model and effort.", modes),
+    loaded(resource, ({ status, efforts }) => [
+      caution(status),
+      tabs("AUTO", [
+        ["Decisions", href(["auto"]), tab !== "settings"],
+        ["Settings", href(["auto", "settings"]), tab === "settings"],
+      ]),
+      tab === "settings"
+        ? settings(status, efforts)
+        : loaded(use("auto/runs", { every: 2000 }), (runs) => latest(runs, status)),
+    ]),
+  ];
+}
+
+function caution({ mode, locked, services, settings }) {
+  const { key, key_present } = services[settings.service];
+  if (locked) return note(`${locked}.`, "paused");
+  const keyless = `\`${key}\` is not set here. A run without it gives every task its ordinary route.`;
+  return mode === "auto" && !key_present && note(keyless, "exhausted");
+}
+
+function latest(runs, { mode }) {
+  if (!runs.length) {
+    const next = mode === "auto" ? "Start a run" : "MANUAL calls no service. Switch to AUTO and start a run";
+    return h(
+      "div.card",
+      empty("No decisions yet", `${next}, or try one task:`, 'orchestrate auto preview "Rename this function"'),
+    );
+  }
+  const chosen = runs.find((one) => one.run === here().query.run) ?? runs[0];
+  const option = (one) =>
+    h("option", { key: one.run, value: one.run, selected: one === chosen }, `${one.name}, ${moment(one.started)}`);
+  return [
+    h(
+      "label.inline",
+      "Run",
+      h("select", { onchange: (event) => amend({ run: event.target.value }) }, runs.map(option)),
+    ),
+    decisionList(chosen.run, chosen.status === "running" ? undefined : chosen.updated),
+  ];
+}

@@ -1,0 +1,56 @@
+// Numbers and times as people read them.
+
+const CENTS = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+
+export function dollars(amount) {
+  if (amount == null) return "unknown";
+  const size = Math.abs(amount);
+  const digits = size >= 1 || size === 0 ? 2 : size >= 0.01 ? 3 : size >= 0.0001 ? 4 : 6;
+  return `$${digits > 2 ? amount.toFixed(digits) : CENTS.format(amount)}`;
+}
+
+/** A total that may include calls of unknown cost. */
+export function total({ cost_usd, known_cost_usd, unpriced_calls }) {
+  return unpriced_calls && known_cost_usd ? `≥ ${dollars(known_cost_usd)}` : dollars(cost_usd);
+}
+
+export function count(number) {
+  return number.toLocaleString("en-US");
+}
+
+export function some(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function percent(share, digits = 0) {
+  return `${(100 * share).toFixed(digits)}%`;
+}
+
+export function duration(seconds) {
+  if (seconds < 1) return `${+(1000 * seconds).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
+  if (seconds < 59.5) return `${+seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  const [amount, big, small] = seconds < 3599 ? [Math.round(seconds), "m", "s"] : [Math.round(seconds / 60), "h", "m"];
+  return `${Math.floor(amount / 60)}${big}${amount % 60 ? ` ${amount % 60}${small}` : ""}`;
+}
+
+export function moment(time) {
+  return new Date(1000 * time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+}
+
+/** Our messages start in lower case, to follow `error:`. A path or a key is left as it is. */
+export function sentence(text) {
+  return text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
+}
+
+export function rung(model, effort) {
+  return `${model || "default model"}${effort ? ` · ${effort}` : ""}`;
+}
+
+/** Round numbers from `low` to `high`, at most about `wanted` of them. */
+export function ticks(low, high, wanted) {
+  const least = (high - low) / wanted;
+  const unit = 10 ** Math.floor(Math.log10(least));
+  const step = unit * ([1, 2, 5].find((one) => one * unit >= least) ?? 10);
+  const first = Math.ceil(low / step - 1e-9);
+  return Array.from({ length: Math.floor(high / step + 1e-9) - first + 1 }, (_, at) => (first + at) * step);
+}

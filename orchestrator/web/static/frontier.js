@@ -1,0 +1,104 @@
+// What `tune` finds: the ladders worth having in a table of outcomes, and each agent's best start in the journal.
+
+import { use } from "./api.js";
+import { chart } from "./chart.js";
+import { h } from "./dom.js";
+import { count, dollars, percent, some } from "./format.js";
+import { badge, card, empty, heading, loaded, prose, stat, table } from "./parts.js";
+import { TIERS, chip, ladder } from "./rungs.js";
+
+export function frontierPage() {
+  return [
+    heading("Frontier", "The most that each amount of money passes, and the ladder or start that gets it."),
+    loaded(use("frontier", { stamp: "once" }), ({ table, agents }) => [
+      table && fromTable(table),
+      agents.map(advice),
+      !table && !agents.length && none(),
+    ]),
+  ];
+}
+
+function none() {
+  const text = "No task has finished on a ladder at a known cost. Try a sample on every rung, and show its table here.";
+  const commands = "orchestrate run workflow.yaml --explore 50 --out outcomes.csv\norchestrate ui --table outcomes.csv";
+  return h("div.card", empty("Nothing to learn from yet", text, commands));
+}
+
+function fromTable(tuning) {
+  const { best_single: single, held_out: held, frontier } = tuning;
+  const name = (score) => score.ladder.join(" → ");
+  const chosen = (score) => name(score) === name(tuning);
+  const between = ({ low, high }, show) => `${show(low)} to ${show(high)}`;
+  const rate = (share) => percent(share, 1);
+  const point = (score) => ({
+    cost: score.cost_usd,
+    rate: score.pass_rate,
+    title: `${name(score)}: ${rate(score.pass_rate)} for ${dollars(score.cost_usd)}`,
+  });
+  const points = [
+    ...frontier.filter((score) => !chosen(score)).map(point),
+    ...(chosen(single) ? [] : [{ ...point(single), aside: true, label: `${name(single)} alone` }]),
+    { ...point(tuning), best: true, label: "recommended" },
+  ];
+  const row = (score) => [
+    h("span.inline", ladder(score.ladder), chosen(score) && badge("succeeded", "recommended")),
+    dollars(score.cost_usd),
+    rate(score.pass_rate),
+    [rate(score.held_out.value), h("small", between(score.held_out, rate))],
+  ];
+  return [
+    h(
+      "dl.stats",
+      stat("Recommended", ladder(tuning.ladder), h("small", `chosen in ${percent(held.agreement)} of the folds`)),
+      stat(
+        "Passes, cross-validated",
+        rate(held.pass_rate.value),
+        h("small", `95% interval ${between(held.pass_rate, rate)}`),
+      ),
+      stat(
+        "Costs, cross-validated",
+        dollars(held.cost_usd.value),
+        h("small", `95% interval ${between(held.cost_usd, dollars)}`),
+      ),
+      stat("Best single model", rate(single.pass_rate), h("small", `${name(single)}, for ${dollars(single.cost_usd)}`)),
+    ),
+    card(
+      "From the table",
+      `Each point is a ladder that no cheaper one matches on these ${some(tuning.tasks, "task")}.`,
+      chart("table", points, "the cost of all the tasks", 320),
+      table(["Ladder", "#Cost", "#Passes", "#Cross-validated"], frontier.map(row)),
+    ),
+  ];
+}
+
+function advice({ agent, starts, current, best, verdict, saving_usd, evidence, tasks, edit, tier }, number) {
+  const name = (at) => starts[at].tier ?? starts[at].model;
+  const verdicts = {
+    change: `Start at ${name(best)}, not ${name(current)}, and save about ${dollars(saving_usd?.value)} a task.`,
+    keep: `Keep starting at ${name(current)}.`,
+    thin: `The evidence is too thin to move it from ${name(current)}.`,
+  };
+  const source =
+    evidence === "trials"
+      ? `Measured: ${some(tasks, "task")} tried on every rung.`
+      : `Estimated from ${some(tasks, "task")}: higher rungs saw only the hard ones.`;
+  const how = verdict === "change" && (tier ? "`orchestrate tune --apply` writes that." : `In the workflow, ${edit}.`);
+  const points = starts
+    .map((start, at) => ({
+      cost: start.cost_usd,
+      rate: start.pass_rate,
+      title: start.model,
+      label: name(at),
+      best: at === best,
+    }))
+    .filter((point) => point.cost != null);
+  const row = (start, at) => [
+    h("span.inline", chip(TIERS.indexOf(start.tier) + 1, start.model), at === current && h("small", "now")),
+    `${count(start.passed)} of ${count(start.seen)}`,
+    percent(start.pass_rate, 1),
+    dollars(start.cost_usd),
+  ];
+  const rows = table(["Start", "#Passed there", "#Ends passing", "#Cost a task"], starts.map(row));
+  const plot = verdict !== "thin" && points.length > 1 && chart(`agent-${number}`, points, "the cost of a task", 200);
+  return card(agent, prose([verdicts[verdict], how, source].filter(Boolean).join(" ")), h("div.beside", rows, plot));
+}

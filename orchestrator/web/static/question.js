@@ -1,0 +1,28 @@
+// A task that waits for a person, and the form that answers it.
+
+import { saved } from "./api.js";
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+import { act, tell } from "./toasts.js";
+
+export function question(run, task, text) {
+  const done = ({ goes_on }) =>
+    tell(`Approved ${task}. ${goes_on ? "The run" : `\`orchestrate resume ${run}\``} goes on with it.`);
+  const onsubmit = (event) => {
+    event.preventDefault();
+    act("approve", { run, task, note: event.target.elements.note.value }, done);
+  };
+  const input = h("input", {
+    name: "note",
+    autocomplete: "off",
+    "aria-label": `Answer to ${task}`,
+    placeholder: "Your answer, if any",
+  });
+  return h(
+    "section.question",
+    { key: task },
+    h("h2", icon("waiting"), `${task} waits for you`),
+    h("p", { tabindex: text.length > 400 ? 0 : null }, text),
+    !saved && h("form", { onsubmit }, input, h("button.button.primary", "Approve")),
+  );
+}

@@ -1,0 +1,113 @@
+// One run: its figures, what it asks of the user, and its tabs.
+
+import { saved, use } from "./api.js";
+import { clock, escalated, isLive, unverified, useBoard } from "./board.js";
+import { decisionList } from "./decisions.js";
+import { h, redraw } from "./dom.js";
+import { count, dollars, duration, moment, percent, some, total } from "./format.js";
+import { graph } from "./graph.js";
+import { icon } from "./icons.js";
+import { badge, heading, loaded, meter, note, progress, stat, tabs, tally } from "./parts.js";
+import { question } from "./question.js";
+import { here, href } from "./route.js";
+import { againstTop, spendReport } from "./spend.js";
+import { taskPanel } from "./task.js";
+import { timeline } from "./timeline.js";
+import { act, tell } from "./toasts.js";
+
+const TABS = { timeline: "Timeline", graph: "Graph", spend: "Spend", decisions: "Decisions" };
+const MOST_QUESTIONS = 3;
+
+// The stretch of a run that has been asked to stop.
+let stopping = null;
+let tick;
+
+export function runPage(run, wanted) {
+  const tab = Object.hasOwn(TABS, wanted) ? wanted : "timeline";
+  return loaded(useBoard(run), (board) => {
+    const { head, version } = board;
+    const { task } = here().query;
+    const spend = use(`runs/${run}/spend`, { stamp: version, patience: 8 });
+    const views = {
+      timeline: () => timeline(board),
+      graph: () => graph(board),
+      spend: () => loaded(spend, spendReport),
+      decisions: () => decisionList(run, version),
+    };
+    const link = ([name, label]) =>
+      (name !== "decisions" || head.judged) && [label, href(["runs", run, name]), name === tab];
+    clearTimeout(tick);
+    if (isLive(head)) tick = setTimeout(redraw, 250);
+    else if (head.status !== "detached") stopping = null;
+    return [
+      heading(
+        [head.name, badge(head.status)],
+        [h("span.mono", run), ` · ${moment(head.started)} · ${duration(clock(head))}`],
+        stopButton(head),
+      ),
+      notes(head),
+      head.questions.slice(0, MOST_QUESTIONS).map((one) => question(run, one.task, one.question)),
+      head.counts.waiting > MOST_QUESTIONS && allWaiting(head),
+      figures(board, spend),
+      tabs("Views of the run", Object.entries(TABS).map(link)),
+      views[tab](),
+      task && taskPanel(run, task, version),
+    ];
+  });
+}
+
+function stopButton({ run, status }) {
+  if (saved || !["running", "detached"].includes(status)) return null;
+  const now = stopping === run;
+  const done = () => {
+    stopping = run;
+    tell(now ? "The run stops now." : "The run stops once its attempts in flight have finished.");
+  };
+  const onclick = () => act("stop", { run, now }, done);
+  const title = now ? "End the attempts in flight" : "Pause the run once its attempts in flight have finished";
+  return h("button.button", { class: now && "danger", title, onclick }, icon("stop"), now ? "Stop now" : "Stop");
+}
+
+function notes({ run, status, reason, notes, counts }) {
+  const resume = `\`orchestrate resume ${run}\``;
+  const why = reason ? `: ${reason.replace(/\.$/, "")}` : "";
+  const answered = counts.approved ? ` ${some(counts.approved, "answer")} will be picked up.` : "";
+  const endings = {
+    paused: `the run is paused${why}. Go on with ${resume}.${answered}`,
+    interrupted: `the run's process ended before the run did. Go on with ${resume}.${answered}`,
+    detached: `the run may be going on in Temporal, with no client to record it here. Attach with ${resume}.`,
+    failed: reason && `the run failed${why}.`,
+  };
+  return [endings[status] && note(endings[status], status), notes.map((text) => note(text))];
+}
+
+function allWaiting({ run, counts }) {
+  const link = h("a", { href: href(["runs", run, "timeline"], { show: "waiting" }) }, "See them all");
+  return h("p.aside", `${count(counts.waiting)} tasks wait for an answer. `, link);
+}
+
+function figures({ head, rows }, spend) {
+  const { counts, budget_usd, known_cost_usd, unpriced_calls } = head;
+  const begun = rows.filter((row) => row.steps.length).length;
+  const climbed = rows.filter(escalated).length;
+  const unchecked = rows.some(unverified) && `${count(rows.filter(unverified).length)} unverified`;
+  const used = budget_usd ? known_cost_usd / budget_usd : 0;
+  const budget = budget_usd == null ? "no budget" : `${percent(used)} of the ${dollars(budget_usd)} budget`;
+  return h(
+    "dl.stats",
+    stat(
+      "Tasks succeeded",
+      [count(counts.succeeded ?? 0), h("span", ` of ${count(rows.length)}`)],
+      progress(counts),
+      h("small", [tally({ ...counts, succeeded: 0 }), unchecked].filter(Boolean).join("; ")),
+    ),
+    stat("Escalated", count(climbed), meter(climbed / begun), h("small", `of ${some(begun, "task")} begun`)),
+    stat(
+      "Spent",
+      total(head),
+      budget_usd != null && meter(used, used >= 0.9 && "is-paused"),
+      h("small", budget, unpriced_calls > 0 && `; ${some(unpriced_calls, "call")} of unknown cost`),
+    ),
+    againstTop(spend.data),
+  );
+}

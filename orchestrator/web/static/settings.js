@@ -1,0 +1,160 @@
+// AUTO's settings: the service and its test, the keys that are present, the preset's wording, the family's slots.
+
+import { h, redraw } from "./dom.js";
+import { dollars, duration } from "./format.js";
+import { badge, card, note, table } from "./parts.js";
+import { chip } from "./rungs.js";
+import { act, tell } from "./toasts.js";
+
+const SOURCES = { settings: "the project's setting", family: "the family's start", catalog: "the catalog's default" };
+
+// What has been typed and not saved, and the last connection test.
+let draft = {};
+let test = null;
+
+export function settings(status, efforts) {
+  const now = { ...status.settings, ...draft };
+  return h(
+    "div.columns.wide",
+    h("div.pile", form(status, now, efforts), connection(status), keys(status)),
+    h("div.pile", slots(status), wording(status.presets[now.preset] ?? status.presets[status.settings.preset])),
+  );
+}
+
+function form(status, now, efforts) {
+  const edit = (name, value) => {
+    // One service's address and model mean nothing to the next.
+    if (name === "service") Object.assign(draft, { endpoint: null, model: null });
+    draft[name] = value;
+    redraw();
+  };
+  const field = (label, control) => h("label.field", h("span", label), control);
+  const select = (name, options) =>
+    h(
+      "select",
+      { onchange: (event) => edit(name, event.target.value) },
+      options.map(([value, text = value]) => h("option", { value, selected: value === now[name] }, text)),
+    );
+  const input = (name, props, read = (text) => text) =>
+    h("input", {
+      value: now[name] ?? "",
+      ...props,
+      oninput: ({ target }) => edit(name, target.value.trim() ? read(target.value.trim()) : null),
+    });
+  const done = () => {
+    [draft, test] = [{}, null];
+    tell("Saved to orchestrator.toml.");
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    act("auto", { changes: draft }, done);
+  };
+  const custom = now.service === "custom";
+  const usual = status.services[now.service];
+  return card(
+    "Service",
+    "These are the keys of [auto] in orchestrator.toml.",
+    h(
+      "form.fields",
+      { onsubmit },
+      field(
+        "Service",
+        select(
+          "service",
+          Object.keys(status.services).map((name) => [name]),
+        ),
+      ),
+      field(
+        "Decision model",
+        input("model", { key: now.service, placeholder: custom ? "" : usual.model, required: custom }),
+      ),
+      custom &&
+        field(
+          "Endpoint",
+          input("endpoint", { type: "url", required: true, placeholder: "https://example.com/v1/systemone" }),
+        ),
+      field(
+        "Preset",
+        select(
+          "preset",
+          Object.values(status.presets).map((preset) => [preset.id, preset.label]),
+        ),
+      ),
+      field("Main model", input("main_model", { placeholder: status.settings.main_model ? "" : status.main_model })),
+      field(
+        "Effort cap",
+        select(
+          "effort_cap",
+          efforts.map((effort) => [effort]),
+        ),
+      ),
+      field("Time-out, in seconds", input("timeout", { type: "number", min: 0, step: "any" }, Number)),
+      h("div.inline", h("button.button.primary", "Save"), Object.keys(draft).length > 0 && h("small", "Not saved yet")),
+    ),
+  );
+}
+
+function connection({ services, settings }) {
+  const { model, endpoint } = services[settings.service];
+  const onclick = async () => {
+    if (test === "asking") return;
+    test = "asking";
+    redraw();
+    test = await act("auto/test", {}, (result) => result);
+    redraw();
+  };
+  const answered = () => `${test.model} answered in ${duration(test.seconds)}; cost ${dollars(test.cost_usd)}.`;
+  const result =
+    test === "asking"
+      ? note("Asking…", "running")
+      : test && (test.ok ? note(`Connected: ${answered()}`, "succeeded") : note(`${test.reason}.`, "failed"));
+  return card(
+    "Connection",
+    ["Sends a fixed sample, and nothing of yours, to ", h("code", model), " at ", h("code", endpoint), "."],
+    h("div.padded", h("button.button", { onclick }, "Test the connection"), h("div", { role: "status" }, result)),
+  );
+}
+
+function keys({ services }) {
+  const row = ([name, { key, key_present }]) => [
+    h("b", name),
+    h("code", key),
+    key_present ? badge("succeeded", "present") : badge("skipped", "not set"),
+  ];
+  const text = "Read from the dashboard's environment, and never stored or shown.";
+  return card("Keys", text, table(["Service", "Variable", "#Key"], Object.entries(services).map(row)));
+}
+
+function slots({ slots, families, family, main_model }) {
+  if (!family) return card("Slots", `The main model ${main_model} is in no family.`);
+  const names = Object.keys(slots);
+  const row = ([name, { model, start, unusable, starts_on }]) => [
+    [h("b", name), starts_on !== name && h("small", `starts on ${starts_on}`)],
+    [chip(names.indexOf(starts_on) + 1, model), unusable && h("small.is-failed", `Unusable: ${unusable}`)],
+    start ? [start.effort, h("small", SOURCES[start.source])] : "not automatic",
+  ];
+  const text = `The family ${families[family].label}, which the main model ${main_model} belongs to.`;
+  return card("Slots", text, table(["Slot", "Model", "Effort starts at"], Object.entries(slots).map(row)));
+}
+
+function wording(preset) {
+  const criterion = ([label, text]) => [h("dt", label.replace("_", " ")), h("dd", text)];
+  const question = (name) =>
+    h(
+      "details",
+      { open: name === "depth" },
+      h("summary", `The ${name} question`),
+      h(
+        "div.wording",
+        h("p", preset[name].instructions),
+        h("dl", Object.entries(preset[name].criteria).map(criterion)),
+      ),
+    );
+  const lines = preset.execution && h("dl", Object.entries(preset.execution).map(criterion));
+  return card(
+    `Wording: ${preset.label}`,
+    `${preset.summary} Source: ${preset.source}`,
+    ["capability", "depth"].map(question),
+    lines && h("details", h("summary", "The Execution line"), h("div.wording", lines)),
+  );
+}

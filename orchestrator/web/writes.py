@@ -1,0 +1,83 @@
+"""What the pages can do. Each struct is the body of one POST."""
+
+from typing import Any
+
+import anyio.from_thread
+from msgspec import Struct
+
+from orchestrator import control
+from orchestrator.auto import decisions
+from orchestrator.auto.preview import check_connection
+from orchestrator.journal.store import Journal
+from orchestrator.project.auto import set_auto
+from orchestrator.project.root import Project
+from orchestrator.routing.keys import KILL_SWITCH
+
+
+class Write(Struct, forbid_unknown_fields=True):
+    def perform(self, project: Project) -> object:
+        """Runs in a worker thread."""
+        raise NotImplementedError
+
+
+class Stop(Write):
+    run: str
+    now: bool = False
+
+    def perform(self, project: Project) -> object:
+        with Journal(project.journal_path) as journal:
+            control.stop_run(journal, self.run, self.now)
+        return {}
+
+
+class Approve(Write):
+    run: str
+    task: str
+    note: str = ""
+
+    def perform(self, project: Project) -> object:
+        with Journal(project.journal_path) as journal:
+            return {"goes_on": control.approve_task(journal, self.run, self.task, self.note)}
+
+
+class KillSwitch(Write):
+    on: bool
+
+    def perform(self, project: Project) -> object:
+        return {"unreached": control.set_config(project, {KILL_SWITCH: not self.on})}
+
+
+class Rate(Write):
+    """No grade withdraws the rating."""
+
+    run: str
+    task: str
+    grade: str | None
+
+    def perform(self, project: Project) -> object:
+        with Journal(project.journal_path) as journal:
+            if self.grade is None:
+                return decisions.withdraw(journal, self.run, self.task)
+            return decisions.rate(journal, self.grade, self.run, self.task)
+
+
+class SetAuto(Write):
+    changes: dict[str, Any]
+
+    def perform(self, project: Project) -> object:
+        return set_auto(project, self.changes).settings
+
+
+class CheckConnection(Write):
+    def perform(self, project: Project) -> object:
+        return anyio.from_thread.run(check_connection, project)
+
+
+WRITES: dict[str, type[Write]] = {
+    "stop": Stop,
+    "approve": Approve,
+    "kill-switch": KillSwitch,
+    "rate": Rate,
+    "auto": SetAuto,
+    "auto/test": CheckConnection,
+}

@@ -1,0 +1,140 @@
+from pathlib import Path
+
+import anyio
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestrator import Task, TransientError
+from orchestrator.journal.store import Journal
+from orchestrator.testing import Harness
+from orchestrator.web.boards import board, task_details
+from orchestrator.web.folds import Fold
+from orchestrator.web.nodes import nodes_of
+from orchestrator.web.reads import Reads
+from tests.support.showcase import CONFIG
+
+JOURNAL = Path(".orchestrator/journal.db")
+
+
+async def climber(call):
+    """Takes ten seconds, and passes on the attempt that its prompt names."""
+    await anyio.sleep(10)
+    return "done" if str(call.attempt) in call.prompt else "VERDICT: FLAG"
+
+
+def harness(backend=climber, **options):
+    return Harness(backend=backend, config=CONFIG, journal=JOURNAL, **options)
+
+
+def folded(run):
+    fold = Fold(run.run)
+    with Journal(JOURNAL) as journal:
+        fold.follow(journal)
+    return fold
+
+
+def rows(view):
+    return {row.name: row for row in view["rows"]}
+
+
+async def test_a_step_has_its_tier_or_its_rung_and_a_pin_has_neither():
+    tasks = [
+        Task("tiers", "gsd-executor", "1"),
+        Task("rungs", prompt="2", ladder=["a", "b", "c"]),
+        Task("pinned", prompt="0", model="opus"),
+    ]
+    shown = rows(board(folded(await harness().run(tasks)), False, []))
+    levels = {name: [step.level for step in row.steps] for name, row in shown.items()}
+    assert levels == {"tiers": [2, 3], "rungs": [1, 2, 3], "pinned": [0]}
+    assert [(step.start, step.end, step.outcome) for step in shown["tiers"].steps] == [
+        (0, 10, "soft"),
+        (10, 20, "success"),
+    ]
+
+
+async def test_the_clock_leaves_out_the_time_that_a_run_stood_paused():
+    tasks, runner = [Task("first", prompt="0"), Task("then", prompt="0", needs=["first"], approval=True)], harness()
+    await runner.run(tasks)
+    runner.advance(86_400)
+    runner.approve("then")
+    view = board(folded(await runner.resume(tasks)), False, [])
+    assert [(step.start, step.end) for step in rows(view)["then"].steps] == [(10, 20)]
+    assert view["head"]["seconds"] == 20
+
+
+async def test_a_rate_limit_lengthens_its_attempt_and_is_no_escalation():
+    errors = [TransientError("429", retry_after=60)]
+
+    async def limited(call):
+        if errors:
+            raise errors.pop()
+        return await climber(call)
+
+    fold = folded(await harness(limited).run([Task("map", prompt="0")]))
+    row = rows(board(fold, False, []))["map"]
+    assert (row.retries, len(row.steps)) == (1, 1) and row.steps[0].end >= 70
+    assert [retry["reason"] for retry in task_details(fold, "map", False, [])["attempts"][0]["retries"]] == ["429"]
+
+
+async def test_a_page_that_takes_only_the_changes_agrees_with_a_fresh_one_after_every_event():
+    def tasks(prompt):
+        return [
+            Task("first", prompt=prompt, checks=[{"matches": "done"}]),
+            Task("sized", prompt="{{ item }}", needs=["first"], for_each=[0, 1, 9]),
+            Task("unsized", prompt="{{ item }}", for_each=iter([1, 0])),
+            Task("skipped", prompt="0", needs=["sized"], for_each=[1, 2]),
+            Task("asks", prompt="0", approval=True),
+        ]
+
+    runner = harness()
+    run = await runner.run(tasks("1"))
+    await runner.resume(tasks("2"), retry_failed=True)
+
+    class OneEvent(Journal):
+        def events(self, run, after=0):
+            return [next(super().events(run, after))]
+
+    fold, page, seen = Fold(run.run), {}, set()
+    with OneEvent(JOURNAL) as journal:
+        for after in range(folded(run).position):
+            fold.follow(journal)
+            change = board(fold, True, [], after)
+            page = rows(change) if "nodes" in change else page | rows(change)
+            assert page == rows(board(fold, True, []))
+            assert all(task_details(fold, name, True, [])["state"] == row.state for name, row in page.items())
+            seen |= {(name, row.state) for name, row in page.items()}
+    assert {("unsized[0]", "running"), ("sized[2]", "exhausted"), ("asks", "waiting")} <= seen
+
+
+async def test_a_run_that_has_not_changed_is_not_sent_again():
+    run, reads = await harness().run([Task("map", prompt="0")]), Reads(".")
+    whole = reads.run(run.run)
+    assert reads.run(run.run, whole["version"]) is None
+    for since in ("nonsense", "999999.0.0", "²", "9" * 5000):
+        assert msgspec.json.encode(reads.run(run.run, since)) == msgspec.json.encode(whole)
+
+
+def test_many_tasks_side_by_side_are_one_node():
+    many = {f"part-{number}": ["split"] for number in range(500)}
+    nodes = nodes_of({"split": [], **many, "batch": ["split"], "join": [*many, "batch"]}, {"batch": 3})
+    assert {node.name: (node.kind, node.needs) for node in nodes.values()} == {
+        "split": ("task", []),
+        "part-0": ("group", ["split"]),
+        "batch": ("batch", ["split"]),
+        "join": ("task", ["part-0", "batch"]),
+    }
+
+
+@settings(max_examples=50)
+@given(st.lists(st.tuples(st.sampled_from([1, 2, 20]), st.sets(st.integers(0, 5))), max_size=6))
+def test_grouping_keeps_every_need_and_adds_none(stages):
+    names = [[f"{stage}-{number}" for number in range(size)] for stage, (size, _) in enumerate(stages)]
+    needs = {
+        name: [need for earlier in wanted if earlier < stage for need in names[earlier]]
+        for stage, (_, wanted) in enumerate(stages)
+        for name in names[stage]
+    }
+    nodes = nodes_of(needs, {})
+    for name, needed in needs.items():
+        assert {other for other in needs if nodes[other].name in nodes[name].needs} == set(needed)
