@@ -1,6 +1,6 @@
 """Virtual time for runs that go on side by side.
 
-A jump of the clock takes two turns of the event loop, which cost half as much as the attempt that waited for it.
+A jump of the clock takes two turns of the event loop, which is a fair part of what an attempt costs.
 So runs start together, and all that wake at one moment share a timer, and those turns.
 """
 
