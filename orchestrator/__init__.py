@@ -7,24 +7,27 @@ if TYPE_CHECKING:
     from orchestrator.api import Orchestrator
     from orchestrator.chat.conversation import Conversation
     from orchestrator.core.calls import Backend, Call, Reply, Usage
-    from orchestrator.core.errors import AccountError, InputError, JournalError, TransientError
+    from orchestrator.core.errors import AccountError, CallError, InputError, JournalError, TransientError
     from orchestrator.core.runs import Run
     from orchestrator.core.tasks import Check, Rung, Task
     from orchestrator.project.resolve import resolve_model_for_tier
     from orchestrator.routing.keys import is_valid_config_key
     from orchestrator.routing.tiers import next_tier
+    from orchestrator.runtime.retries import Retries
 
 # Names load on first use, so that `orchestrate resolve` and the pytest plugin do not pay for the engine.
 _HOMES = {
     "AccountError": "core.errors",
     "Backend": "core.calls",
     "Call": "core.calls",
+    "CallError": "core.errors",
     "Check": "core.tasks",
     "Conversation": "chat.conversation",
     "InputError": "core.errors",
     "JournalError": "core.errors",
     "Orchestrator": "api",
     "Reply": "core.calls",
+    "Retries": "runtime.retries",
     "Run": "core.runs",
     "Rung": "core.tasks",
     "Task": "core.tasks",
@@ -39,12 +42,14 @@ __all__ = [
     "AccountError",
     "Backend",
     "Call",
+    "CallError",
     "Check",
     "Conversation",
     "InputError",
     "JournalError",
     "Orchestrator",
     "Reply",
+    "Retries",
     "Run",
     "Rung",
     "Task",

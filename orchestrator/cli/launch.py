@@ -1,6 +1,5 @@
 """What `run`, `do`, `phase` and `resume` share: their options, and driving a plan in a terminal."""
 
-import gc
 import signal
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -156,8 +155,6 @@ def execute(
             except OSError as error:
                 raise InputError(f"--log {log}: cannot write there: {error.strerror}.") from None
         how.setdefault("journal", plan.project.journal_path if plan.project else None)
-        # What is loaded by now lives as long as we do, so the collector need not go over it again and again.
-        gc.freeze()
         run = anyio.run(main)
     return run, bool(signals)
 

@@ -50,6 +50,7 @@ class ResultWriter:
         # The next row to write: a place in `_names`, and an item's index.
         self._task = self._index = 0
         self._spooled = 0
+        self._empty = True
         self._failure: OSError | None = None
         try:
             mode = _replaceable(self._path, tasks) if self._path.exists() else 0o666
@@ -68,11 +69,16 @@ class ResultWriter:
         row = self._encode(_values(task, history))
         offsets = self._offsets[name]
         offsets.extend([_ABSENT] * (index + 1 - len(offsets)))
-        offsets[index] = self._spooled
         (self._paused.discard if history.ended else self._paused.add)((name, index))
+        self._empty = False
         try:
-            self._spooled += self._spool.write(len(row).to_bytes(_SIZE_BYTES) + row)
-            self._spool.flush()
+            if history.ended and index == self._index and self._names[self._task : self._task + 1] == [name]:
+                self._file.write(row)
+                self._index += 1
+            else:
+                offsets[index] = self._spooled
+                self._spooled += self._spool.write(len(row).to_bytes(_SIZE_BYTES) + row)
+                self._spool.flush()
             self._write_ready()
         # The attempts in flight are paid for, so the run goes on.
         except OSError as error:
@@ -117,7 +123,7 @@ class ResultWriter:
         self._file.write(os.pread(spool, size, offset + _SIZE_BYTES))
 
     def _publish(self, whole: bool) -> None:
-        if not whole and not self._spooled:
+        if not whole and self._empty:
             self._partial.unlink()
             warn(f"there are no results, so {self._path.name} was not written.")
             return

@@ -24,7 +24,10 @@ def command(run: str | None, retry_failed: bool, no_limit: bool, **given: Any) -
         run = journal.find(run)
         started = journal.started(run)
     if started.source is None:
-        raise InputError(f"run {run} was started from Python. Resume it there, with `Orchestrator.resume`.")
+        raise InputError(
+            f"run {run} ({started.name}) has no workflow to read again. One that was started from Python is resumed "
+            "there, with `Orchestrator.resume`; a conversation cannot be. `orchestrate runs` lists the others."
+        )
     options = started.options.updated(options_of(given))
     # A project that has been moved takes its journal with it.
     cwd = started.cwd if Path(started.cwd).is_dir() else None

@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 @run_argument
 @click.option("--task", metavar="NAME", help="Only this task, or this batch's items.")
 @click.option("--brief", is_flag=True, help="Only the summary, with no prompts or replies.")
+@click.option("--html", is_flag=True, help="Print one self-contained page of the run: `> run.html`.")
 @json_option
-def command(run: str | None, task: str | None, brief: bool, as_json: bool) -> None:
+def command(run: str | None, task: str | None, brief: bool, html: bool, as_json: bool) -> None:
     """Show each attempt of a run: its prompt, reply, findings, rule and cost."""
     from orchestrator.auto.decisions import decisions_of
     from orchestrator.cli.decisions import decision_lines
@@ -27,6 +28,11 @@ def command(run: str | None, task: str | None, brief: bool, as_json: bool) -> No
     from orchestrator.core.views import run_view
 
     with open_journal() as journal:
+        if html:
+            from orchestrator.web.export import run_page
+
+            click.echo(run_page(journal, journal.find(run)).encode())
+            return
         result = journal.read(run)
         started = journal.started(result.run)
         decisions = decisions_of(journal, result.run, result.tasks)

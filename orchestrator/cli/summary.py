@@ -199,6 +199,8 @@ class JsonReport:
             for number, (name, body) in enumerate(self._tasks(run)):
                 out.write(b"%s%s:%s" % (b"," * bool(number), _encode(name), body))
             out.write(b"}}\n")
+        for note in run.notes:
+            print(plain(note), file=sys.stderr)
 
     def _tasks(self, run: Run) -> Iterator[tuple[str, bytes]]:
         for declared in self._needs:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from orchestrator.core import events as e
-from orchestrator.core.budget import Spend
-from orchestrator.core.history import History
+from orchestrator.core.budget import CHARGES, Spend
+from orchestrator.core.history import FOLDS, History
 
 
 class Run(Struct):
@@ -62,17 +62,16 @@ class RunState:
         self._dependants: dict[str, list[str]] | None = None
 
     def add(self, event: e.Event) -> None:
-        if type(event) is e.TaskStarted:
+        if fold := FOLDS.get(type(event)):
+            task = event.task  # type: ignore[attr-defined]
+            fold(self.histories.get(task) or self.histories.setdefault(task, History()), event)
+            if type(event) in CHARGES:
+                self.spend.add(event)
+        elif type(event) is e.TaskStarted:
             self._bind(event)
-        elif isinstance(event, e.TaskEvent):
-            history = self.histories.get(event.task)
-            if history is None:
-                history = self.histories[event.task] = History()
-            history.add(event)
-            self.spend.add(event)
-        elif isinstance(event, e.RunStarted):
+        elif type(event) is e.RunStarted:
             self.started, self.finished, self._dependants = event, None, None
-        elif isinstance(event, e.RunFinished):
+        elif type(event) is e.RunFinished:
             self.finished = event
 
     def result(self, live: bool = False) -> Run:

@@ -49,7 +49,7 @@ class RunWriter:
         """Return once everything appended so far is on disk."""
         commits = self._commits
         # Yielding lets every other attempt that is ready add its events first.
-        await anyio.lowlevel.cancel_shielded_checkpoint()
+        await anyio.lowlevel.checkpoint()
         if self._commits == commits:
             if self.failure:
                 raise self.failure

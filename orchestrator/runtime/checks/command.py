@@ -62,8 +62,8 @@ async def run(check: Check, scene: "Scene") -> Finding:
     if check.exit_code:
         ending += f", not {check.exit_code}"
     printed = "\n".join(filter(None, (finished.stdout.strip(), finished.stderr.strip())))
-    # Test runners and tracebacks end with the line that sums them up.
-    gist = printed and f": {printed.splitlines()[-1]}"
+    # Test runners end stdout with the line that sums them up, whatever warnings went to stderr.
+    gist = printed and f": {(finished.stdout.strip() or printed).splitlines()[-1]}"
     name = check.name or shorten(label(check), 60, placeholder=" …")
     # As written, not as rendered: an argument may be the expected answer.
     details = f"The check `{label(check)}` {ending}." + (printed and f" It printed:\n{printed}")
