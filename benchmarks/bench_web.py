@@ -3,6 +3,7 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -12,6 +13,7 @@ import anyio
 
 from benchmarks.measure import Row, seconds
 from orchestrator import Orchestrator, Reply, Task
+from orchestrator.core.calls import Usage
 from orchestrator.core.events import TaskFinished
 from orchestrator.journal.store import Journal
 from orchestrator.web.export import run_page
@@ -22,7 +24,8 @@ USUAL = 10_000
 EVENTS = 20
 
 DRAWN = """() => new Promise(function look(done) {
-    requestAnimationFrame(() => document.querySelector("a.line") ? setTimeout(() => done(performance.now())) : look(done));
+    const painted = () => setTimeout(() => done(performance.now()));
+    requestAnimationFrame(() => document.querySelector("a.line") ? painted() : look(done));
 })"""
 JUMPS = """async () => {
     const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
@@ -42,7 +45,8 @@ WATCH = """() => {
 
 async def backend(call):
     """Three items in ten escalate."""
-    return Reply("VERDICT: FLAG" if call.attempt == 0 and call.task[-2] in "012" else "done", cost_usd=0.001)
+    text = "VERDICT: FLAG" if call.attempt == 0 and call.task[-2] in "012" else "done"
+    return Reply(text, cost_usd=0.001, usage=Usage(500, 100))
 
 
 def run(folder, size, more=(), backend=backend, **options):
@@ -62,7 +66,7 @@ def opening(browser, folder, name, size):
         with Dashboard(cwd=folder) as dashboard, browser.new_page() as page:
             page.goto(f"{dashboard.url}#/runs/{name}", wait_until="commit")
             opens.append(page.evaluate(DRAWN) / 1000)
-            page.get_by_text("it would cost about").wait_for(timeout=120_000)
+            page.locator(".stat", has_text="top model").locator("small").wait_for(timeout=120_000)
             assert page.locator(".stat strong").first.inner_text() == f"{size:,} of {size:,}"
             jumps.append(page.evaluate(JUMPS))
     return median(opens), median(jumps)
@@ -101,17 +105,17 @@ def delays(browser, folder, size):
 
 
 def rows():
-    with chromium() as browser:
-        for size in (USUAL, 10 * USUAL):
-            usual, tasks = size == USUAL, f"{size:,} tasks"
-            with TemporaryDirectory() as folder:
-                name = run(folder, size)
+    for size in (USUAL, 10 * USUAL):
+        usual, tasks = size == USUAL, f"{size:,} tasks"
+        with TemporaryDirectory() as folder:
+            name = run(folder, size)
+            with Journal(journal_in(folder)) as journal:
+                saving = seconds(partial(run_page, journal, name), repeats=1)
+            with chromium() as browser:
                 opened, jump = opening(browser, folder, name, size)
-                yield Row(f"dashboard: open a run of {tasks}", opened, "s", target=1 if usual else 10)
-                yield Row(f"dashboard: jump to another screen of {tasks}", jump, "ms", target=100)
-                with Journal(journal_in(folder)) as journal:
-                    saving = seconds(lambda name=name: run_page(journal, name), repeats=1)
-                yield Row(f"show --html of {tasks}", saving, "s")
                 waits = delays(browser, folder, size)
-                yield Row(f"dashboard: event to page, median, {tasks}", median(waits), "s")
-                yield Row(f"dashboard: event to page, worst, {tasks}", max(waits), "s", target=0.5 if usual else None)
+        yield Row(f"dashboard: open a run of {tasks}", opened, "s", target=1 if usual else 10)
+        yield Row(f"dashboard: jump to another screen of {tasks}", jump, "ms", target=100)
+        yield Row(f"dashboard: event to page, median, {tasks}", median(waits), "s")
+        yield Row(f"dashboard: event to page, worst, {tasks}", max(waits), "s", target=0.5 if usual else None)
+        yield Row(f"show --html of {tasks}", saving, "s")

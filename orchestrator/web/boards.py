@@ -1,166 +1,130 @@
-"""A run as the graph and the timeline draw it: a row for each task, with no prompts or replies."""
+"""Runs as the pages draw them. After the first answer, the work grows with what changed, not with the run."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice, takewhile
+from threading import Lock
 from typing import Any
 
-from msgspec import Struct
-
-from orchestrator.core import events as e
 from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.core.findings import one_line
-from orchestrator.core.history import Attempt, History
-from orchestrator.core.judgements import AUTO_RULE, SLOTS
-from orchestrator.core.runs import Run
-from orchestrator.core.steps import CHECK_FIRST
-from orchestrator.core.views import attempt_view, run_head, task_view
-from orchestrator.routing.rules import RULES
-from orchestrator.routing.tiers import TIERS
+from orchestrator.core.history import History
+from orchestrator.core.views import run_head
+from orchestrator.journal.records import Approve
+from orchestrator.journal.store import Journal
 from orchestrator.web.folds import Fold
+from orchestrator.web.rows import details_of, row_of, state_of
 
-_MOST_QUESTIONS = 20
-_UNTIERED = {CHECK_FIRST.rule, *(rule.name for rule in RULES if rule.kind == "pin")}
-
-
-class Step(Struct, gc=False, omit_defaults=True):
-    """An attempt with its checks. `level` is 1 to 3 up the tiers or rungs, and 0 for a route that has neither."""
-
-    attempt: int
-    model: str
-    level: int
-    # On the run's clock. One that is still going has no end.
-    start: float
-    end: float | None
-    outcome: e.Outcome | None = None
-    effort: str | None = None
+_MOST_KEPT = 4
+_MOST_QUESTIONS = 3
 
 
-class Row(Struct, gc=False, omit_defaults=True):
-    name: str
-    node: str
-    state: str
-    cost_usd: float | None
-    steps: list[Step]
-    verified: bool = False
-    reason: str | None = None
-    retries: int = 0
+class Board:
+    """One run. `follow` it before each reading."""
+
+    def __init__(self, run: str) -> None:
+        self.lock = Lock()
+        self.tasks: dict[str, History] = {}
+        self._fold = Fold(run)
+        # Whatever can change every row at once. A page that saw another shape is sent everything.
+        self._shape = ""
+        self._states: dict[str, str] = {}
+        self._counts = Counter[str]()
+        self._questions: dict[str, str] = {}
+
+    @property
+    def version(self) -> str:
+        return f"{self._shape}_{self._fold.position}"
+
+    def follow(self, journal: Journal) -> None:
+        fold, before = self._fold, self._fold.position
+        run = fold.state.run
+        if not before:
+            # Refuses a run that is not there, or has recorded nothing yet.
+            journal.started(run)
+        # Asked before the events are read, or a run that ends in between would look interrupted.
+        live = journal.is_live(run)
+        answers = [request.task for request in journal.requests(run) if isinstance(request, Approve)]
+        fold.follow(journal)
+        if (shape := f"{fold.reshaped}.{live:d}.{len(answers)}") == self._shape:
+            changed = {name: fold.state.histories[name] for name in self._changed(before)}
+        else:
+            self._shape, self._run = shape, fold.state.result(live)
+            self.tasks, self._states, self._counts, self._questions = {}, {}, Counter(), {}
+            changed = self._every_task()
+        approved = set(answers)
+        for name, history in changed.items():
+            self._set(name, history, state_of(history, live, name in approved))
+
+    def view(self, since: str = "") -> dict[str, Any]:
+        """The head, and the rows that have changed `since` an earlier version. With `nodes` come all the rows."""
+        shape, _, position = since.partition("_")
+        if shape == self._shape and position.isdecimal():
+            return self._view(self._changed(int(position[:18])))
+        nodes = [node for name, node in self._fold.nodes.items() if name == node.name]
+        return self._view(self.tasks) | {"nodes": nodes}
+
+    def details(self, name: str) -> dict[str, Any]:
+        if name not in self.tasks:
+            raise InputError(f"run {self._run.run} has no task '{name}'.{did_you_mean(name, self._fold.nodes)}")
+        return details_of(self._fold, name, self.tasks[name], self._states[name])
+
+    def _view(self, names: Iterable[str]) -> dict[str, Any]:
+        fold = self._fold
+        assert fold.state.started is not None
+        head = run_head(self._run) | {
+            "notes": [*fold.notices, *self._run.notes],
+            "budget_usd": fold.state.started.budget_usd,
+            "started": fold.starts[0],
+            "updated": fold.latest,
+            "seconds": fold.clock(fold.latest),
+            "counts": +self._counts,
+            "judged": fold.judged,
+            "questions": list(islice(self._questions.items(), _MOST_QUESTIONS)),
+        }
+        rows = [row_of(fold, name, self.tasks[name], self._states[name]) for name in names]
+        return {"version": self.version, "head": head, "rows": rows}
+
+    def _changed(self, after: int) -> list[str]:
+        """A resume also closes the calls of tasks that the workflow no longer has, and those get no row."""
+        touched, after = self._fold.touched, max(after, self._fold.reshaped)
+        names = takewhile(lambda name: touched[name] > after, reversed(touched))
+        return [name for name in names if self._fold.node_of(name)][::-1]
+
+    def _every_task(self) -> dict[str, History]:
+        """A batch whose size is not known yet stands as the items that have begun."""
+        tasks, nodes, histories = self._run.tasks, self._fold.nodes, self._fold.state.histories
+        unsized = {name for name, node in nodes.items() if node.kind == "batch" and name in tasks} - histories.keys()
+        if not unsized:
+            return tasks
+        items = {name: history for name, history in histories.items() if name.rpartition("[")[0] in unsized}
+        return {name: history for name, history in tasks.items() if name not in unsized} | items
+
+    def _set(self, name: str, history: History, state: str) -> None:
+        if name in self._states:
+            self._counts[self._states[name]] -= 1
+        self._counts[state] += 1
+        self.tasks[name], self._states[name] = history, state
+        if state == "waiting":
+            self._questions[name] = history.question or ""
+        else:
+            self._questions.pop(name, None)
 
 
-def board(fold: Fold, live: bool, approved: Sequence[str], after: int = 0) -> dict[str, Any]:
-    """The head, and the rows that changed `after` a position. With `nodes` come all the rows."""
-    run = fold.state.result(live)
-    tasks = tasks_of(fold, run)
-    states = {name: state_of(history, live, name in approved) for name, history in tasks.items()}
-    whole = not fold.reshaped <= after <= fold.position
-    node_of = fold.nodes
-    rows = [
-        _row(fold, name, (node_of.get(name) or node_of[name.rpartition("[")[0]]).name, history, states[name])
-        for name, history in tasks.items()
-        if whole or fold.touched.get(name, 0) > after or name in approved
-    ]
-    view = {"head": _head(fold, run, tasks, states), "rows": rows}
-    return view | {"nodes": [node for name, node in node_of.items() if name == node.name]} if whole else view
+class Boards:
+    """The few runs that were looked at last."""
 
+    def __init__(self) -> None:
+        self._kept: dict[str, Board] = {}
+        self._lock = Lock()
 
-def tasks_of(fold: Fold, run: Run) -> dict[str, History]:
-    """A batch whose size is not known yet stands as the items that have begun."""
-    assert fold.state.started is not None
-    batches = fold.state.started.batches
-    unsized = {name for name in batches if name in run.tasks and not run.tasks[name].ended}
-    if not unsized:
-        return run.tasks
-    items = {name: history for name, history in fold.state.histories.items() if name.rpartition("[")[0] in unsized}
-    return {name: history for name, history in run.tasks.items() if name not in unsized} | items
-
-
-def task_details(fold: Fold, name: str, live: bool, approved: Sequence[str]) -> dict[str, Any]:
-    """All that is known of one task."""
-    history = fold.state.histories.get(name)
-    if history is None:
-        known = fold.state.result().tasks
-        if name not in known:
-            raise InputError(f"run {fold.state.run} has no task '{name}'.{did_you_mean(name, fold.state.histories)}")
-        history = History()
-    return details(fold, name, history, state_of(history, live, name in approved))
-
-
-def details(fold: Fold, name: str, history: History, state: str) -> dict[str, Any]:
-    view = task_view(history, full=True)
-    # The last attempt's reply is the output, and the page has the decision in a fuller form.
-    del view["output"]
-    view.pop("judgement", None)
-    if call := history.in_flight:
-        flying = attempt_view(call, full=True) | {"in_flight": True}
-        (view["attempts"] if call.index is None else view["attempts"][-1]["checks"]).append(flying)
-    for attempt, shown in zip(_attempts(history), view["attempts"], strict=True):
-        shown["level"] = _level(attempt, history)
-        shown["retries"] = [{"reason": one.reason, "wait": one.wait} for one in _retries(fold, name, attempt, history)]
-    return view | {"name": name, "state": state}
-
-
-def state_of(history: History, live: bool, approved: bool = False) -> str:
-    """The status, with `running` told apart from `pending`, and `waiting` for a person from `paused`."""
-    if history.status == "pending" and live and (history.in_flight or history.attempts):
-        return "running"
-    if history.question:
-        return "approved" if approved else "waiting"
-    return history.status
-
-
-def level_of(rule: str | None, tier: str | None, rung: int) -> int:
-    if rule in _UNTIERED:
-        return 0
-    return 1 + (TIERS.index(tier) if tier else min(rung, len(TIERS) - 1))
-
-
-def _level(attempt: Attempt, history: History) -> int:
-    slot = history.judgement.choice("capability") if history.judgement and attempt.rule == AUTO_RULE else None
-    return level_of(attempt.rule, attempt.tier, attempt.attempt + (SLOTS.index(slot) if slot in SLOTS else 0))
-
-
-def _head(fold: Fold, run: Run, tasks: Mapping[str, History], states: Mapping[str, str]) -> dict[str, Any]:
-    assert fold.state.started is not None
-    waiting = (name for name, state in states.items() if state == "waiting")
-    return run_head(run) | {
-        "notes": [*fold.notices, *run.notes],
-        "budget_usd": fold.state.started.budget_usd,
-        "started": fold.starts[0],
-        "updated": fold.latest,
-        "seconds": fold.clock(fold.latest),
-        "counts": Counter(states.values()),
-        "judged": any(history.judgement for history in tasks.values()),
-        "questions": [{"task": name, "question": tasks[name].question} for name in islice(waiting, _MOST_QUESTIONS)],
-    }
-
-
-def _attempts(history: History) -> list[Attempt]:
-    call = history.in_flight
-    return [*history.attempts, call] if call and call.index is None else history.attempts
-
-
-def _retries(fold: Fold, name: str, attempt: Attempt, history: History) -> list[e.Retrying]:
-    """The transient errors between this attempt's start and the next one's."""
-    until = next((one.started for one in _attempts(history) if one.started > attempt.started), float("inf"))
-    return [retry for retry in fold.retries.get(name, ()) if attempt.started <= retry.time < until]
-
-
-def _row(fold: Fold, name: str, node: str, history: History, state: str) -> Row:
-    steps = []
-    for attempt in _attempts(history):
-        last = attempt.last
-        end = last.started + last.seconds
-        if name in fold.retries and (retries := _retries(fold, name, attempt, history)):
-            # A call's seconds are those of its last try.
-            end = max(end, retries[-1].time + retries[-1].wait + attempt.seconds)
-        start = fold.clock(attempt.started)
-        model = "checks only" if attempt.rule == CHECK_FIRST.rule else attempt.model
-        step = Step(attempt.attempt, model, _level(attempt, history), start, fold.clock(end), attempt.outcome)
-        step.effort = attempt.effort
-        steps.append(step)
-    if state == "running" and not _attempts(history)[-1].finished:
-        steps[-1].end = None
-    rejected = next((one.reason for one in reversed(history.attempts) if one.outcome == "soft"), None)
-    reason = history.reason or (rejected and f"rejected: {rejected}")
-    retried = len(fold.retries.get(name, ()))
-    return Row(name, node, state, history.cost_usd, steps, history.verified, reason and one_line(reason), retried)
+    @contextmanager
+    def current(self, journal: Journal, run: str) -> Iterator[Board]:
+        """The run as it stands, which no other thread changes until the block ends."""
+        with self._lock:
+            board = self._kept[run] = self._kept.pop(run, Board(run))
+            if len(self._kept) > _MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
+        with board.lock:
+            board.follow(journal)
+            yield board

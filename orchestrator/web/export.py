@@ -11,10 +11,8 @@ from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.tuning.ledger import Ledger
 from orchestrator.tuning.report import report
-from orchestrator.web.boards import board, details, state_of, tasks_of
-from orchestrator.web.folds import Folds
+from orchestrator.web.boards import Board
 from orchestrator.web.guard import LOCKDOWN
-from orchestrator.web.reads import approvals
 from orchestrator.web.wire import STATIC, to_json
 
 _IMPORT = re.compile(r'from "\./([\w-]+\.js)"')
@@ -53,19 +51,16 @@ def run_page(journal: Journal, run: str | None) -> str:
 
 def _answers(journal: Journal, run: str) -> dict[str, object]:
     """By the path that a page asks the server for, unquoted."""
-    live, approved, path = journal.is_live(run), approvals(journal, run), f"runs/{run}"
+    board, path = Board(run), f"runs/{run}"
+    board.follow(journal)
+    decisions = decisions_of(journal, run, board.tasks)
     prices = Prices(Project.find(journal.path.parent).settings.prices)
-    with Folds().current(journal, run) as fold:
-        decisions = decisions_of(journal, run, fold.state.histories)
-        answers: dict[str, object] = {
-            path: board(fold, live, approved),
-            f"{path}/decisions": list(decisions.items()),
-            f"{path}/spend": report(Ledger([(event for _, event in journal.events(run))]), prices.cost),
-        }
-        for name, history in tasks_of(fold, fold.state.result()).items():
-            view = details(fold, name, history, state_of(history, live, name in approved))
-            answers[f"{path}/task?name={name}"] = view | {"decision": decisions.get(name)}
-    return answers
+    return {
+        path: board.view(),
+        f"{path}/decisions": list(decisions.items()),
+        f"{path}/spend": report(Ledger([(event for _, event in journal.events(run))]), prices.cost),
+        **{f"{path}/task?name={name}": board.details(name) | {"decision": decisions.get(name)} for name in board.tasks},
+    }
 
 
 def _read(name: str) -> str:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from orchestrator.auto.decisions import decision_of, decisions_of
+from orchestrator.auto.decisions import decisions_of
 from orchestrator.auto.status import status
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Task
-from orchestrator.journal.ratings import judged_runs, read_ratings
-from orchestrator.journal.records import Approve
+from orchestrator.journal.ratings import judged_runs
 from orchestrator.journal.store import Journal
 from orchestrator.project.agents import Agents
 from orchestrator.project.config import load_config
@@ -17,13 +16,8 @@ from orchestrator.project.root import Project
 from orchestrator.routing.efforts import EFFORTS
 from orchestrator.tuning.learning import learn, read_ledger
 from orchestrator.tuning.report import Report, report
-from orchestrator.web.boards import board, level_of, task_details
-from orchestrator.web.folds import Folds
-
-
-def approvals(journal: Journal, run: str) -> list[str]:
-    """The tasks whose answers the run has yet to pick up."""
-    return [request.task for request in journal.requests(run) if isinstance(request, Approve)]
+from orchestrator.web.boards import Boards
+from orchestrator.web.rows import level_of
 
 
 class Reads:
@@ -32,7 +26,7 @@ class Reads:
     def __init__(self, root: str, tuning: object = None) -> None:
         self._root = root
         self._tuning = tuning
-        self._folds = Folds()
+        self._boards = Boards()
 
     def now(self) -> Project:
         """A new one each time, since a `Project` reads its settings once."""
@@ -56,28 +50,17 @@ class Reads:
 
     def run(self, run: str, since: str = "") -> dict[str, Any] | None:
         """What has changed `since` the `version` of an earlier answer; None if nothing has."""
-        with self.journal() as journal:
-            # Asked before the events are read, or a run that ends in between would look interrupted.
-            live, approved = journal.is_live(run), approvals(journal, run)
-            with self._folds.current(journal, run) as fold:
-                version = f"{fold.position}.{live:d}.{len(approved)}"
-                if since == version:
-                    return None
-                position, _, rest = since.partition(".")
-                after = int(position[:18]) if position.isdecimal() and rest.startswith(f"{live:d}") else 0
-                return board(fold, live, approved, after) | {"version": version}
+        with self.journal() as journal, self._boards.current(journal, run) as board:
+            return None if since == board.version else board.view(since)
 
     def task(self, run: str, name: str = "") -> dict[str, Any]:
-        with self.journal() as journal:
-            live, approved = journal.is_live(run), approvals(journal, run)
-            with self._folds.current(journal, run) as fold:
-                view, history = task_details(fold, name, live, approved), fold.state.histories.get(name)
-                rating = next((one for one in read_ratings(journal, run) if one.task == name), None)
-                return view | {"decision": history and decision_of(history, rating)}
+        with self.journal() as journal, self._boards.current(journal, run) as board:
+            view = board.details(name)
+            return view | {"decision": decisions_of(journal, run, {name: board.tasks[name]}).get(name)}
 
     def decisions(self, run: str) -> object:
-        with self.journal() as journal, self._folds.current(journal, run) as fold:
-            return list(decisions_of(journal, run, fold.state.histories).items())
+        with self.journal() as journal, self._boards.current(journal, run) as board:
+            return list(decisions_of(journal, run, board.tasks).items())
 
     def spend(self, run: str | None = None) -> Report:
         project = self.now()

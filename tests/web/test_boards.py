@@ -1,3 +1,4 @@
+from itertools import islice
 from pathlib import Path
 
 import anyio
@@ -5,11 +6,10 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator import Task, TransientError
+from orchestrator import Conversation, Task, TransientError
 from orchestrator.journal.store import Journal
 from orchestrator.testing import Harness
-from orchestrator.web.boards import board, task_details
-from orchestrator.web.folds import Fold
+from orchestrator.web.boards import Board
 from orchestrator.web.nodes import nodes_of
 from orchestrator.web.reads import Reads
 from tests.support.showcase import CONFIG
@@ -28,10 +28,10 @@ def harness(backend=climber, **options):
 
 
 def folded(run):
-    fold = Fold(run.run)
+    board = Board(run.run)
     with Journal(JOURNAL) as journal:
-        fold.follow(journal)
-    return fold
+        board.follow(journal)
+    return board
 
 
 def rows(view):
@@ -44,7 +44,7 @@ async def test_a_step_has_its_tier_or_its_rung_and_a_pin_has_neither():
         Task("rungs", prompt="2", ladder=["a", "b", "c"]),
         Task("pinned", prompt="0", model="opus"),
     ]
-    shown = rows(board(folded(await harness().run(tasks)), False, []))
+    shown = rows(folded(await harness().run(tasks)).view())
     levels = {name: [step.level for step in row.steps] for name, row in shown.items()}
     assert levels == {"tiers": [2, 3], "rungs": [1, 2, 3], "pinned": [0]}
     assert [(step.start, step.end, step.outcome) for step in shown["tiers"].steps] == [
@@ -58,7 +58,7 @@ async def test_the_clock_leaves_out_the_time_that_a_run_stood_paused():
     await runner.run(tasks)
     runner.advance(86_400)
     runner.approve("then")
-    view = board(folded(await runner.resume(tasks)), False, [])
+    view = folded(await runner.resume(tasks)).view()
     assert [(step.start, step.end) for step in rows(view)["then"].steps] == [(10, 20)]
     assert view["head"]["seconds"] == 20
 
@@ -71,10 +71,10 @@ async def test_a_rate_limit_lengthens_its_attempt_and_is_no_escalation():
             raise errors.pop()
         return await climber(call)
 
-    fold = folded(await harness(limited).run([Task("map", prompt="0")]))
-    row = rows(board(fold, False, []))["map"]
+    board = folded(await harness(limited).run([Task("map", prompt="0")]))
+    row = rows(board.view())["map"]
     assert (row.retries, len(row.steps)) == (1, 1) and row.steps[0].end >= 70
-    assert [retry["reason"] for retry in task_details(fold, "map", False, [])["attempts"][0]["retries"]] == ["429"]
+    assert [retry["reason"] for retry in board.details("map")["attempts"][0]["retries"]] == ["429"]
 
 
 async def test_a_page_that_takes_only_the_changes_agrees_with_a_fresh_one_after_every_event():
@@ -91,27 +91,44 @@ async def test_a_page_that_takes_only_the_changes_agrees_with_a_fresh_one_after_
     run = await runner.run(tasks("1"))
     await runner.resume(tasks("2"), retry_failed=True)
 
-    class OneEvent(Journal):
-        def events(self, run, after=0):
-            return [next(super().events(run, after))]
+    class SoFar(Journal):
+        until = 0
 
-    fold, page, seen = Fold(run.run), {}, set()
-    with OneEvent(JOURNAL) as journal:
-        for after in range(folded(run).position):
-            fold.follow(journal)
-            change = board(fold, True, [], after)
-            page = rows(change) if "nodes" in change else page | rows(change)
-            assert page == rows(board(fold, True, []))
-            assert all(task_details(fold, name, True, [])["state"] == row.state for name, row in page.items())
+        def events(self, run, after=0):
+            return islice(super().events(run, after), self.until - after)
+
+        def is_live(self, run):
+            return True
+
+    board, page, version, seen = Board(run.run), {}, "", set()
+    with SoFar(JOURNAL) as journal:
+        for position, _ in Journal.events(journal, run.run):
+            journal.until, fresh = position, Board(run.run)
+            board.follow(journal), fresh.follow(journal)
+            change, whole = board.view(version), fresh.view()
+            page, version = rows(change) if "nodes" in change else page | rows(change), change["version"]
+            assert (page, change["head"]) == (rows(whole), whole["head"])
+            assert all(board.details(name) == fresh.details(name) for name in page)
+            assert "nodes" in change or len(change["rows"]) <= 1
             seen |= {(name, row.state) for name, row in page.items()}
     assert {("unsized[0]", "running"), ("sized[2]", "exhausted"), ("asks", "waiting")} <= seen
+
+
+async def test_a_conversation_has_a_row_for_each_turn():
+    async def reply(call):
+        return "Hello."
+
+    conversation, reads = Conversation(reply, config={}, journal=JOURNAL), Reads(".")
+    for turns in (1, 2, 3):
+        await conversation.send("Hi.")
+        assert [row.state for row in reads.run(conversation.run)["rows"]] == ["succeeded"] * turns
 
 
 async def test_a_run_that_has_not_changed_is_not_sent_again():
     run, reads = await harness().run([Task("map", prompt="0")]), Reads(".")
     whole = reads.run(run.run)
     assert reads.run(run.run, whole["version"]) is None
-    for since in ("nonsense", "999999.0.0", "²", "9" * 5000):
+    for since in ("nonsense", "9.0.0_1", whole["version"] + "²"):
         assert msgspec.json.encode(reads.run(run.run, since)) == msgspec.json.encode(whole)
 
 

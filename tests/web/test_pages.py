@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from orchestrator.journal.store import Journal
-from orchestrator.web.export import run_page
 from tests.support.browser import Dashboard
 from tests.support.programs import REPOSITORY, orchestrate
 from tests.support.showcase import CONFIG
@@ -117,8 +115,7 @@ def test_the_layout_puts_each_task_after_its_needs_and_overlaps_none(page, visit
 
 def test_a_saved_page_has_the_same_views_and_needs_no_server(page, showcase):
     folder, runs = showcase
-    with Journal(folder / ".orchestrator" / "journal.db") as journal:
-        Path("run.html").write_text(run_page(journal, runs["triage-tickets"]))
+    Path("run.html").write_text(orchestrate("show", runs["triage-tickets"], "--html", cwd=folder).stdout)
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.goto(address := Path("run.html").resolve().as_uri())

@@ -1,6 +1,7 @@
 // A run's rows as the page keeps them. The server sends them all once, and after that only those that change.
 
 import { link, saved, use } from "./api.js";
+import { dollars } from "./format.js";
 
 export function useBoard(run) {
   return use(`runs/${run}`, { every: 150, merge });
@@ -18,6 +19,11 @@ export function clock(head) {
 
 export function escalated(row) {
   return row.steps.length > 1 && row.steps.at(-1).attempt > row.steps[0].attempt;
+}
+
+/** Nothing while the first call is out: its cost is not zero, only not known yet. */
+export function costOf({ cost_usd, steps }) {
+  return (cost_usd !== 0 || steps.some((step) => step.outcome)) && steps.length > 0 && dollars(cost_usd);
 }
 
 export function unverified(row) {

@@ -12,7 +12,8 @@ export function frontierPage() {
     heading("Frontier", "The most that each amount of money passes, and the ladder or start that gets it."),
     loaded(use("frontier", { stamp: "once" }), ({ table, agents }) => [
       table && fromTable(table),
-      agents.map(advice),
+      agents.filter((one) => one.verdict !== "thin").map(advice),
+      thin(agents.filter((one) => one.verdict === "thin")),
       !table && !agents.length && none(),
     ]),
   ];
@@ -71,12 +72,24 @@ function fromTable(tuning) {
   ];
 }
 
+function thin(agents) {
+  const row = ({ agent, starts, current, tasks }) => [
+    h("b", agent),
+    chip(TIERS.indexOf(starts[current].tier) + 1, starts[current].model),
+    count(tasks),
+    percent(starts[current].pass_rate, 1),
+    dollars(starts[current].cost_usd),
+  ];
+  const text = "These agents keep their starts. `orchestrate run FILE --explore 50` tries 50 tasks on every rung.";
+  const rows = table(["Agent", "Starts on", "#Tasks", "#Ends passing", "#Cost a task"], agents.map(row));
+  return agents.length > 0 && card("Too little evidence", prose(text), rows);
+}
+
 function advice({ agent, starts, current, best, verdict, saving_usd, evidence, tasks, edit, tier }, number) {
   const name = (at) => starts[at].tier ?? starts[at].model;
   const verdicts = {
     change: `Start at ${name(best)}, not ${name(current)}, and save about ${dollars(saving_usd?.value)} a task.`,
     keep: `Keep starting at ${name(current)}.`,
-    thin: `The evidence is too thin to move it from ${name(current)}.`,
   };
   const source =
     evidence === "trials"
@@ -99,6 +112,6 @@ function advice({ agent, starts, current, best, verdict, saving_usd, evidence, t
     dollars(start.cost_usd),
   ];
   const rows = table(["Start", "#Passed there", "#Ends passing", "#Cost a task"], starts.map(row));
-  const plot = verdict !== "thin" && points.length > 1 && chart(`agent-${number}`, points, "the cost of a task", 200);
+  const plot = points.length > 1 && chart(`agent-${number}`, points, "the cost of a task", 200);
   return card(agent, prose([verdicts[verdict], how, source].filter(Boolean).join(" ")), h("div.beside", rows, plot));
 }

@@ -1,8 +1,8 @@
 // The run's tasks and what each needs. Only the nodes and arrows near the screen are in the document.
 
-import { cached, escalated } from "./board.js";
+import { cached, costOf, escalated } from "./board.js";
 import { h, measure, redraw } from "./dom.js";
-import { count, dollars, some } from "./format.js";
+import { count, some } from "./format.js";
 import { icon } from "./icons.js";
 import { layout } from "./layout.js";
 import { choice, empty, progress, stateIcon, tally } from "./parts.js";
@@ -132,12 +132,7 @@ function box(node, [x, y], run, afar) {
 
 function single(row) {
   return [
-    h(
-      "span.title",
-      stateIcon(row.state),
-      h("b", { title: row.name }, row.name),
-      row.steps.length > 0 && h("small", dollars(row.cost_usd)),
-    ),
+    h("span.title", stateIcon(row.state), h("b", { title: row.name }, row.name), h("small", costOf(row))),
     row.steps.length ? path(row.steps, 20) : h("small", row.state),
   ];
 }

@@ -52,7 +52,7 @@ function app() {
       link.lost &&
         note("the dashboard has stopped. Start it with `orchestrate ui`, and open the new address.", "failed"),
       steering && project.fault && note(project.fault, "failed"),
-      steering && project.killed && note("the kill-switch is on: no soft failure is re-spawned, in any run.", "paused"),
+      steering && project.killed && note("the kill-switch is on: no soft failure is re-spawned.", "paused"),
       page,
     ),
     toasts(),

@@ -16,7 +16,6 @@ import { timeline } from "./timeline.js";
 import { act, tell } from "./toasts.js";
 
 const TABS = { timeline: "Timeline", graph: "Graph", spend: "Spend", decisions: "Decisions" };
-const MOST_QUESTIONS = 3;
 
 // The stretch of a run that has been asked to stop.
 let stopping = null;
@@ -42,12 +41,12 @@ export function runPage(run, wanted) {
     return [
       heading(
         [head.name, badge(head.status)],
-        [h("span.mono", run), ` · ${moment(head.started)} · ${duration(clock(head))}`],
+        h("span.details", h("span.mono", run), h("span", moment(head.started)), h("span", duration(clock(head)))),
         stopButton(head),
       ),
       notes(head),
-      head.questions.slice(0, MOST_QUESTIONS).map((one) => question(run, one.task, one.question)),
-      head.counts.waiting > MOST_QUESTIONS && allWaiting(head),
+      head.questions.map(([name, text]) => question(run, name, text)),
+      head.counts.waiting > head.questions.length && allWaiting(head),
       figures(board, spend),
       tabs("Views of the run", Object.entries(TABS).map(link)),
       views[tab](),
@@ -63,7 +62,8 @@ function stopButton({ run, status }) {
     stopping = run;
     tell(now ? "The run stops now." : "The run stops once its attempts in flight have finished.");
   };
-  const onclick = () => act("stop", { run, now }, done);
+  // The second half of a double click must not turn a stop into an abort.
+  const onclick = (event) => event.detail > 1 || act("stop", { run, now }, done);
   const title = now ? "End the attempts in flight" : "Pause the run once its attempts in flight have finished";
   return h("button.button", { class: now && "danger", title, onclick }, icon("stop"), now ? "Stop now" : "Stop");
 }

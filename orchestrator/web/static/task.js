@@ -1,6 +1,7 @@
 // One task in a side panel: each attempt's route, cost, prompt, reply, findings and diff.
 
 import { use } from "./api.js";
+import { costOf } from "./board.js";
 import { decisionCard } from "./decisions.js";
 import { h } from "./dom.js";
 import { count, dollars, duration, rung, some } from "./format.js";
@@ -53,7 +54,11 @@ function body(run, task) {
   const evidence = state === "succeeded" && (task.verified ? "its checks passed" : "none: the agent's own word");
   return [
     attempts.length > 0 &&
-      facts({ Attempts: count(attempts.length), "Total cost": dollars(task.cost_usd), Evidence: evidence }),
+      facts({
+        Attempts: count(attempts.length),
+        "Total cost": costOf({ ...task, steps: attempts }),
+        Evidence: evidence,
+      }),
     task.reason && !task.question && h("p.note", { class: `is-${state}` }, icon(state), h("span", task.reason)),
     state === "waiting" && question(run, task.name, task.question),
     state === "approved" && note("it has its answer, which the run has yet to pick up."),

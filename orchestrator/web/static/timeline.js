@@ -1,8 +1,8 @@
 // A line for each task, with a bar for each attempt. Only the lines near the screen are in the document.
 
-import { cached, clock, escalated, unverified } from "./board.js";
+import { cached, clock, costOf, escalated, unverified } from "./board.js";
 import { h, measure } from "./dom.js";
-import { count, dollars, duration, percent, rung, some, ticks } from "./format.js";
+import { count, duration, percent, rung, some, ticks } from "./format.js";
 import { STATES, choice, empty, search, stateIcon } from "./parts.js";
 import { amend, amended, here } from "./route.js";
 import { OUTCOMES, legend, mark, path } from "./rungs.js";
@@ -69,7 +69,7 @@ function lines(rows, now, aligned) {
   const origin = (row) => (aligned ? row.steps[0].start : 0);
   const span = longest(rows, aligned, now);
   const unit = span > 7200 ? 3600 : span > 180 ? 60 : 1;
-  const marks = ticks(0, (0.93 * span) / unit, innerWidth > 1100 ? 7 : 4).map((tick) => tick * unit);
+  const marks = ticks(0, (0.95 * span) / unit, innerWidth > 1100 ? 7 : 4).map((tick) => tick * unit);
   const place = (seconds) => percent(seconds / span, 3);
   const track = (row) =>
     row.steps.map((step) => bar(step, place(step.start - origin(row)), place((step.end ?? now) - step.start)));
@@ -118,7 +118,7 @@ function line(row, track) {
     ),
     h("span.way", path(row.steps, 32)),
     h("span.track", { "aria-hidden": true }, track),
-    h("span.cost", row.steps.length > 0 && dollars(row.cost_usd)),
+    h("span.cost", costOf(row)),
   );
 }
 
