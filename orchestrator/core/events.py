@@ -201,6 +201,8 @@ class AttemptFinished(AttemptEvent, tag="attempt finished"):
     outcome: Outcome | None
     reason: str | None = None
     cost_usd: float | None = None
+    served_model: str | None = None
+    usage: Usage | None = None
 
 
 class Retrying(AttemptEvent, tag="retrying"):

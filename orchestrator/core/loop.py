@@ -163,7 +163,9 @@ def _succeeded(task: Task, attempt: Attempt) -> e.TaskFinished:
 
 def _closed(task: Task, attempt: Attempt, outcome: e.Outcome | None) -> e.AttemptFinished:
     reason = None if outcome == "success" else attempt.last.reason
-    return e.AttemptFinished(*_about(task, attempt), outcome, reason, attempt.cost_usd)
+    return e.AttemptFinished(
+        *_about(task, attempt), outcome, reason, attempt.cost_usd, attempt.served_model, attempt.usage
+    )
 
 
 def _about(task: Task, call: Attempt) -> tuple[str, str, Any, int, Any, str, Any]:

@@ -42,6 +42,5 @@ def checker_finished(step: Spawn, reply: Replied) -> AttemptFinished:
     """A checker's attempt ends with its reply, since nothing checks a checker."""
     route = (step.route.tier, step.route.model, step.route.effort)
     outcome = _CHECKER_OUTCOMES.get(reply.verdict)
-    return AttemptFinished(
-        reply.task, step.agent.name, "checker", step.attempt, *route, outcome, reply.reason, reply.cost_usd
-    )
+    bill = (reply.cost_usd, reply.served_model, reply.usage)
+    return AttemptFinished(reply.task, step.agent.name, "checker", step.attempt, *route, outcome, reply.reason, *bill)

@@ -49,7 +49,7 @@ def read_verdict(text: str, markers: Mapping[str, Verdict]) -> tuple[Verdict | N
     verdict: Verdict | None = None
     said = ""
     ours: set[int] = set()
-    patterns = _compiled(tuple(markers.items()))
+    patterns = _compiled(tuple(markers.items())) if markers else ()
     for number in _prose(lines) if "```" in text or "~~~" in text else range(len(lines)):
         line = lines[number].rstrip()
         if match := _OURS.match(line):

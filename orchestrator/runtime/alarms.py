@@ -5,6 +5,7 @@ open, and replaces it only after a timeout, and one timer serves all the workers
 """
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from types import TracebackType
@@ -21,7 +22,10 @@ class Timeout(Protocol):
 
 class Alarms:
     def __init__(self) -> None:
-        self.clock = anyio.lowlevel.current_token().backend_class.current_time
+        # `anyio.current_time` finds the running loop each time, which takes a system call.
+        self.clock: Callable[[], float] = getattr(
+            anyio.lowlevel.current_token().native_token, "time", anyio.current_time
+        )
         self.timer = anyio.CancelScope()
         self.next = math.inf
         self.all: dict[Alarm, None] = {}
@@ -34,6 +38,7 @@ class Alarms:
             now = max(self.clock(), self.next)
             for alarm in self.all:
                 if alarm.due <= now:
+                    alarm.ringing = True
                     alarm.scope.cancel()
             self.next = min((alarm.due for alarm in self.all if alarm.due > now), default=math.inf)
             self.timer = anyio.CancelScope(deadline=self.next)
@@ -42,11 +47,11 @@ class Alarms:
 class Alarm:
     """One worker's timeout. The worker makes it as it starts, and calls `close` as it ends."""
 
-    __slots__ = ("_alarms", "cancelled_caught", "due", "scope")
+    __slots__ = ("_alarms", "cancelled_caught", "due", "ringing", "scope")
 
     def __init__(self, alarms: Alarms) -> None:
         self._alarms = alarms
-        self.cancelled_caught = False
+        self.cancelled_caught = self.ringing = False
         self.due = math.inf
         self.scope = anyio.CancelScope().__enter__()
         alarms.all[self] = None
@@ -71,7 +76,8 @@ class Alarm:
     ) -> bool:
         self.due = math.inf
         self.cancelled_caught = False
-        if self.scope.cancel_called:
+        if self.ringing:
+            self.ringing = False
             try:
                 self.cancelled_caught = bool(self.scope.__exit__(kind, error, trace))
             finally:

@@ -14,6 +14,7 @@ class Line:
         self._pacing = anyio.Lock(fast_acquire=True)
         self._next_start = float("-inf")
         self._held: dict[str | None, float] = {}
+        self._watching: dict[str | None, anyio.Lock] = {}
         self.opened = False
         # False until there is something to wait for, which keeps the line out of the usual call's way.
         self.active = bool(concurrency or per_minute)
@@ -21,6 +22,8 @@ class Line:
     def hold(self, provider: str | None, seconds: float) -> None:
         until = anyio.current_time() + seconds
         self._held[provider] = max(until, self._held.get(provider, until))
+        if provider not in self._watching:
+            self._watching[provider] = anyio.Lock(fast_acquire=True)
         self.active = True
 
     async def enter(self, provider: str | None, host: Host) -> None:
@@ -63,5 +66,8 @@ class Line:
         return delay if delay > 1e-4 else 0.0
 
     async def _sleep_off_hold(self, provider: str | None) -> None:
-        while delay := self._delay(provider):
-            await anyio.sleep(delay)
+        """One waiter watches the clock and the rest queue behind it, so extending a hold wakes one and not all."""
+        if self._delay(provider):
+            async with self._watching[provider]:
+                while delay := self._delay(provider):
+                    await anyio.sleep(delay)

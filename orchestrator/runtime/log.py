@@ -16,25 +16,28 @@ Subscriber = Callable[[Event], None]
 _UNLOGGED = frozenset(
     {"prompt", "feedback", "output", "findings", "work", "needs", "source", "mark", "options", "cwd", "rungs"}
 )
+_DEBUG = 10
 
 
 def log_to(logger: Any) -> Subscriber:
-    """Log every event through a structlog logger. A field that has its default is left out."""
+    """Log events through a structlog logger. A field that has its default is left out."""
     shapes = {kind: (getattr(logger, kind.level), _UNLOGGED.intersection(kind.__struct_fields__)) for kind in KINDS}
 
     def log(event: Event) -> None:
         method, unlogged = shapes[type(event)]
         values = msgspec.to_builtins(event)
         for field in unlogged:
-            if field in values:
-                del values[field]
+            values.pop(field, None)
         method(**values)
 
+    # The generic bound logger answers any method's name by logging through it, so ask the class.
+    if hasattr(type(logger), "is_enabled_for") and not logger.is_enabled_for(_DEBUG):
+        log.kinds = [kind for kind in KINDS if kind.level != "debug"]  # type: ignore[attr-defined]
     return log
 
 
 def json_logger(file: IO[bytes]) -> Any:
-    """A logger that writes JSON lines, whatever the process's structlog configuration."""
+    """A logger that writes JSON lines from `info` up, whatever the process's structlog configuration."""
     import structlog
 
     encode = msgspec.json.Encoder().encode
@@ -43,7 +46,7 @@ def json_logger(file: IO[bytes]) -> Any:
         event["level"] = level
         return encode(event)
 
-    plain = structlog.make_filtering_bound_logger(0)
+    plain = structlog.make_filtering_bound_logger("info")
     return structlog.wrap_logger(_Lines(file), [render], plain, dict).bind()
 
 
@@ -59,7 +62,7 @@ class _Lines:
             asyncio.get_running_loop().call_soon(self._flush)
         self._lines.append(line)
 
-    debug = info = warning = error = msg
+    info = warning = error = msg
 
     def _flush(self) -> None:
         lines, self._lines = self._lines, []
