@@ -11,7 +11,7 @@ from orchestrator.core.events import Notice
 from orchestrator.journal import records
 from orchestrator.runtime.plan import Plan
 from orchestrator.temporal.connection import insist
-from orchestrator.temporal.messages import Order, Reconfigure, Steering, Stop
+from orchestrator.temporal.messages import Reconfigure, Steering, Stop
 from orchestrator.temporal.mirror import Mirror
 from orchestrator.temporal.orders import routing_of
 
@@ -24,12 +24,11 @@ _LAST_SECONDS = 10.0
 
 
 class Attachment:
-    """`order` is that of the stretch being followed, and the client leaves when `scope` is cancelled."""
+    """What watchers steer. The client leaves when `scope` is cancelled."""
 
     def __init__(self, plan: Plan, mirror: Mirror) -> None:
         self.plan = plan
         self.mirror = mirror
-        self.order: Order | None = None
         self.scope = anyio.CancelScope()
         self.stopped = False
         self._refusal: InputError | None = None

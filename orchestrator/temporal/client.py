@@ -29,6 +29,7 @@ from orchestrator.temporal.messages import Leg, Order, Stop
 from orchestrator.temporal.mirror import Mirror, mark_of, namespace_of
 from orchestrator.temporal.orders import order_of, plan_of, redacted, routing_of
 from orchestrator.temporal.past import LegRecorder, past_of
+from orchestrator.temporal.payloads import addressee
 from orchestrator.temporal.workflow import RunWorkflow, first_of
 
 _LOST_AFTER = "ORCHESTRATOR_LOST_AFTER"
@@ -71,27 +72,29 @@ async def drive(
         except* Exception as errors:
             raise _explained(first_of(errors), run) from None
         mirror.commit()
-    return await _result(plan, mirror, attachment.order or order, leg, on_result, keep)
+    return await _result(plan, mirror, order, leg, on_result, keep)
 
 
 async def _see_through(attachment: Attachment, order: Order, leg: Leg) -> None:
     """Attach to an open stretch, and start a new one where a local resume would have more to do."""
     mirror = attachment.mirror
-    if mirror.is_open:
+    if mirror.is_open and mirror.past.started:
+        mirror.tell(replace(mirror.past.started, resumed=True, time=time.time()))
         await mirror.follow(wait=False)
         if mirror.cut_short:
             return
-        _, attachment.order = await mirror.latest()
-        same = attachment.order == order and not leg.retry_failed
+        same = (await mirror.latest())[1] == order and not leg.retry_failed
         if mirror.is_open:
             if not same:
+                mirror.tell(e.Notice("the run takes up your changes once its attempts in flight have finished"))
                 attachment.send(Stop("it is being resumed with changes"))
             await attachment.stay()
-            if same or attachment.stopped:
+            if same:
                 return
         elif same and mirror.past.result().status != "paused":
             return
-    attachment.order = order
+    if attachment.stopped and mirror.past.started:
+        return
     await _start(attachment.plan, mirror, order, leg)
     await attachment.stay(fresh=True)
 
@@ -109,6 +112,7 @@ async def _start(plan: Plan, mirror: Mirror, order: Order, leg: Leg) -> None:
     # The journal comes first, so that no workflow can be at work without a record of where it is.
     mirror.commit()
     past = past_of(before, state.spend, state.histories, state.by_digest.values(), plan.tasks)
+    addressee.set(mirror.handle.id)
     await mirror.client.start_workflow(
         RunWorkflow.run,
         args=[replace(leg, position=mirror.position), order, redacted(past, plan.secrets)],
@@ -124,8 +128,9 @@ async def _result(
     """A driver that is stopped from the start only matches each task to its history, which is all that is wanted."""
     finished = mirror.past.finished
     sent = plan_of(order, plan.policy, time.time)
-    known = on_result if sent.sizes == plan.sizes else None
-    reader = Driver(sent, LegRecorder(sent, mirror.past, time.time, (), replace(leg, retry_failed=False)), known, keep)
+    reader = Driver(
+        sent, LegRecorder(sent, mirror.past, time.time, (), replace(leg, retry_failed=False)), on_result, keep
+    )
     reader.stop("it was told to stop")
     run = await reader.run()
     if finished:

@@ -1,5 +1,6 @@
 """The ordinary driver, fitted to a workflow: it can hand over to the next leg, and it outlives its workers."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -78,13 +79,14 @@ class LegDriver(Driver):
         self._leg, self._outbox, self._began = leg, outbox, workflow.time()
         self._sent_policy = SentPolicy(leg.routing)
         self._relayed_time = 0.0
+        self._held = set(leg.paused)
         plan = plan_of(order, self._sent_policy, workflow.time)
         state = state_of(order.setup.run, past)
-        super().__init__(plan, LegRecorder(plan, state, self._event_time, [outbox.add], leg))
+        super().__init__(plan, LegRecorder(plan, state, self._event_time, [outbox.add, self._note_pause], leg))
         self._performer = self.dispatcher = Dispatcher(order.setup, leg.lost_after, self._relay)
         self._slots = _Slots(plan.concurrency, self._work, self._has_ready, self.dispatcher)
         plan.judge = _Judge(self._sent_policy, self._ask_auto)
-        self._passed = 0
+        self._passed, self._pausing = 0, asyncio.Lock()
 
     @property
     def over(self) -> bool:
@@ -99,6 +101,9 @@ class LegDriver(Driver):
             self._over = True
             beside.cancel_scope.cancel()
         if self.halted is not _HANDING_OVER:
+            while self.recorder.past.by_digest and (taken := self._take(begin=False)):
+                self._settle(*taken)
+                await self._pause_if_due()
             await self._wind_up()
             return None
         recorder = self.recorder
@@ -109,6 +114,7 @@ class LegDriver(Driver):
             self._leg.retry_failed,
             self._leg.elapsed + workflow.time() - self._began,
             sorted({*recorder.reached, *recorder.histories}),
+            sorted(self._held),
             recorder.noticed,
         )
         return leg, recorder.handover(self.plan.tasks)
@@ -146,6 +152,11 @@ class LegDriver(Driver):
         else:
             self.record(e.Approved(name, answer.note))
 
+    def _note_pause(self, event: e.Event) -> None:
+        # One that sleeps until a reset is still at work.
+        if type(event) is e.TaskPaused and not (event.resets_at and self.plan.options.wait):
+            self._held.add(event.task)
+
     def _event_time(self) -> float:
         return self._relayed_time or workflow.time()
 
@@ -156,9 +167,13 @@ class LegDriver(Driver):
 
     async def _work(self) -> None:
         await super()._work()
-        if self._passed >= _TASKS_BETWEEN_PAUSES:
-            await self._outbox.flush()
-            self._passed = 0
+        await self._pause_if_due()
+
+    async def _pause_if_due(self) -> None:
+        async with self._pausing:
+            if self._passed >= _TASKS_BETWEEN_PAUSES:
+                await self._outbox.flush()
+                self._passed = 0
 
     def _take(self, begin: bool = True) -> tuple[Task, History] | None:
         if begin and self._passed >= _TASKS_BETWEEN_PAUSES:
@@ -169,7 +184,7 @@ class LegDriver(Driver):
 
     async def _drive(self, task: Task, history: History) -> None:
         # A resume tries paused tasks again. A new leg is no reason to.
-        if history.status == "paused" and task.name in self.recorder.reached:
+        if history.status == "paused" and task.name in self._held:
             return
         for losses in range(1, _MOST_LOSSES + 1):
             try:

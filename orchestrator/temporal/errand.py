@@ -9,13 +9,13 @@ from functools import partial
 import anyio
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
-from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
 from orchestrator.core.events import AnyEvent, Event
 from orchestrator.runtime.host import WithdrawnError
 from orchestrator.temporal.connection import insist
 from orchestrator.temporal.messages import Report
+from orchestrator.temporal.payloads import addressee
 
 # A step that ends sooner sends its events with its result, and costs the server no signal.
 _TICK = 0.5
@@ -57,10 +57,10 @@ class Errand:
 
     async def deliver(self, fact: AnyEvent | None) -> None:
         """Complete the activity. The SDK would drop the result if the server were away for ten seconds."""
-        info, report = self._info, self.report()
+        report = self.report()
         report.fact = fact
-        own = WorkflowSerializationContext(info.namespace, info.workflow_id or "")
-        if not await insist(partial(self._activity.with_context(own).complete, report)):
+        addressee.set(self._workflow.id)
+        if not await insist(partial(self._activity.complete, report)):
             # The server was away for so long that it has given this worker up. The workflow waits a little longer.
             await insist(partial(self._workflow.signal, "report", report))
 

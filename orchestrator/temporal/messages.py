@@ -111,8 +111,9 @@ class Leg(Struct):
     lost_after: float
     retry_failed: bool = False
     elapsed: float = 0.0
-    # The tasks that earlier legs of this stretch reached, the notices they gave, and what came as the last one closed.
+    # From earlier legs of this stretch: the tasks reached and paused, the notices given, and what came too late.
     reached: list[str] = []
+    paused: list[str] = []
     noticed: list[str] = []
     unread: list[Steering] = []
 

@@ -25,7 +25,7 @@ from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.recorder import Recorder
 from orchestrator.temporal.connection import insist
 from orchestrator.temporal.messages import Approve, Leg, Order, Page, Steering
-from orchestrator.temporal.payloads import release_parts
+from orchestrator.temporal.payloads import addressee, release_parts
 from orchestrator.temporal.remote import bring_home
 
 _decode = msgspec.json.Decoder(e.AnyEvent).decode
@@ -64,7 +64,7 @@ class Mirror(Recorder):
         for position, event in store.events(run):
             self.position = position
             self.past.add(event)
-        self._summarised = self.position
+        self._ended = Counter(history.status for history in self.past.histories.values() if history.ended)
 
     @property
     def is_open(self) -> bool:
@@ -79,9 +79,14 @@ class Mirror(Recorder):
     def record(self, event: e.Event) -> None:
         event.time = event.time or time.time()
         self.position += 1
+        # A task that is done again no longer counts as ended.
+        if type(event) is e.TaskStarted and (before := self.past.histories.get(event.task)) and before.ended:
+            self._ended[before.status] -= 1
         self.past.add(event)
         self.writer.append(event)
-        if type(event) is e.Approved:
+        if type(event) is e.TaskFinished:
+            self._ended[event.status] += 1
+        elif type(event) is e.Approved:
             for key, request in self.writer.requests():
                 if isinstance(request, Asked) and request.task == event.task:
                     self.writer.take(key)
@@ -93,14 +98,12 @@ class Mirror(Recorder):
             subscriber(event)
 
     def commit(self) -> None:
-        finished = self.past.finished
-        # Counting is linear in the run, so a large one does it seldom.
-        if finished or self.position - self._summarised > len(self.past.histories) / 20:
-            self._summarised = self.position
-            run = self.past.result()
-            counts = run.counts if finished else Counter(h.status for h in run.tasks.values() if h.ended)
-            self.writer.summarise(run.status if finished else "running", run.cost_usd, counts)
-        self.writer.commit()
+        past = self.past
+        if past.finished:
+            self.writer.finish(past.result())
+        else:
+            self.writer.summarise("running", past.spend.cost_usd, self._ended)
+            self.writer.commit()
 
     def answer(self, asked: Asked, secrets: Secrets) -> Approve:
         history = self.past.histories.get(asked.task)
@@ -108,6 +111,7 @@ class Mirror(Recorder):
 
     async def steer(self, message: Steering) -> bool:
         """Whether the workflow was still there to hear it."""
+        addressee.set(self.handle.id)
         return await insist(lambda: self.handle.signal("steer", message))
 
     async def latest(self) -> tuple[Leg, Order]:

@@ -8,21 +8,17 @@ import asyncio
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any
 
 import msgspec
+from temporalio import activity, workflow
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
 from temporalio.common import RawValue, WorkflowIDReusePolicy
-from temporalio.converter import (
-    DataConverter,
-    PayloadCodec,
-    PayloadConverter,
-    SerializationContext,
-    WithSerializationContext,
-)
+from temporalio.converter import DataConverter, PayloadCodec, PayloadConverter
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
@@ -32,27 +28,38 @@ _PART = 256 * 2**10
 _PART_TYPE = "orchestrate-payload"
 # How long the parts of a run last if no client comes back to clear them away.
 _PART_LIFE = timedelta(days=90)
+_JSON = {"encoding": b"json/plain"}
 _ZLIB, _PARTS = b"binary/zlib", b"binary/orchestrate-parts"
+
+
+# The workflow that a client is speaking to. A codec can be told that by the SDK, at a cost for each payload.
+addressee: ContextVar[str] = ContextVar("addressee", default="")
+
+
+def _owner() -> str:
+    if workflow.in_workflow():
+        return workflow.info().workflow_id
+    return addressee.get() or (activity.in_activity() and activity.info().workflow_id) or ""
 
 
 class _Json(PayloadConverter):
     def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
-        return [Payload(metadata={"encoding": b"json/plain"}, data=msgspec.json.encode(value)) for value in values]
+        payloads = [Payload(metadata=_JSON, data=msgspec.json.encode(value)) for value in values]
+        for payload in payloads:
+            if len(payload.data) > MOST_INLINE:
+                payload.metadata["owner"] = _owner().encode()
+        return payloads
 
     def from_payloads(self, payloads: Sequence[Payload], type_hints: list[type] | None = None) -> list[Any]:
         kinds: Sequence[Any] = type_hints or [Any] * len(payloads)
         return [msgspec.json.decode(payload.data, type=kind) for payload, kind in zip(payloads, kinds, strict=False)]
 
 
-class _Shrinker(PayloadCodec, WithSerializationContext):
-    """`plain` is a client without this codec, and `owner` the id of the workflow that the payloads belong to."""
+class _Shrinker(PayloadCodec):
+    """`plain` is a client without this codec."""
 
-    def __init__(self, plain: Client, owner: str = "") -> None:
+    def __init__(self, plain: Client) -> None:
         self._plain = plain
-        self._owner = owner
-
-    def with_context(self, context: SerializationContext) -> Self:
-        return type(self)(self._plain, getattr(context, "workflow_id", None) or "")
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [payload if len(payload.data) <= MOST_INLINE else await self._shrink(payload) for payload in payloads]
@@ -64,7 +71,8 @@ class _Shrinker(PayloadCodec, WithSerializationContext):
         data = await asyncio.to_thread(zlib.compress, payload.SerializeToString())
         if len(data) <= MOST_INLINE:
             return Payload(metadata={"encoding": _ZLIB}, data=data)
-        ids = [await self._store(data[start : start + _PART]) for start in range(0, len(data), _PART)]
+        owner = payload.metadata["owner"].decode()
+        ids = [await self._store(owner, data[start : start + _PART]) for start in range(0, len(data), _PART)]
         return Payload(metadata={"encoding": _PARTS}, data=" ".join(ids).encode())
 
     async def _restore(self, payload: Payload) -> Payload:
@@ -73,9 +81,9 @@ class _Shrinker(PayloadCodec, WithSerializationContext):
             data = b"".join([await self._fetch(part) for part in data.decode().split()])
         return Payload.FromString(zlib.decompress(data)) if encoding in (_ZLIB, _PARTS) else payload
 
-    async def _store(self, data: bytes) -> str:
+    async def _store(self, owner: str, data: bytes) -> str:
         # Named by its content, so that a replay stores nothing new.
-        part = f"{self._owner}/{sha256(data).hexdigest()[:32]}"
+        part = f"{owner}/{sha256(data).hexdigest()[:32]}"
         with suppress(WorkflowAlreadyStartedError):
             await self._plain.start_workflow(
                 _PART_TYPE,

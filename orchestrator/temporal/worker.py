@@ -1,5 +1,6 @@
 """A worker: it takes turns at running the workflow, and performs steps."""
 
+import gc
 import logging
 import signal
 from collections.abc import Callable
@@ -50,5 +51,7 @@ async def serve(address: str, root: Path, slots: int, say: Callable[[str], None]
                 group.cancel_scope.deadline = anyio.current_time() + _LAST_SECONDS
 
         group.start_soon(hear_signals)
+        # What is loaded by now lives as long as we do, so the collector need not go over it again and again.
+        gc.freeze()
         await worker.run()
         group.cancel_scope.cancel()

@@ -1,13 +1,15 @@
 """A real Temporal server on loopback, and real workers, for the tests and the benchmark."""
 
 import asyncio
-import os
 import socket
 import subprocess
 import zlib
 
 from temporalio.client import Client
+from temporalio.worker import Replayer
 
+from orchestrator.temporal.payloads import with_our_payloads
+from orchestrator.temporal.workflow import RunWorkflow
 from tests.support.programs import ORCHESTRATE, environment, until
 
 
@@ -82,6 +84,16 @@ class Cluster:
 
         return self.ask(read)
 
+    def replay(self, legs):
+        """Raises if the workflow would now decide anything otherwise."""
+
+        async def again(client):
+            replayer = Replayer(workflows=[RunWorkflow], data_converter=with_our_payloads(client).data_converter)
+            for leg in legs:
+                await replayer.replay_workflow(leg)
+
+        self.ask(again)
+
     def has_closed(self, run, stretch=0):
         async def read(client):
             return (await client.get_workflow_handle(f"{run}.{stretch}").describe()).close_time is not None
@@ -99,4 +111,4 @@ def readable(history):
             opened.append(zlib.decompressobj().decompress(data[start:]))
         except zlib.error:
             continue
-    return os.linesep.encode().join(opened)
+    return b"".join(opened)

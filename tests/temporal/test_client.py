@@ -6,10 +6,8 @@ import signal
 from collections import Counter
 
 import psutil
-from temporalio.worker import Replayer
 
-from orchestrator.temporal.payloads import with_our_payloads
-from orchestrator.temporal.workflow import RunWorkflow
+from tests.support.mock_api import HttpError, MockApi
 from tests.support.programs import until
 
 
@@ -52,17 +50,11 @@ def test_a_run_goes_on_through_several_legs_with_no_client_and_loses_no_event(cl
     assert once_each(project, "task started")
     # Once by the stretch that was left, and once by the resume.
     assert len(project.events("task paused")) == 2
-    assert json.loads(project.command("show", "--json").stdout)["tasks"] == result["tasks"]
+    assert json.loads(project.command("show", "--brief", "--json").stdout)["tasks"] == result["tasks"]
     assert project.command("report").returncode == 0
     with (project.folder / "out.csv").open() as file:
         assert "each[59] by sonnet" in {row["output"] for row in csv.DictReader(file)}
-
-    async def replay(client):
-        replayer = Replayer(workflows=[RunWorkflow], data_converter=with_our_payloads(client).data_converter)
-        for leg in legs:
-            await replayer.replay_workflow(leg)
-
-    cluster.ask(replay)
+    cluster.replay(legs)
 
 
 def test_a_client_that_is_killed_again_and_again_records_each_event_once(project):
@@ -89,6 +81,26 @@ def test_a_fresh_start_is_given_once_however_many_legs_follow(cluster, project):
     assert project.resume("--retry-failed")["code"] == 1
     assert len(cluster.legs(project.run_id, stretch)) > 1
     assert project.called.count(("bad", "haiku")) == 2
+
+
+def test_a_task_that_sleeps_through_a_usage_limit_wakes_in_a_later_leg(cluster, project):
+    def handler(request):
+        return HttpError(429, headers={"retry-after": "600"}) if len(api.requests) == 1 else "done"
+
+    with MockApi(handler) as api:
+        project = project(
+            {
+                "sleeper": {"prompt": "hi", "model": "m", "backend": {"type": "openai", "base_url": f"{api.url}/v1"}},
+                "gate": {"prompt": "do:hold"},
+                "each": {"prompt": "do:ok", "for_each": list(range(70)), "needs": ["gate"]},
+            },
+            concurrency=1,
+        )
+        client = project.begin("--wait")
+        project.await_events("task paused")
+        project.touch("go")
+        assert project.finish(client)["code"] == 0
+    assert len(api.requests) == 2
 
 
 def test_the_kill_switch_reaches_a_run_with_no_client(cluster, project):
@@ -133,6 +145,7 @@ def test_a_resume_with_a_new_budget_lets_the_attempts_in_flight_finish_first(pro
     project = project({"a": {"prompt": "do:hold"}, "b": {"prompt": "do:ok", "needs": ["a"]}}, budget_usd=0.01)
     left_mid_attempt(project)
     client = project.start("resume", "--budget", 1)
+    next(line for line in client.stderr if "takes up your changes" in line)
     project.touch("go")
 
     assert project.finish(client)["code"] == 0

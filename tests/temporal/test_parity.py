@@ -144,3 +144,4 @@ def test_both_drivers_make_the_same_calls_attempts_and_events(cluster, projects,
     assert {call["worker"] for call in there.calls} <= {worker.pid for worker in cluster.workers}
     assert steady(remote) == steady(local)
     assert story(there) == story(here)
+    cluster.replay(cluster.legs(there.run_id))
