@@ -57,6 +57,8 @@ def make_plan(
         _check_limits(workflow, options)
         agents = Agents(project, workflow.agents)
         tasks, sizes = prepare_tasks(workflow, agents, cwd, options.limit)
+        if options.allow:
+            tasks = [replace(task, allow=(*task.allow, *options.allow)) for task in tasks]
         shapes = _shapes(tasks)
         callers = [caller for task in shapes for caller in callers_of(task)]
         backends, specs = choose_backends(workflow, options.backend, callers, project, given)

@@ -17,8 +17,9 @@ from orchestrator.core.secrets import Secrets
 @run_argument
 @click.option("--retry-failed", is_flag=True, help="Give failed and exhausted tasks a fresh start.")
 @click.option("--no-limit", is_flag=True, help="After a trial with --limit, go on with the other items.")
+@click.option("--allow", multiple=True, metavar="RULE", help="Grant coding agents a tool that they were denied.")
 @steering_options
-def command(run: str | None, retry_failed: bool, no_limit: bool, **given: Any) -> None:
+def command(run: str | None, retry_failed: bool, no_limit: bool, allow: tuple[str, ...], **given: Any) -> None:
     """Go on with a run, the latest by default. Finished work is not paid for again."""
     with open_journal() as journal:
         run = journal.find(run)
@@ -28,7 +29,7 @@ def command(run: str | None, retry_failed: bool, no_limit: bool, **given: Any) -
             f"run {run} ({started.name}) has no workflow to read again. One that was started from Python is resumed "
             "there, with `Orchestrator.resume`; a conversation cannot be. `orchestrate runs` lists the others."
         )
-    options = started.options.updated(options_of(given))
+    options = started.options.updated(options_of({**given, "allow": (*started.options.allow, *allow)}))
     # A project that has been moved takes its journal with it.
     cwd = started.cwd if Path(started.cwd).is_dir() else None
     source = Secrets(os.environ).restore_all(started.source)

@@ -56,13 +56,14 @@ class Digests:
         self._stamps[name] = self._stamps.get(name, 0) ^ stamp
 
     def _definition(self, task: Task) -> bytes:
-        # Limits and ordering decide whether work gets done, not what it is: raising one must not redo what succeeded.
+        # Limits, permissions and order decide whether work gets done, not what it is: raising one must not redo what succeeded.
         work = replace(
             task,
             timeout=DEFAULT_TIMEOUT,
             on_timeout="fail",
             budget_usd=None,
             approval=False,
+            allow=(),
             after=(),
             for_each=None,
             allow_failures=False,

@@ -50,6 +50,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     # The HOST:PORT of the Temporal server that drives the run, and the git remote that its workers share.
     temporal: str | None = None
     remote: str | None = None
+    # Added to what every task allows.
+    allow: tuple[str, ...] = ()
 
     def updated(self, other: "Options") -> "Options":
         """These options, with those that `other` sets laid over them."""
@@ -162,6 +164,8 @@ class Replied(Charged, tag="reply received"):
     served_model: str | None = None
     usage: Usage | None = None
     denied: tuple[str, ...] = ()
+    # With `denied`, what the task allowed at the time.
+    allowed: tuple[str, ...] = ()
     work: Work | None = None
     answered: bool = True
 

@@ -40,6 +40,7 @@ class Attempt(Struct, gc=False):
     served_model: str | None = None
     usage: Usage | None = None
     denied: tuple[str, ...] = ()
+    allowed: tuple[str, ...] = ()
     work: Work | None = None
     checks: Sequence["Attempt"] = ()
     finished: bool = False
@@ -109,7 +110,7 @@ class History(Struct, gc=False):
 
 
 def _started(history: History, event: e.AttemptStarted) -> None:
-    history.status, history.reason = "pending", None
+    history.status, history.reason, history.question = "pending", None, None
     history.in_flight = Attempt(
         event.attempt,
         event.model,
@@ -139,6 +140,7 @@ def _replied(history: History, event: e.Replied) -> None:
     call.served_model = event.served_model
     call.usage = event.usage
     call.denied = event.denied
+    call.allowed = event.allowed
     call.work = event.work
     history.in_flight = None
     history.refusals = ()

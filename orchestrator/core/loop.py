@@ -45,7 +45,7 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
     ladder = policy.ladder(task, history.judgement) if index is None else policy.ladder(task.checker(index))
 
     question = _question(task, history, failed)
-    if question or last.verdict == "CONFLICT":
+    if question or last.verdict == "CONFLICT" or (index is None and attempt.denied):
         events: tuple[e.TaskEvent, ...] = (
             (_closed(task, attempt, None),) if index is None and not attempt.finished else ()
         )
@@ -133,10 +133,10 @@ def _question(task: Task, history: History, failed: Attempt) -> str | None:
     if last.verdict == "CONFLICT":
         again = any(earlier.last.verdict == "CONFLICT" for earlier in history.attempts[:-1])
         return f"It met a second merge conflict ({last.reason}). Approve to redo it once more." if again else None
-    if failed.denied and failed is attempt:
+    if failed is attempt and attempt.denied and set(task.allow) <= set(attempt.allowed):
         return (
             f"The agent was denied {', '.join(attempt.denied)}, and its work was not accepted ({last.reason}). "
-            "Grant that under the task's `allow:` and resume, or approve to try again without it."
+            "Grant that with `orchestrate resume --allow RULE` or the task's `allow:`, or approve to try again without."
         )
     return None
 

@@ -118,6 +118,8 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     builds_on: Sequence[str] = ()
     # Questions that a person must each have answered before the task's work is checked.
     checkpoints: Sequence[str] = ()
+    # The GSD plan that the task carries out. Its summary can fail or pause an attempt, and is no evidence for one.
+    plan: str | None = None
     # The earlier turns of a conversation that this task continues.
     conversation: Sequence[Turn] = ()
     # Set on the tasks that `for_each` makes.

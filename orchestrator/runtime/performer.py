@@ -4,6 +4,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -100,9 +101,13 @@ class Performer:
             if (text := redact(reply.text)) is not reply.text or reply.incomplete:
                 reply = replace(reply, text=text, incomplete=reply.incomplete and redact(reply.incomplete))
             finding, fact.output = classify(reply, step.agent, asked.verdict or step.agent.verdict, bool(asked.checks))
+            if task.plan and step.index is None and finding.verdict in (None, "PASS"):
+                from orchestrator.project.summaries import summary_finding
+
+                finding = summary_finding(Path(call.cwd or "."), task.plan) or finding
             fact.served_model, fact.usage = reply.served_model, reply.usage
             if reply.denied:
-                fact.denied = tuple(map(redact, reply.denied))
+                fact.denied, fact.allowed = tuple(map(redact, reply.denied)), tuple(map(redact, task.allow))
             for warning in reply.warnings:
                 host.record(e.Notice(redact(warning)))
         if task.workspace == "worktree" and step.index is None:

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator import InputError, Task
+from orchestrator import InputError, Reply, Task
 from orchestrator.journal.store import Journal
 from orchestrator.testing import Harness
 
@@ -106,3 +106,19 @@ async def test_one_approval_answers_one_question():
         harness.approve("a")
     calls, run = await redone(harness, [Task("a")])
     assert (calls, run.status) == (["a"], "paused")
+
+
+async def test_granting_a_denied_tool_lifts_the_pause_and_redoes_nothing_else():
+    def tasks(*allow):
+        return [Task(name, allow=allow, checks=[lambda text: text != "denied"]) for name in ("a", "b")]
+
+    harness = harness_for({"a": [Reply("denied", denied=("npm test",)), Reply("ok")]})
+    await harness.run(tasks("ls"))
+    assert (await redone(harness, tasks("ls")))[0] == []
+    calls, run = await redone(harness, tasks("ls", "npm"))
+    assert (calls, run.status, harness.models("a"), run.tasks["a"].question) == (
+        ["a"],
+        "succeeded",
+        ["haiku"] * 2,
+        None,
+    )
