@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice, takewhile
+from secrets import token_hex
 from threading import Lock
 from typing import Any
 
@@ -26,41 +27,51 @@ class Board:
         self.lock = Lock()
         self.tasks: dict[str, History] = {}
         self._fold = Fold(run)
-        # Whatever can change every row at once. A page that saw another shape is sent everything.
+        self._situation: object = None
+        # A page that saw another `_shape` is sent every row; otherwise those revised since, which come last here.
         self._shape = ""
+        self._revision = 0
+        self._revised: dict[str, int] = {}
         self._states: dict[str, str] = {}
         self._counts = Counter[str]()
         self._questions: dict[str, str] = {}
 
     @property
     def version(self) -> str:
-        return f"{self._shape}_{self._fold.position}"
+        return f"{self._shape}.{self._revision}"
 
     def follow(self, journal: Journal) -> None:
-        fold, before = self._fold, self._fold.position
-        run = fold.state.run
-        if not before:
+        fold, run = self._fold, self._fold.state.run
+        if not fold.position:
             # Refuses a run that is not there, or has recorded nothing yet.
             journal.started(run)
         # Asked before the events are read, or a run that ends in between would look interrupted.
         live = journal.is_live(run)
-        answers = [request.task for request in journal.requests(run) if isinstance(request, Approve)]
-        fold.follow(journal)
-        if (shape := f"{fold.reshaped}.{live:d}.{len(answers)}") == self._shape:
-            changed = {name: fold.state.histories[name] for name in self._changed(before)}
+        approved = {request.task for request in journal.requests(run) if isinstance(request, Approve)}
+        position, reshaped = fold.position, fold.reshaped
+        touched = fold.follow(journal)
+        situation = (live, approved, fold.reshaped, fold.state.finished)
+        self._revision += situation != self._situation or fold.position != position
+        if situation == self._situation:
+            # A resume also closes the calls of tasks that the workflow no longer has, and those get no row.
+            tasks = {name: fold.state.histories[name] for name in touched if fold.node_of(name)}
         else:
-            self._shape, self._run = shape, fold.state.result(live)
-            self.tasks, self._states, self._counts, self._questions = {}, {}, Counter(), {}
-            changed = self._every_task()
-        approved = set(answers)
-        for name, history in changed.items():
-            self._set(name, history, state_of(history, live, name in approved))
+            self._situation, self._run = situation, fold.state.result(live)
+            tasks = self._every_task()
+            if fold.reshaped != reshaped or tasks.keys() != self.tasks.keys():
+                self._shape, self.tasks, self._revised = token_hex(8), {}, {}
+                self._states, self._counts, self._questions = {}, Counter(), {}
+        for name, history in tasks.items():
+            state = state_of(history, live, name in approved)
+            if name in touched or state != self._states.get(name):
+                self._set(name, history, state)
 
     def view(self, since: str = "") -> dict[str, Any]:
         """The head, and the rows that have changed `since` an earlier version. With `nodes` come all the rows."""
-        shape, _, position = since.partition("_")
-        if shape == self._shape and position.isdecimal():
-            return self._view(self._changed(int(position[:18])))
+        shape, _, revision = since.partition(".")
+        if shape == self._shape and revision.isdecimal():
+            seen, revised = int(revision[:18]), self._revised
+            return self._view([*takewhile(lambda name: revised[name] > seen, reversed(revised))][::-1])
         nodes = [node for name, node in self._fold.nodes.items() if name == node.name]
         return self._view(self.tasks) | {"nodes": nodes}
 
@@ -85,12 +96,6 @@ class Board:
         rows = [row_of(fold, name, self.tasks[name], self._states[name]) for name in names]
         return {"version": self.version, "head": head, "rows": rows}
 
-    def _changed(self, after: int) -> list[str]:
-        """A resume also closes the calls of tasks that the workflow no longer has, and those get no row."""
-        touched, after = self._fold.touched, max(after, self._fold.reshaped)
-        names = takewhile(lambda name: touched[name] > after, reversed(touched))
-        return [name for name in names if self._fold.node_of(name)][::-1]
-
     def _every_task(self) -> dict[str, History]:
         """A batch whose size is not known yet stands as the items that have begun."""
         tasks, nodes, histories = self._run.tasks, self._fold.nodes, self._fold.state.histories
@@ -103,8 +108,9 @@ class Board:
     def _set(self, name: str, history: History, state: str) -> None:
         if name in self._states:
             self._counts[self._states[name]] -= 1
+            del self._revised[name]
         self._counts[state] += 1
-        self.tasks[name], self._states[name] = history, state
+        self.tasks[name], self._states[name], self._revised[name] = history, state, self._revision
         if state == "waiting":
             self._questions[name] = history.question or ""
         else:

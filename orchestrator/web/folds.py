@@ -13,13 +13,12 @@ _PLAIN = frozenset({e.AttemptStarted, e.Replied, e.Checked, e.AttemptFinished, e
 
 
 class Fold:
-    """A `RunState`, with what changed when, and the events that no history keeps."""
+    """A `RunState`, with a clock, and the events that no history keeps."""
 
     def __init__(self, run: str) -> None:
         self.state = RunState(run)
         self.position = 0
-        # The position of each task's latest event, oldest first, and of the latest that may have changed any task.
-        self.touched: dict[str, int] = {}
+        # The position of the latest event that may have changed which tasks there are, or any task's history.
         self.reshaped = 0
         self.nodes: dict[str, Node] = {}
         self.retries: dict[str, list[e.Retrying]] = {}
@@ -30,18 +29,20 @@ class Fold:
         self.starts: list[float] = []
         self._before: list[float] = []
 
-    def follow(self, journal: Journal) -> None:
+    def follow(self, journal: Journal) -> dict[str, None]:
+        """Returns the tasks that the new events are about, in order."""
+        touched: dict[str, None] = {}
         for position, event in journal.events(self.state.run, self.position):
             self.state.add(event)
             self.position, kind = position, type(event)
             if isinstance(event, e.TaskEvent):
-                self.touched.pop(event.task, None)
-                self.touched[event.task] = position
+                touched[event.task] = None
             if kind not in _PLAIN:
                 self._hear(position, event)
             # A resume records these two before it starts, and they are no part of the stretch before.
             if kind is not e.Approved and kind is not e.NoReply:
                 self.latest = event.time
+        return touched
 
     def node_of(self, task: str) -> Node | None:
         return self.nodes.get(task) or self.nodes.get(task.rpartition("[")[0])
@@ -60,8 +61,6 @@ class Fold:
                 self._before.append(self.clock(self.latest) if self.starts else 0.0)
                 self.starts.append(event.time)
                 self.reshaped, self.notices, self.nodes = position, {}, nodes_of(event.needs, event.batches)
-            case e.RunFinished():
-                self.reshaped = position
             case e.TaskStarted() | e.TaskFinished() if (node := self.nodes.get(event.task)) and node.kind == "batch":
                 # Skipped whole, it now stands in place of its items.
                 self.reshaped = position

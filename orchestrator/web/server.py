@@ -1,9 +1,11 @@
 """Serving the dashboard on loopback until Ctrl-C."""
 
 import asyncio
+import gc
 import logging
 import os
 import socket
+import sys
 from collections.abc import Callable
 from secrets import token_urlsafe
 
@@ -33,6 +35,10 @@ def serve(project: Project, port: int | None, tuning: object, announce: Callable
             timeout_graceful_shutdown=1,
         )
         logging.getLogger("uvicorn.error").addFilter(_is_fault)
+        # While one thread adds up a big run, a poll on another waits this long each time that it needs the GIL.
+        sys.setswitchinterval(0.0005)
+        # Folding a run sets off collections, which need not walk the imported modules again.
+        gc.freeze()
         announce(f"http://{HOST}:{port}/?token={token}")
         uvicorn.Server(config).run([listener])
 

@@ -2,7 +2,6 @@ from itertools import islice
 from pathlib import Path
 
 import anyio
-import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -128,8 +127,8 @@ async def test_a_run_that_has_not_changed_is_not_sent_again():
     run, reads = await harness().run([Task("map", prompt="0")]), Reads(".")
     whole = reads.run(run.run)
     assert reads.run(run.run, whole["version"]) is None
-    for since in ("nonsense", "9.0.0_1", whole["version"] + "²"):
-        assert msgspec.json.encode(reads.run(run.run, since)) == msgspec.json.encode(whole)
+    for since in ("nonsense", "0123.1", whole["version"] + "²"):
+        assert reads.run(run.run, since) == whole
 
 
 def test_many_tasks_side_by_side_are_one_node():

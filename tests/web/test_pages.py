@@ -96,6 +96,10 @@ def test_a_batch_in_the_graph_leads_to_its_items_which_can_be_filtered(page, vis
     expect(page.locator("a.line")).to_contain_text(["400: the request was refused"])
     page.get_by_label("Find a task").fill("zebra")
     expect(page.get_by_text("No task fits")).to_be_visible()
+    page.get_by_role("link", name="Timeline").click()
+    expect(page.locator(".timeline footer")).to_contain_text("243 tasks")
+    for control in ("Find a task", "Show"):
+        expect(page.get_by_label(control, exact=True)).to_have_value("")
 
 
 def test_the_layout_puts_each_task_after_its_needs_and_overlaps_none(page, visit):

@@ -4,7 +4,7 @@ import { link, saved, use } from "./api.js";
 import { dollars } from "./format.js";
 
 export function useBoard(run) {
-  return use(`runs/${run}`, { every: 150, merge });
+  return use(`runs/${run}`, { every: 150, patience: 1, merge });
 }
 
 /** Whether the run is going, as far as the page can know. */
@@ -33,7 +33,8 @@ export function unverified(row) {
 function merge(before, { head, version, nodes, rows }) {
   const board = nodes ? { nodes: new Map(nodes.map((node) => [node.name, { ...node, rows: new Map() }])) } : before;
   for (const row of rows) board.nodes.get(row.node).rows.set(row.name, row);
-  const inOrder = [...board.nodes.values()].flatMap((node) => [...node.rows.values()]);
+  const inOrder = [];
+  for (const node of board.nodes.values()) node.rows.forEach((row) => inOrder.push(row));
   return { nodes: board.nodes, rows: inOrder, head, version };
 }
 

@@ -73,8 +73,10 @@ function update(node, { selector, props: { key, mounted, style = {}, ...props },
   const before = node.props ?? {};
   for (const name of Object.keys({ ...before, ...props })) {
     const value = props[name];
+    if (value === before[name]) continue;
     if (name.startsWith("on")) node[name] = value;
-    else if (value === before[name]) continue;
+    // A control that has been touched no longer follows these attributes. One in use is the user's.
+    else if (name === "value" || name === "selected") node === document.activeElement || (node[name] = value);
     else if (value == null || (value === false && !name.startsWith("aria-"))) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }

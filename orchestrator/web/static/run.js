@@ -1,7 +1,7 @@
 // One run: its figures, what it asks of the user, and its tabs.
 
 import { saved, use } from "./api.js";
-import { clock, escalated, isLive, unverified, useBoard } from "./board.js";
+import { cached, clock, escalated, isLive, unverified, useBoard } from "./board.js";
 import { decisionList } from "./decisions.js";
 import { h, redraw } from "./dom.js";
 import { count, dollars, duration, moment, percent, some, total } from "./format.js";
@@ -17,7 +17,9 @@ import { act, tell } from "./toasts.js";
 
 const TABS = { timeline: "Timeline", graph: "Graph", spend: "Spend", decisions: "Decisions" };
 
-// The stretch of a run that has been asked to stop.
+const census = cached((rows) => [(row) => row.steps.length, escalated, unverified].map((is) => rows.filter(is).length));
+
+// The run that has been asked to stop.
 let stopping = null;
 let tick;
 
@@ -88,9 +90,8 @@ function allWaiting({ run, counts }) {
 
 function figures({ head, rows }, spend) {
   const { counts, budget_usd, known_cost_usd, unpriced_calls } = head;
-  const begun = rows.filter((row) => row.steps.length).length;
-  const climbed = rows.filter(escalated).length;
-  const unchecked = rows.some(unverified) && `${count(rows.filter(unverified).length)} unverified`;
+  const [begun, climbed, unconfirmed] = census(rows);
+  const unchecked = unconfirmed && `${count(unconfirmed)} unverified`;
   const used = budget_usd ? known_cost_usd / budget_usd : 0;
   const budget = budget_usd == null ? "no budget" : `${percent(used)} of the ${dollars(budget_usd)} budget`;
   return h(
