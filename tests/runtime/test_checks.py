@@ -3,13 +3,14 @@ import socket
 from functools import partial
 from pathlib import Path
 
+import anyio
 import pytest
 
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED
 from orchestrator.core.tasks import Check
 from orchestrator.project.templates import render
-from orchestrator.runtime.checks import Scene, label, run_check, verify_check
+from orchestrator.runtime.checks import Scene, label, patterns, run_check, verify_check
 
 ORDER = {
     "type": "object",
@@ -37,9 +38,9 @@ async def test_an_item_reaches_a_command_as_one_argument_and_is_not_run():
 
 
 async def test_a_failed_command_tells_the_next_attempt_what_it_printed():
-    finding = await run(Check("echo test_a; echo 1 failed >&2; exit 3", name="tests"))
+    finding = await run(Check("echo test_a; echo 1 failed; echo a warning >&2; exit 3", name="tests"))
     assert (finding.verdict, finding.reason) == ("FLAG", "`tests` exited with 3: 1 failed")
-    assert finding.details.endswith("exited with 3. It printed:\ntest_a\n1 failed")
+    assert finding.details.endswith("exited with 3. It printed:\ntest_a\n1 failed\na warning")
 
 
 async def test_a_secret_in_a_long_line_stays_whole_for_redaction():
@@ -170,3 +171,24 @@ async def test_any_other_exception_of_a_function_is_passed_on():
 def test_a_label_is_the_name_or_else_says_what_is_checked():
     checks = [Check("x", name="lint"), Check(["pytest", "-q"]), Check(function=str.isdigit), Check(schema={})]
     assert list(map(label, checks)) == ["lint", "pytest -q", "isdigit", "schema"]
+
+
+BACKTRACKS = r"^(a|aa)+$"
+
+
+@pytest.mark.parametrize(
+    ("check", "reply"),
+    [(Check(matches=BACKTRACKS), "a" * 99 + "!"), (Check(schema={"pattern": BACKTRACKS}), f'"{"a" * 99}!"')],
+    ids=["matches", "schema"],
+)
+async def test_a_pattern_that_backtracks_can_be_timed_out_and_ends_as_a_hard_failure(check, reply, monkeypatch):
+    monkeypatch.setattr(patterns, "MAX_SECONDS", 0.3)
+    with anyio.move_on_after(0.05) as timeout:
+        await run(check, reply)
+    assert timeout.cancelled_caught
+    with pytest.raises(CallError, match=r"took over 0\.3 s on this reply"):
+        await run(check, reply)
+
+
+async def test_a_search_that_is_only_slow_still_gives_its_answer():
+    assert await run(Check(matches=f"{BACKTRACKS}|!"), "a" * 27 + "!") == PASSED

@@ -1,11 +1,11 @@
 """`matches`: a regular expression that must be found in the reply."""
 
-import re
 from typing import TYPE_CHECKING
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.findings import PASSED, Finding, one_line
 from orchestrator.core.tasks import Check
+from orchestrator.runtime.checks.patterns import compiled, found, searching
 
 if TYPE_CHECKING:
     from orchestrator.runtime.checks import Scene
@@ -16,14 +16,16 @@ def label(check: Check) -> str:
 
 
 def verify(check: Check, cwd: str) -> None:
+    import regex
+
     try:
-        re.compile(check.matches or "")
-    except (re.error, OverflowError, RecursionError) as error:
+        compiled(check.matches or "")
+    except (regex.error, OverflowError, RecursionError) as error:
         raise InputError(f"`{one_line(check.matches or '')}` is not a regular expression: {error}.") from None
 
 
 async def run(check: Check, scene: "Scene") -> Finding:
-    if re.search(check.matches or "", scene.output.strip()):
+    if await searching(lambda: found(check.matches or "", scene.output.strip())):
         return PASSED
     return Finding(
         "FLAG",

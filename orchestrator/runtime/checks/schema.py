@@ -1,6 +1,7 @@
 """`schema`: the reply must be JSON that fits a JSON Schema."""
 
 import json
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -11,6 +12,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.findings import PASSED, Finding, clip, one_line
 from orchestrator.core.tasks import Check
 from orchestrator.project.documents import unfenced
+from orchestrator.runtime.checks.patterns import found, searching
 
 if TYPE_CHECKING:
     from orchestrator.runtime.checks import Scene
@@ -36,8 +38,8 @@ async def run(check: Check, scene: "Scene") -> Finding:
     validator = _validator(schema)
     try:
         value = json.loads(unfenced(scene.output), parse_constant=_refuse_constant)
-        errors = [best_match([error]) for error in islice(validator.iter_errors(value), _MOST_FAULTS)]
-        faults = [f"{error.json_path}: {clip(error.message, 400)}" for error in errors]
+        errors = await searching(lambda: list(islice(validator.iter_errors(value), _MOST_FAULTS)))
+        faults = [f"{best.json_path}: {clip(best.message, 400)}" for best in (best_match([one]) for one in errors)]
     except (ValueError, RecursionError) as error:
         faults = [f"the reply is not JSON: {error}"]
     if not faults:
@@ -51,10 +53,17 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON number")
 
 
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[Exception]:
+    from jsonschema import ValidationError
+
+    if isinstance(value, str) and not found(pattern, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
 @lru_cache(maxsize=256)
 def _validator(text: bytes) -> Any:
     from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.validators import validator_for
+    from jsonschema.validators import extend, validator_for
     from referencing import Registry
     from referencing.jsonschema import DRAFT202012, specification_with
 
@@ -72,7 +81,8 @@ def _validator(text: bytes) -> Any:
     # A registry that was given no way to retrieve a schema never fetches one.
     registry: Registry[Any] = Registry()
     _resolve_references(resource, registry.resolver_with_root(resource))
-    validator = draft(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
+    timed = extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    validator = timed(schema, registry=registry, format_checker=draft.FORMAT_CHECKER)
     try:
         validator.is_valid(None)
     except RecursionError:
