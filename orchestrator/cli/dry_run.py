@@ -7,14 +7,11 @@ from typing import Any
 from orchestrator.cli.decisions import judged_line, judged_view
 from orchestrator.cli.output import dollars, plain, print_json, warn
 from orchestrator.cli.summary import rung
-from orchestrator.core.routes import Route
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Task
+from orchestrator.routing.views import ladder_view
 from orchestrator.runtime.checks import label
 from orchestrator.runtime.plan import Plan
-
-# A ladder repeats its last route up to the cap, and a cap can be any number.
-_MOST_ROUTES = 20
 
 
 def print_dry_run(plan: Plan, as_json: bool, mermaid: bool) -> None:
@@ -43,9 +40,10 @@ def dry_run_view(plan: Plan) -> dict[str, Any]:
 
 
 def _task(plan: Plan, task: Task) -> dict[str, Any]:
-    own = _caller(plan, task)
+    router = plan.policy.current()
+    own = ladder_view(router.ladder(task), task.check_first)
     checks = [
-        _caller(plan, task.checker(index))
+        ladder_view(router.ladder(task.checker(index)))
         if check.agent
         else {"kind": check.kind, "check": _command(check.command) or label(check)}
         for index, check in enumerate(task.checks)
@@ -56,7 +54,7 @@ def _task(plan: Plan, task: Task) -> dict[str, Any]:
         "needs": task.needs,
         "after": task.after,
         **own,
-        "auto": judged_view(plan.policy.current(), task),
+        "auto": judged_view(router, task),
         "checks": checks,
         "items": items,
         "workspace": task.workspace or "shared",
@@ -65,24 +63,6 @@ def _task(plan: Plan, task: Task) -> dict[str, Any]:
         "pauses": bool(task.approval or task.checkpoints),
         "max_calls": calls * (1 if items is None else items),
     }
-
-
-def _caller(plan: Plan, task: Task) -> dict[str, Any]:
-    ladder = plan.policy.current().ladder(task)
-    attempts = 1 if ladder.disabled else ladder.max_escalations + 1
-    rungs = (number - task.check_first for number in range(min(attempts, _MOST_ROUTES)))
-    routes = [ladder.route(index) if index >= 0 else CHECK_FIRST for index in rungs]
-    return {
-        "agent": task.agent,
-        "max_attempts": attempts,
-        "routes": [{"attempt": number, **_route(route)} for number, route in enumerate(routes)],
-        "fallbacks": [_route(route) for route in ladder.fallbacks],
-        "escalation_disabled": ladder.disabled,
-    }
-
-
-def _route(route: Route) -> dict[str, Any]:
-    return {name: getattr(route, name) for name in ("model", "effort", "rule", "tier", "backend")}
 
 
 def _command(command: Any) -> str | None:

@@ -11,7 +11,6 @@ from anyio.to_thread import run_sync
 from orchestrator.auto.decisions import describe
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice
-from orchestrator.core.routes import Ladder
 from orchestrator.core.secrets import Secrets
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.store import Journal
@@ -19,13 +18,13 @@ from orchestrator.mcp import requests as r
 from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.results import View, cut, fitted, run_result
 from orchestrator.mcp.runs import Runs
+from orchestrator.routing.views import ladder_view
 from orchestrator.runtime.plan import Plan
 
 Progress = Callable[[str], Awaitable[None]]
 
 _PROGRESS_SECONDS = 1.0
 _LATEST_RUNS = 10
-_MOST_ROUTES = 20
 
 
 class Tools:
@@ -110,23 +109,9 @@ async def _preview(plan: Plan) -> View:
     ladder = router.ladder(task, judgement)
     checkers = [router.ladder(task.checker(index)) for index, check in enumerate(task.checks) if check.agent]
     view = {
-        **_ladder_view(ladder),
-        "checker": _ladder_view(checkers[0]) if checkers else None,
+        **ladder_view(ladder),
+        "checker": ladder_view(checkers[0]) if checkers else None,
         "auto": judgement and describe(judgement, ladder.route(0)),
         "warnings": list(dict.fromkeys((*plan.warnings, *router.notes(plan.tasks)))),
     }
     return fitted(partial(cut, plan.secrets.redact_all(view)))
-
-
-def _ladder_view(ladder: Ladder) -> View:
-    attempts = 1 if ladder.disabled else ladder.max_escalations + 1
-    routes = [ladder.route(number) for number in range(min(attempts, _MOST_ROUTES))]
-    return {
-        "agent": ladder.agent.name,
-        "routes": [
-            {"attempt": number, "model": route.model, "effort": route.effort, "tier": route.tier, "rule": route.rule}
-            for number, route in enumerate(routes)
-        ],
-        "max_attempts": attempts,
-        "escalation_disabled": ladder.disabled,
-    }
