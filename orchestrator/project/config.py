@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from orchestrator.project.documents import read_text
 from orchestrator.project.root import Project
 from orchestrator.project.settings import MAX_SETTINGS_SIZE, read_settings
 from orchestrator.routing.config import Config, parse_config
-from orchestrator.routing.keys import KEYS, is_valid_config_key, merged, nested
+from orchestrator.routing.keys import KEYS, ROUTING_KEYS, is_valid_config_key, merged, nested
 from orchestrator.routing.notes import alias_warnings
 
 MAX_CONFIG_SIZE = 2**20
@@ -27,15 +28,26 @@ def read_config(project: Project) -> dict[str, Any]:
         return {}
     text = read_text(path, MAX_CONFIG_SIZE)
     try:
-        data = json.loads(text)
+        data = json.loads(text, object_pairs_hook=partial(_object, path))
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"{path}: not valid JSON at {where}: {_cause(error)}") from None
+    except InputError:
+        raise
     except (ValueError, RecursionError):
         raise InputError(f"{path}: a number is too long, or the nesting too deep.") from None
     if not isinstance(data, dict):
         raise InputError(f"{path}: the config must be one JSON object, in braces.")
     return data
+
+
+def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON keeps the last of a repeated key, so a block pasted in below would undo a kill-switch in silence."""
+    values = dict(pairs)
+    for key, value in pairs:
+        if values[key] is not value and values[key] != value and any(key in known.split(".") for known in ROUTING_KEYS):
+            raise InputError(f'{path}: "{key}" is written twice, with different values. Merge the two.')
+    return values
 
 
 def _cause(error: json.JSONDecodeError) -> str:

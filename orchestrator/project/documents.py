@@ -158,6 +158,12 @@ class _Builder:
     def build(self, text: str) -> Any:
         import yaml
 
+        # Parsing up to the limit takes seconds, so a document that is plainly over it is not begun.
+        if 2 * text.count(":") + sum(map(text.count, ("- ", ",", "["))) > MAX_VALUES:
+            raise InputError(
+                f"{self._source} is too large: the limit is {MAX_VALUES:,} values, as counted by their punctuation. "
+                "Put long lists in data files."
+            )
         try:
             self._next = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
             self._next()

@@ -50,7 +50,7 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
         return template.render(variables)
     # An expression can raise whatever Python can.
     except Exception as error:
-        raise InputError(f"the template cannot be filled in: {error}") from None
+        raise InputError(f"the template cannot be filled in: {str(error) or type(error).__name__}") from None
 
 
 @lru_cache(maxsize=4096)

@@ -60,9 +60,10 @@ def read_settings(path: Path) -> Settings:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_SETTINGS_SIZE)
     try:
-        return tomllib.loads(read_text(path, MAX_SETTINGS_SIZE))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
 
 

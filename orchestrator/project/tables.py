@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -11,9 +12,11 @@ from typing import NamedTuple
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.documents import MAX_LINE, read_lines
 
+MAX_COLUMNS = 16_384
+
 _SEPARATORS = ",;\t|"
-# The header is looked for in this many lines.
-_SAMPLE = 200
+# The header is looked for in this many lines, or in fewer once they hold this many characters.
+_SAMPLE_LINES, _SAMPLE_SIZE = 200, 2**20
 
 
 class _Layout(NamedTuple):
@@ -32,13 +35,13 @@ def read_table(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with the number of its first line, as a stream. Cells lose the space around them.
 
-    `expect` names the columns that must be there, and `optional` those that may be. Both match in any case, and
-    rows spell them as the caller does.
+    `expect` names the columns that must be there, and `optional` those that may be. Both match in any case and
+    spacing, so that `Cost (USD)` is `cost_usd`, and rows spell them as the caller does.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    wanted = {name.strip().casefold(): name for name in (*optional, *expect)}
+    wanted = {_folded(name): name for name in (*optional, *expect)}
     lines = read_lines(path)
-    sample = list(islice(lines, _SAMPLE))
+    sample = list(_sample(lines))
     layout = max((_layout(sample, separator, wanted) for separator in _SEPARATORS), key=lambda found: found[:4])
     rows = _rows(chain(sample, lines), layout.separator, path)
     number, header = next((row for row in rows if row[0] >= layout.line), (0, []))
@@ -63,6 +66,18 @@ def read_table(
             if not row[name]:
                 del row[name]
         yield number, row
+
+
+def _sample(lines: Iterable[str]) -> Iterator[str]:
+    size = 0
+    for line in islice(lines, _SAMPLE_LINES):
+        yield line
+        if (size := size + len(line)) > _SAMPLE_SIZE:
+            return
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_()\[\]-]", "", name.casefold()) or name
 
 
 def _rows(lines: Iterable[str], separator: str, path: object = "") -> Iterator[tuple[int, list[str]]]:
@@ -92,7 +107,7 @@ def _layout(sample: list[str], separator: str, wanted: Collection[str]) -> _Layo
     if not rows:
         return _Layout(0, False, 0, 0, 0, separator)
     filled = [sum(map(bool, cells)) for _, cells in rows]
-    matches = [len({cell.casefold() for cell in cells}.intersection(wanted)) for _, cells in rows]
+    matches = [len(set(map(_folded, cells[:MAX_COLUMNS])).intersection(wanted)) for _, cells in rows]
     # Above a table of several columns, a title has one cell, or at most half as many as a usual row.
     wide = 2 * sum(len(cells) > 1 for _, cells in rows) >= len(rows)
     title = max(1, sorted(filled)[len(rows) // 2] // 2)
@@ -103,9 +118,11 @@ def _layout(sample: list[str], separator: str, wanted: Collection[str]) -> _Layo
 
 
 def _names(header: list[str], wanted: dict[str, str], expect: Collection[str], where: str) -> list[str]:
-    # A column spelled exactly as it is wanted wins over one in another case.
+    if len(header) > MAX_COLUMNS:
+        raise InputError(f"{where}: there are {len(header):,} columns: the limit is {MAX_COLUMNS:,}.")
+    # A column spelled exactly as it is wanted wins over one spelled otherwise.
     respell = {folded: name for folded, name in wanted.items() if name not in header}
-    names = [respell.get(cell.casefold(), cell) or f"column_{index}" for index, cell in enumerate(header, 1)]
+    names = [respell.get(_folded(cell), cell) or f"column_{index}" for index, cell in enumerate(header, 1)]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise InputError(f"{where}: {count} columns are named '{name}'. Give each its own name.")

@@ -5,18 +5,20 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.project.documents import read_lines
 from orchestrator.project.tables import read_table
 
 Floats = NDArray[np.float64]
 
 COLUMNS = ("task", "model", "passed", "cost_usd")
-MAX_ROWS = 5_000_000
+MAX_LINES = 5_000_000
 MAX_COST = 1e9
 
 _PASSED = dict.fromkeys(("true", "t", "yes", "y", "pass", "passed", "wahr", "vrai", "verdadero"), True)
@@ -42,6 +44,7 @@ class Outcomes(Struct, frozen=True):
 
 def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Outcomes:
     """The table in a CSV file, or the part of it about the models in `only`. The order of its rows plays no part."""
+    _refuse_long(path)
     lines: dict[tuple[str, str], int] = {}
     passed: list[bool] = []
     amounts: list[str] = []
@@ -60,8 +63,6 @@ def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Out
                 f"{path}:{line}: task '{task}' on model '{model}' is repeated: line {first} has it too. "
                 "Remove the duplicate row, or give each trial its own task name."
             )
-        if len(lines) > MAX_ROWS:
-            raise InputError(f"{path} has more than {MAX_ROWS:,} rows. A sample of its tasks will do.")
         passed.append(_passed(row["passed"], path, line))
         amounts.append(row["cost_usd"])
 
@@ -82,6 +83,12 @@ def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Out
     order = np.argsort([tasks[task] * len(models) + models[model] for task, model in lines])
     columns = passed, _costs(amounts, list(lines.values()), path)
     return Outcomes(tuple(models), *(np.array(cells, float)[order].reshape(len(tasks), -1) for cells in columns))
+
+
+def _refuse_long(path: str | os.PathLike[str]) -> None:
+    """Counting lines is far quicker than reading rows. A pipe, which can be read only once, is not counted."""
+    if os.path.isfile(path) and any(islice(read_lines(path), MAX_LINES, None)):  # noqa: PTH113
+        raise InputError(f"{path} has more than {MAX_LINES:,} lines. A sample of its tasks will do.")
 
 
 def _misspelt(lines: dict[tuple[str, str], int]) -> str:

@@ -85,3 +85,12 @@ def test_writers_at_the_same_time_lose_nothing():
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: set_config_values(project, {f"model_overrides.a{n}": "m"}), range(40)))
     assert len(read_config(project)["model_overrides"]) == 40
+
+
+def test_a_routing_key_written_twice_is_refused_and_any_other_is_not():
+    twice = '{"dynamic_routing": {"escalate_on_failure": false}, "dynamic_routing": {"enabled": true}}'
+    with pytest.raises(InputError, match='"dynamic_routing" is written twice'):
+        set_config_values(project_with(twice), {"runtime": "codex"})
+    assert Path(".planning/config.json").read_text() == twice
+    project = project_with('{"mode": "a", "mode": "b", "runtime": "codex", "runtime": "codex"}')
+    assert read_config(project) == {"mode": "b", "runtime": "codex"}

@@ -94,6 +94,12 @@ def test_aliases_count_as_what_they_expand_to(first, each, limit):
         parse_yaml("\n".join([f"a0: &a0 {first}", *levels]), "f")
 
 
+@pytest.mark.parametrize("value", ["1,", "- 1\n", "a: 1\n"])
+def test_a_document_plainly_over_the_limit_is_refused_before_it_is_parsed(value):
+    with pytest.raises(InputError, match="f is too large: the limit is 3,000,000 values"):
+        parse_yaml("!not-reached " + value * (documents.MAX_VALUES + 1), "f")
+
+
 JSON_VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text("aé :#'\"1"),
     lambda inner: st.lists(inner) | st.dictionaries(st.text("ab1 "), inner),

@@ -36,6 +36,7 @@ def test_a_restated_model_keeps_the_rest_of_what_the_catalog_knows():
         ("[prices.m]\nper_call = nan", "per_call"),
         ('[models.m]\nefforts = ["huge"]', r"\[models.m\].*huge"),
         ("prices = 3", "prices"),
+        pytest.param("a = " + "9" * 5000, "not valid TOML", id="long-number"),
     ],
 )
 def test_a_fault_names_the_file_and_the_place(text, said):

@@ -36,6 +36,17 @@ def test_a_table_reads_the_same_however_it_was_saved(text, expect):
     assert rows(text, expect) == CLEAN
 
 
+@pytest.mark.parametrize("name", ["Cost USD", "Cost (USD)", "cost-usd", "CostUSD", "Cost\u00a0[USD]"])
+def test_a_column_is_found_in_any_spacing(name):
+    assert rows(f"Title\nid,{name}\n1,2", ["cost_usd"]) == [{"id": "1", "cost_usd": "2"}]
+
+
+def test_of_two_spellings_the_exact_one_is_meant_and_otherwise_neither():
+    assert rows("Cost USD,cost_usd\n1,2", ["cost_usd"]) == [{"Cost USD": "1", "cost_usd": "2"}]
+    with pytest.raises(InputError, match="2 columns are named 'cost_usd'"):
+        rows("Cost USD,cost-usd\n1,2", ["cost_usd"])
+
+
 def test_columns_are_spelled_as_the_caller_spells_them():
     assert rows(" TEXT ,Note,Other\na,b,c", ["text"], ["note", "absent"]) == [{"text": "a", "note": "b", "Other": "c"}]
     assert rows("Text,text\na,b", ["text"]) == [{"Text": "a", "text": "b"}]
@@ -90,3 +101,9 @@ def test_what_the_csv_module_writes_is_read_back(table, separator):
         writer.writeheader()
         writer.writerows(table)
     assert [row for _, row in read_table("t.csv", ["text"])] == table
+
+
+def test_too_many_columns_are_refused_and_long_rows_are_not():
+    with pytest.raises(InputError, match="the limit is 16,384"):
+        rows("a," * 20_000 + "\n1,2")
+    assert [len(row["b"]) for row in rows("a,b\n" + f"1,{'x' * 2**20}\n" * 3)] == [2**20] * 3

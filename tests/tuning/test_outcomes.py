@@ -60,3 +60,9 @@ def test_gaps_in_other_models_do_not_matter_to_a_ladder():
 def test_an_unknown_model_gets_the_nearest_name():
     with pytest.raises(InputError, match=r"no model 'sonet'. Did you mean 'sonnet'"):
         read(HEADER + "1,sonnet,1,1\n", only=["sonet"])
+
+
+def test_a_table_over_the_limit_is_refused_before_any_row_is_read(monkeypatch):
+    monkeypatch.setattr("orchestrator.tuning.outcomes.MAX_LINES", 3)
+    with pytest.raises(InputError, match="more than 3 lines"):
+        read(HEADER + "not a row\n" * 3)
