@@ -46,6 +46,7 @@ class Conversation:
     """Talks to one model, a turn at a time.
 
     `backend`, `config`, `cwd` and `journal` are as for `Orchestrator`, and so are any `options`, such as `escalate`.
+    With no `backend`, each model is reached at its vendor's API.
     `auto` is True, False, or keys of `[auto]` to lay over the project's. `budget_usd` covers the whole conversation.
     """
 
@@ -77,9 +78,9 @@ class Conversation:
         # The task whose decision `rate` means.
         self._rated: str | None = None
         self._mode = self._auto.settings.mode
+        self._backend, self._follows_vendor = backend, backend is None
         self.model = model or self._auto.settings.main_model or self._catalog.tiers["standard"]
         self.effort = effort
-        self._backend = backend or self._vendor()
 
     @property
     def model(self) -> str:
@@ -88,6 +89,11 @@ class Conversation:
 
     @model.setter
     def model(self, model: str) -> None:
+        vendor = self._catalog.provider(model)
+        if self._follows_vendor and vendor in _APIS and "/" not in model:
+            self._backend = vendor
+        elif self._backend is None:
+            raise InputError(f"name the back end that serves '{model}': {', '.join(_APIS)} or one of your own.")
         self._model = model
         if self.locked:
             self._mode = "manual"
@@ -186,9 +192,3 @@ class Conversation:
         if history.judgement:
             self._rated = name
         return history
-
-    def _vendor(self) -> str:
-        vendor = self._catalog.provider(self._model)
-        if vendor not in _APIS or "/" in self._model:
-            raise InputError(f"name the back end that serves '{self._model}': {', '.join(_APIS)} or one of your own.")
-        return vendor

@@ -9,6 +9,7 @@ import click
 
 from orchestrator.cli.main import EXIT_FAILED
 from orchestrator.cli.output import dollars, json_option, plain, print_json, table, warn
+from orchestrator.cli.tracing import tracing
 from orchestrator.core.errors import CallError, InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _HELP = (
     ("/auto, /manual", "have each turn's effort judged, or not"),
     ("/effort LEVEL", "pin an effort; `/effort auto` unpins it"),
-    ("/model MODEL", "go on with another model of this back end"),
+    ("/model MODEL", "go on with another model"),
     ("/delegate TEXT", "run a sub-task on a route of its own, and add its result to the conversation"),
     ("/why", "show the last decision"),
     ("/rate RATING", "rate it: right, too-high, too-low, unsure or withdraw"),
@@ -54,21 +55,11 @@ def command(as_json: bool, **options: Any) -> None:
             heard.add(reason)
             warn(reason if event.event == "notice" else f"trying again: {reason}")
 
-    chat = _Chat(Conversation(journal=journal, logger=_Unlogged(), subscribers=[hear], **options), as_json)
-    chat.state()
-    failed = False
-    for line in _lines():
-        try:
-            chat.take(line)
-        except (InputError, CallError) as error:
-            failed = True
-            _say(f"error: {error}")
-        except KeyboardInterrupt:
-            if not sys.stdin.isatty():
-                raise
-            _say("Interrupted. That turn is not part of the conversation.")
-    if chat.conversation.turns:
-        _say(f"Cost {dollars(chat.conversation.cost_usd)}. `orchestrate show {chat.conversation.run}` has every turn.")
+    with tracing() as traces:
+        conversation = Conversation(journal=journal, logger=_Unlogged(), subscribers=[hear, *traces], **options)
+        failed = _Chat(conversation, as_json).converse()
+    if conversation.turns:
+        _say(f"Cost {dollars(conversation.cost_usd)}. `orchestrate show {conversation.run}` has every turn.")
     # Someone at a terminal has seen each error and gone on.
     raise SystemExit(EXIT_FAILED if failed and not sys.stdin.isatty() else 0)
 
@@ -89,7 +80,23 @@ class _Chat:
             "/help": lambda _: _say(table(_HELP)),
         }
 
-    def take(self, line: str) -> None:
+    def converse(self) -> bool:
+        """Take lines until there are no more. True if any failed."""
+        self._state()
+        failed = False
+        for line in _lines():
+            try:
+                self._take(line)
+            except (InputError, CallError) as error:
+                failed = True
+                _say(f"error: {error}")
+            except KeyboardInterrupt:
+                if not sys.stdin.isatty():
+                    raise
+                _say("Interrupted. That turn is not part of the conversation.")
+        return failed
+
+    def _take(self, line: str) -> None:
         if line.startswith("//") or not line.startswith("/"):
             self._send(line.removeprefix("/"))
             return
@@ -98,7 +105,7 @@ class _Chat:
             raise InputError(f"there is no command {name}.{did_you_mean(name, self._commands)} /help lists them.")
         self._commands[name.lower()]("".join(rest))
 
-    def state(self) -> None:
+    def _state(self) -> None:
         now = self.conversation
         pinned = f", effort pinned to {now.effort}" if now.effort else ""
         _say(f"{now.model}, {now.mode.upper()}{pinned}{f': {now.locked}' if now.locked else ''}. /help lists commands.")
@@ -106,7 +113,7 @@ class _Chat:
     def _change(self, name: str, value: str | None) -> None:
         if value != "":
             setattr(self.conversation, name, value)
-        self.state()
+        self._state()
 
     def _send(self, text: str) -> None:
         import anyio
@@ -171,11 +178,24 @@ def _lines() -> Iterator[str]:
     typed = sys.stdin.isatty()
     if typed:
         with suppress(ImportError):
-            import readline  # noqa: F401 (importing it gives `input` line editing)
-    with suppress(EOFError):
-        while (line := input("> " if typed else "").strip()).lower() not in ("/quit", "/exit"):
-            if line:
-                yield line
+            import readline
+
+            # Otherwise each line of a pasted text would be a turn, and paid for.
+            readline.parse_and_bind("set enable-bracketed-paste on")
+    while True:
+        try:
+            line = input("> " if typed else "").strip()
+        except EOFError:
+            return
+        except KeyboardInterrupt:
+            if not typed:
+                raise
+            _say("\nCtrl-D or /quit leaves.")
+            continue
+        if line.lower() in ("/quit", "/exit"):
+            return
+        if line:
+            yield line
 
 
 def _say(text: str) -> None:

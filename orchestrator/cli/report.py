@@ -29,7 +29,7 @@ def command(run: str | None, as_json: bool) -> None:
     if as_json:
         print_json(result)
     elif result.calls or result.auto:
-        click.echo("\n\n".join(filter(None, (section(result) for section in SECTIONS))))
+        click.echo("\n\n".join(filter(None, (section(result) for section in _SECTIONS))))
     else:
         click.echo("No model has been called yet, so there is nothing to report.")
 
@@ -65,6 +65,7 @@ def _comparison(report: "Report") -> str:
             (
                 ladder.agent,
                 arrows(ladder.ladder),
+                ladder.rule,
                 f"{ladder.tasks:,}",
                 f"{ladder.escalation_rate:.0%}",
                 dollars(ladder.cost_usd),
@@ -76,7 +77,7 @@ def _comparison(report: "Report") -> str:
         lines = [
             f"Always using the top model would have cost {dollars(top.top_cost_usd)} (an estimate). "
             f"Against that, {dollars(top.cost_usd)} is a {_balance(top.saved_usd)}.",
-            table([("agent", "ladder", "tasks", "escalated", "spent", "top alone", ""), *rows], "  "),
+            table([("agent", "ladder", "rule", "tasks", "escalated", "spent", "top alone", ""), *rows], "  "),
             *(plain(f"To end the loss on {one.agent}, {one.change}.") for one in top.ladders if one.change),
         ]
         if top.judging_usd:
@@ -119,7 +120,7 @@ def _auto(report: "Report") -> str:
     return "\n".join(lines)
 
 
-SECTIONS = (_overview, _spend, _comparison, _auto)
+_SECTIONS = (_overview, _spend, _comparison, _auto)
 
 
 def _amount(total: "Total") -> str:

@@ -110,7 +110,7 @@ class Ledger:
                     self._replied(calls.pop(event.task), event, climb)
                 case e.NoReply():
                     self.bills.append(Bill(calls.pop(event.task).agent, event.model, "no reply", event.cost_usd))
-                case e.Judged() if event.judgement.cost_usd:
+                case e.Judged() if event.judgement.cost_usd != 0:
                     self.bills.append(Bill("(auto)", "(decision service)", "judging", event.judgement.cost_usd))
                 case e.AttemptFinished(role="producer") if climb and climb.attempts:
                     climb.attempts[-1].outcome = event.outcome or "unfinished"

@@ -34,6 +34,7 @@ class LadderReport(Struct, frozen=True):
     # Below zero for a loss, and then `change` says what would end it, unless AUTO chose the start.
     saved_usd: float
     change: str | None
+    rule: str
 
 
 class Comparison(Struct, frozen=True):
@@ -63,9 +64,9 @@ class Report(Total, frozen=True):
     # Tasks with a ladder that the comparison counts the same on both sides: for want of a price, or because they
     # stopped below the top without succeeding.
     unestimated: int
+    cut_short: int
     # None when nothing was judged or rated.
     auto: Record | None
-    cut_short: int
 
 
 def report(ledger: Ledger, list_price: ListPrice, auto: Record | None = None) -> Report:
@@ -98,8 +99,8 @@ def report(ledger: Ledger, list_price: ListPrice, auto: Record | None = None) ->
         exploring=exploring,
         always_top=comparison if ladders else None,
         unestimated=comparable[True] - sum(ladder.tasks for ladder in ladders),
-        auto=auto,
         cut_short=comparable[False],
+        auto=auto,
     )
 
 
@@ -117,8 +118,8 @@ def _ladder_report(course: Course, climbs: list[Climb], estimator: Estimator) ->
     if spent > top and course.rule != AUTO_RULE:
         best = min(totals, key=totals.__getitem__)
         change = workflow_edit((climb.task for climb in climbs), course.models[best], course.tier_of(best))
-    rate = _escalation_rate(climbs)
-    return LadderReport(course.agent, course.models, len(climbs), rate, spent, top, round(top - spent, 10), change)
+    rate, saved = _escalation_rate(climbs), round(top - spent, 10)
+    return LadderReport(course.agent, course.models, len(climbs), rate, spent, top, saved, change, course.rule)
 
 
 def _is_comparable(climb: Climb) -> bool:

@@ -1,13 +1,16 @@
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import anyio
 import pytest
 
 from orchestrator import Conversation, Task
+from orchestrator.cli.chat import _lines
 from tests.support import programs
+from tests.support.collector import Collector
 from tests.support.judging import HAIKU, JOURNAL, OPUS, SONNET, Agent, in_project, run_one
-from tests.support.mock_api import HttpError, MockApi
+from tests.support.mock_api import Drop, HttpError, MockApi
 from tests.support.mock_decisions import KEY, KEY_VARIABLE, MockDecisions
 from tests.support.routing import write
 from tests.support.spending import as_json, orchestrate
@@ -90,6 +93,24 @@ def test_chat_goes_on_after_an_error_and_a_script_learns_of_it(service):
     assert "Did you mean '/effort'" in result.stderr
 
 
+def test_chat_sends_each_model_to_its_own_vendor_and_traces_each_turn():
+    with MockApi() as api, Collector() as collector:
+        env = {"ANTHROPIC_BASE_URL": api.url, "OPENAI_BASE_URL": f"{api.url}/v1", **collector.env}
+        env |= {"ANTHROPIC_API_KEY": "anthropic-key-0123456789", "OPENAI_API_KEY": "openai-key-0123456789"}
+        programs.orchestrate("chat", "--model", "opus", stdin="one\n/model gpt-6-luna\ntwo\n", env=env)
+    assert [(r.api, r.model, len(r.turns)) for r in api.requests] == [
+        ("messages", OPUS, 1),
+        ("responses", "gpt-6-luna", 3),
+    ]
+    assert [span.name for span in collector.spans() if "turn" in span.name] == ["task turn-1", "task turn-2"]
+
+
+def test_ctrl_c_at_the_prompt_drops_the_line_and_not_the_conversation(monkeypatch):
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("builtins.input", Mock(side_effect=["one", KeyboardInterrupt, "two", EOFError]))
+    assert list(_lines()) == ["one", "two"]
+
+
 def run_many(count, prompt, passes):
     agent = Agent(lambda call: "done" if passes(call) else "VERDICT: FLAG")
     anyio.run(in_project(agent, escalate=True).run, [Task("t", prompt=prompt, for_each=range(count))])
@@ -140,3 +161,12 @@ def test_report_counts_the_services_cost_against_any_saving(service):
     run_many(6, "analytical", lambda call: call.model == OPUS)
     top = as_json("report")["always_top"]
     assert (top["top_cost_usd"], top["judging_usd"], top["saved_usd"]) == (0.06, 0.006, -0.066)
+
+
+def test_report_counts_a_judgement_of_unknown_cost_and_tells_judged_ladders_from_others(service):
+    run_many(1, "bounded", lambda call: call.model == OPUS)
+    service.handler = lambda request: Drop()
+    run_many(1, "bounded", lambda call: call.model == "opus")
+    report = as_json("report")
+    assert report["by_outcome"]["judging"]["unpriced_calls"] == 1
+    assert {ladder["rule"] for ladder in report["always_top"]["ladders"]} == {"auto", "dynamic_routing"}
