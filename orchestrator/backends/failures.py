@@ -36,7 +36,7 @@ _BAD_KEY = _any_of(
     r"(invalid|incorrect)[ _](x-)?api[ _-]key",
     r"api[ _]key[ _](not valid|invalid|expired)",
     r"not logged in|/login\b",
-    r"organization_on_hold|organization has been disabled|account_deactivated",
+    r"organization_on_hold|organization has been disabled",
 )
 # Gemini words a limit on one minute just as OpenAI words an empty account.
 _BRIEF_LIMIT = _any_of(r"per[ _-]?min", r"please retry in")

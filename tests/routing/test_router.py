@@ -246,3 +246,10 @@ def test_a_trial_has_its_own_rule_and_is_not_called_pinned():
     work, trial = Task("t", model="opus"), Task("t@1", model="opus", trial=True)
     assert [routed.ladder(task).route(0).rule for task in (work, trial)] == ["model", "explore"]
     assert routed.notes([trial]) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "raised"), [("fable", "high"), ("claude-opus-5-5", "high"), ("claude-sonnet-5-5", "xhigh")]
+)
+def test_a_pinned_model_is_re_spawned_above_its_default_effort(model, raised):
+    assert efforts(ladder(dynamic(), model=model))[:2] == [None, raised]
