@@ -86,13 +86,19 @@ def rows():
         theirs = seconds(lambda: run_by_hand(cluster, TASKS), 1)
 
     with TemporaryDirectory() as folder, Cluster(program, Path(folder)) as cluster:
-        workers = [cluster.start_worker("--concurrency", 32) for _ in range(2)]
-        server_before, workers_before = cpu(cluster.server), cpu(*workers)
+        for _ in range(2):
+            cluster.start_worker("--concurrency", 32)
         ours = seconds(lambda: run_ours(cluster, TASKS, ["cat"], CONCURRENCY), 1)
         yield Row(f"Temporal: a batch of {TASKS:,}", ours, "s", "hand-written workflow", theirs, target=1 / 0.8)
-        yield Row("Temporal: time per attempt, in one run at full speed (t)", ours / TASKS * 1e3, "ms")
-        yield Row("Temporal: server CPU per attempt (s)", (cpu(cluster.server) - server_before) / TASKS * 1e3, "ms")
-        yield Row("Temporal: worker CPU per attempt (w)", (cpu(*workers) - workers_before) / TASKS * 1e3, "ms")
+
+    # Like a real call, an attempt of a second reports that it has started, which a quick one need not.
+    with TemporaryDirectory() as folder, Cluster(program, Path(folder)) as cluster:
+        workers, count = [cluster.start_worker("--concurrency", 250) for _ in range(2)], TASKS // 2
+        server_before, workers_before = cpu(cluster.server), cpu(*workers)
+        ours = seconds(lambda: run_ours(cluster, count, ["sh", "-c", "echo done; exec sleep 1"], 500), 1)
+        yield Row("Temporal: time per attempt, in one run of 500 slots (t)", ours / count * 1e3, "ms")
+        yield Row("Temporal: server CPU per attempt (s)", (cpu(cluster.server) - server_before) / count * 1e3, "ms")
+        yield Row("Temporal: worker CPU per attempt (w)", (cpu(*workers) - workers_before) / count * 1e3, "ms")
 
     with TemporaryDirectory() as folder, Cluster(program, Path(folder)) as cluster:
         times = []

@@ -59,7 +59,7 @@ async def connect(address: str, namespace: str | None = None, log: logging.Logge
     config["target_host"] = address
     config["namespace"] = namespace = namespace or config.get("namespace") or "default"
     # Left to itself, the SDK's core writes its warnings to stdout, among the results.
-    forwarded = log and LoggingConfig(TelemetryFilter("WARN", "ERROR"), LogForwardingConfig(log))
+    forwarded = LoggingConfig(TelemetryFilter("WARN", "ERROR"), LogForwardingConfig(log)) if log else None
     runtime = Runtime(telemetry=TelemetryConfig(logging=forwarded))
     why = f"no answer in {_CONNECT_SECONDS} s"
     try:

@@ -1,7 +1,7 @@
 """A plan as an order that can be sent, and an order as a plan that a driver can follow."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,7 +27,7 @@ MOST_CONCURRENCY = 1000
 # Each leg reads the whole order again, and what has become of each task.
 MOST_TASKS = 100_000
 MOST_BYTES = 64 * 2**20
-_STRUCTURED = (("checks", list[Check]), ("ladder", list[Rung]), ("conversation", list[Turn]))
+_STRUCTURED: Sequence[tuple[str, Any]] = (("checks", list[Check]), ("ladder", list[Rung]), ("conversation", list[Turn]))
 
 
 def order_of(plan: Plan, run: str) -> Order:

@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -26,6 +27,8 @@ _LAST_SECONDS = 5
 async def serve(address: str, root: Path, slots: int, say: Callable[[str], None]) -> None:
     """Work until a signal, and then finish the steps in hand. A second signal ends them."""
     client = await connect(address, log=logging.getLogger("temporalio"))
+    # An errand completes its own activity, so a heartbeat already on its way finds it gone.
+    warnings.filterwarnings("ignore", "Cannot find activity to cancel")
     await sweep(str(root))
     async with anyio.create_task_group() as group:
         activities = Activities(root, group)

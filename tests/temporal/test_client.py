@@ -9,6 +9,7 @@ import psutil
 
 from tests.support.mock_api import HttpError, MockApi
 from tests.support.programs import until
+from tests.support.temporal import Cluster
 
 
 def once_each(project, name):
@@ -83,7 +84,7 @@ def test_a_fresh_start_is_given_once_however_many_legs_follow(cluster, project):
     assert project.called.count(("bad", "haiku")) == 2
 
 
-def test_a_task_that_sleeps_through_a_usage_limit_wakes_in_a_later_leg(cluster, project):
+def test_a_task_that_sleeps_through_a_usage_limit_is_taken_up_by_the_next_leg(cluster, project):
     def handler(request):
         return HttpError(429, headers={"retry-after": "600"}) if len(api.requests) == 1 else "done"
 
@@ -139,6 +140,22 @@ def test_an_answer_reaches_a_run_with_no_client(project):
 
     assert project.resume()["code"] == 0
     assert len(project.events("task approved")) == 1
+
+
+def test_steering_says_so_when_it_cannot_reach_a_run_with_no_client(temporal, projects, tmp_path):
+    with Cluster(temporal, tmp_path) as cluster:
+        cluster.start_worker()
+        project = projects(cluster.address, {"a": {"prompt": "do:hold"}})
+        run = left_mid_attempt(project)
+
+    for steering in (
+        ["stop"],
+        ["approve", run, "a"],
+        ["config", "set", "dynamic_routing.escalate_on_failure", "false"],
+    ):
+        done = project.command(*steering)
+        assert done.returncode != 0
+        assert f"has not reached run {run}" in done.stderr
 
 
 def test_a_resume_with_a_new_budget_lets_the_attempts_in_flight_finish_first(project):

@@ -53,6 +53,20 @@ def test_work_that_paused_for_a_person_goes_on_from_its_commit_after_a_resume(pr
     assert files_at(project.folder, run_branches(project.folder)[0])["a.txt"] == "haiku a.txt base.txt"
 
 
+def test_a_worker_that_starts_clears_away_the_tree_of_one_that_was_killed(cluster, project, remote):
+    killed = cluster.start_worker(queue="killed")
+    project = project({"a": editing("hold")}, env={"TEMPORAL_TASK_QUEUE": "killed"})
+    repository(project.folder, {"base.txt": "base"})
+    project.begin("--remote", remote)
+    project.await_calls(1)
+    killed.kill()
+    killed.wait()
+    assert worktree_count(killed.folder) == 2
+
+    cluster.spawn(killed.args, killed.folder, "Taking", TEMPORAL_TASK_QUEUE="unused").kill()
+    assert (worktree_count(killed.folder), git(killed.folder, "for-each-ref")) == (1, "")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
