@@ -177,13 +177,13 @@ class _PhaseReader:
         return mentions_of(self._root).sub(".", prompt) if self._checkout else prompt
 
     def _execute(self, name: str, plan: Plan, needs: list[str], after: list[str]) -> Task:
-        summary = str(self.phase.summary_path(name).relative_to(self._root))
-        checks = gate(plan, summary, self._root, self._checkout, self._gate_timeout)
+        checks = gate(plan, self._root, self._checkout, self._gate_timeout)
         for warning in plan.warnings:
             self._warn(name, warning)
-        for path in (found[0] for command in plan.commands for found in HOME_PATH.finditer(command)):
-            if not (self._checkout and mentions_of(self._checkout).match(path)):
-                self._warn(name, f"a command names {path}, in a home folder: it may check the wrong tree, or none")
+        for kind, texts in ("a command", plan.commands), ("an artifact", [each.path for each in plan.artifacts]):
+            for path in (found[0] for text in texts for found in HOME_PATH.finditer(text)):
+                if not mentions_of(self._checkout or self._root).match(path):
+                    self._warn(name, f"{kind} names {path}, in a home folder: it may check the wrong tree, or none")
         if not checks:
             self._warn(name, "it has no <automated> command or artifact, so it will be reported as unverified")
         halted = self.phase.outcome(name) == "halted"
@@ -201,6 +201,7 @@ class _PhaseReader:
             after=after,
             approval=halted or plan.user_setup,
             checkpoints=checkpoints,
+            plan=str(self.phase.plans[name].relative_to(self._root)),
             # What a person has looked at is mended, not thrown away.
             keep_edits=bool(checkpoints and self._checkout),
         )
@@ -212,22 +213,11 @@ class _PhaseReader:
             checks.append(shell_check(command, self._checkout, self._gate_timeout))
         if self._switches.verifier is not False:
             checks.append(Check(agent=script().verifier, prompt=script().verify))
+        if not checks:
+            return []
         prompt = close_gaps_prompt(self.phase.folder.name, str(self.phase.folder.relative_to(self._root)), plans)
-        return (
-            [
-                Task(
-                    LAST_TASK,
-                    script().executor,
-                    prompt,
-                    needs,
-                    checks,
-                    check_first=True,
-                    keep_edits=bool(self._checkout),
-                )
-            ]
-            if checks
-            else []
-        )
+        keep_edits = bool(self._checkout)
+        return [Task(LAST_TASK, script().executor, prompt, needs, checks, check_first=True, keep_edits=keep_edits)]
 
     def _warn(self, name: str, warning: str) -> None:
         self.warnings.append(f"{self.phase.plans[name].relative_to(self._root)}: {warning}")

@@ -20,6 +20,11 @@ _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'
 _ENTITY = re.compile("|".join(_ENTITIES))
 _KEY_LINE = re.compile(r"([ \t]*+)(-[ \t]*+)?((?:([A-Za-z][\w-]*+)[ \t]*+:(?=[\s\[]|$))?(.*))")
 _KEYS = frozenset(("wave", "depends_on", "files_modified", "autonomous", "must_haves", "status"))
+_AIM = re.compile(r"<(?:name|done)>([^<]*+)", re.IGNORECASE)
+_RED = re.compile(r"\bRED\b|(?i:\bfailing tests?\b)")
+_EXPECTS_FAILURE = re.compile(
+    r'\$\?"? (?:-ne|!=|-gt) 0|(?:^|&& )! (?!grep|rg|test)|&& exit 1|\| *+grep [^|]{0,80}(?i:fail)'
+)
 _NOTHING = ("", "~", "null", "none")
 
 
@@ -183,7 +188,14 @@ def _artifact(item: Any) -> Artifact | None:
 
 
 def _scan_tasks(plan: Plan) -> None:
+    # Where the current task's commands begin, and the places of those that hold only until the code is written.
+    first, red = 0, set[int]()
     for name, attributes, body in _elements(plan.text):
+        if name == "task":
+            aim = " ".join(_AIM.findall(body))
+            if _RED.search(aim) and "GREEN" not in aim:
+                red.update(at for at in range(first, len(plan.commands)) if _EXPECTS_FAILURE.search(plan.commands[at]))
+            first = len(plan.commands)
         if name == "task" and (kind := attributes.get("type", "")).startswith("checkpoint"):
             question = _decoded(re.sub(r"</?[\w-]+(?:\s[^<>]{0,200})?>", "", body))
             lines = filter(None, map(str.strip, question.splitlines()))
@@ -194,6 +206,10 @@ def _scan_tasks(plan: Plan) -> None:
             plan.warnings.append("an <automated> is never closed, so it is not run")
         elif name == "automated" and (command := _command(body)):
             plan.commands.append(command)
+    # A plan that ends on a red step leaves its tests failing, and is held to that.
+    if red and len(plan.commands) - 1 not in red:
+        plan.warnings += [f"`{plan.commands[at]}` expects failing tests, so it is not run" for at in sorted(red)]
+        plan.commands = [command for at, command in enumerate(plan.commands) if at not in red]
     plan.commands, plan.warnings = [*dict.fromkeys(plan.commands)], [*dict.fromkeys(plan.warnings)]
 
 

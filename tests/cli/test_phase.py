@@ -96,6 +96,28 @@ def test_the_verifiers_gaps_go_to_an_executor_in_a_run_from_a_subfolder(tmp_path
     assert {"built", "wired"} <= files_at(repo, *run_branches(repo)).keys()
 
 
+@pytest.mark.parametrize("commands", [[], ["true"]])
+@pytest.mark.parametrize(
+    ("summary", "status", "code"),
+    [
+        ("**Self-Check:** FAILED", "exhausted", 1),
+        ("---\nstatus: halted\n---", "paused", 3),
+        ("No `## Self-Check: FAILED` here.\n\nstatus: halted", "succeeded", 0),
+    ],
+)
+def test_a_summary_can_stop_its_plan_and_is_no_evidence_for_it(tmp_path, commands, summary, status, code):
+    # As in real projects, the summary's name lacks the plan's slug.
+    script = f"{EXECUTOR}cat > {PHASE}/03-01-SUMMARY.md <<'END'\n{summary}\nEND"
+    repo, agent = project(tmp_path, {"03-01-refunds": plan(*commands)}, script)
+
+    task = report(*RUN, cwd=repo, code=code)["tasks"]["03-01-refunds"]
+
+    assert (task["status"], task["verified"]) == (status, bool(commands) and not code)
+    assert bool(run_branches(repo)) == (not code)
+    told = ["03-01-SUMMARY.md says" in call[3] for call in agent.calls("03-01-refunds")]
+    assert told == ([False, True] if status == "exhausted" else [False])
+
+
 def test_a_dry_run_shows_the_graph_models_and_commands_and_runs_nothing(tmp_path):
     repo, agent = project(tmp_path, {"03-01": plan("touch ran &amp;&amp; true"), "03-02": plan(depends_on="1")})
     before = belongings(repo)

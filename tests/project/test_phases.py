@@ -196,10 +196,9 @@ def test_a_command_fails_if_and_only_if_a_part_of_it_does(tmp_path, command, pas
         ({"app/[id]/a.ts": "--flag\n\n\n"}, "contains GET"),
         ({"db/1_init.sql": None}, "missing db/*_init.sql"),
         ({"b.py": "class Other"}, "contains class .*Invoice"),
-        ({f"{PHASE}/03-01-SUMMARY.md": "## Self-Check: FAILED"}, "the summary reports no failure"),
     ],
 )
-async def test_the_gate_holds_a_plan_to_its_artifacts_and_its_own_report(tmp_path, files, reason):
+async def test_the_gate_holds_a_plan_to_its_artifacts(tmp_path, files, reason):
     artifacts = [
         {"path": "app/[id]/a.ts", "min_lines": 3, "contains": "--flag", "exports": ["GET"]},
         {"path": "db/<stamp>_init.sql"},
@@ -211,6 +210,24 @@ async def test_the_gate_holds_a_plan_to_its_artifacts_and_its_own_report(tmp_pat
     findings = [await run_check(check, Scene("", str(tmp_path), {}, str)) for check in task.checks]
     reasons = [finding.reason for finding in findings if finding.reason]
     assert (len(reasons) == 1 and reason in reasons[0]) if reason else reasons == []
+
+
+def test_an_artifact_in_another_home_folder_is_warned_of(tmp_path):
+    artifacts = [{"path": "/Users/ada/shop/a.py"}, {"path": f"{tmp_path}/b.py"}]
+    workflow = load(phase({"03-01": plan(must_haves=json.dumps({"artifacts": artifacts}))}))
+    [warning] = workflow.warnings
+    assert "an artifact names /Users/ada/shop/a.py" in warning
+    assert workflow.tasks[0].checks[0].files == ["/Users/ada/shop/a.py", "b.py"]
+
+
+@pytest.mark.parametrize("home", ["~", "$HOME", "${HOME}"])
+async def test_the_checkout_named_from_the_home_folder_means_the_worktree(tmp_path, monkeypatch, home):
+    monkeypatch.setenv("HOME", str(tmp_path.parent))
+    workflow = load(phase({"03-01": plan(f"cd {home}/{tmp_path.name} && test -f only-here")}))
+    write(tmp_path, {"tree/only-here": ""})
+    scene = Scene("", str(tmp_path), {"ORCHESTRATOR_WORKTREE": str(tmp_path / "tree")}, str)
+    assert (await run_check(workflow.tasks[0].checks[0], scene)).verdict == "PASS"
+    assert workflow.warnings == []
 
 
 def test_a_path_in_a_home_folder_is_warned_of_and_one_in_the_checkout_is_kept_from_the_agent(tmp_path):

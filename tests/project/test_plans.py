@@ -138,7 +138,7 @@ PIECES = [
 def test_any_text_gives_a_plan_whose_gate_can_be_built(tmp_path, pieces, opening):
     read = parse_plan(opening + "".join(pieces))
     assert all(isinstance(text, str) and text for text in (*read.commands, *read.depends_on, *read.files_modified))
-    assert len(gate(read, "SUMMARY.md", tmp_path, tmp_path, 1)) >= len(read.commands)
+    assert len(gate(read, tmp_path, tmp_path, 1)) >= len(read.commands)
 
 
 @pytest.mark.timeout(60)
@@ -158,4 +158,20 @@ def test_any_text_gives_a_plan_whose_gate_can_be_built(tmp_path, pieces, opening
 def test_the_largest_plan_of_any_one_piece_is_read_in_bounded_time(tmp_path, frame, piece):
     text = frame.format(piece * (MAX_PLAN_SIZE // 4 // len(piece)))
     read = parse_plan(text)
-    assert len(gate(read, "SUMMARY.md", tmp_path, tmp_path, 1)) >= len(read.commands)
+    assert len(gate(read, tmp_path, tmp_path, 1)) >= len(read.commands)
+
+
+@pytest.mark.parametrize("red", ["pytest a.py; test $? -ne 0", "! npm test", "pytest 2>&1 | grep -q FAILED"])
+def test_a_step_that_expects_failing_tests_is_no_gate_once_the_plan_has_made_them_pass(red):
+    def task(name, *commands):
+        return f"<task><name>{name}</name><verify>{''.join(f'<automated>{c}</automated>' for c in commands)}</verify>"
+
+    first, second = task("Write the tests (RED)", "test -f a.py", red), task("Make them pass (GREEN)", "pytest")
+
+    whole = parse_plan(f"---\nwave: 1\n---\n{first}{second}")
+    assert (whole.commands, whole.warnings) == (
+        ["test -f a.py", "pytest"],
+        [f"`{red}` expects failing tests, so it is not run"],
+    )
+    assert red in parse_plan(first).commands
+    assert red in parse_plan(task("Refuse bad input", red) + second).commands
