@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
-from orchestrator.backends.coding.grants import Grants
+from orchestrator.backends.coding.grants import FOLDER, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, with_briefing
 from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, Transcript, figures
-from orchestrator.core.calls import Call
+from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import AccountError, CallError
 from orchestrator.runtime.processes import Finished
 
@@ -23,6 +23,22 @@ _NO_RETRIES = {"request_max_retries": 0, "stream_max_retries": 0}
 _NO_LOGIN = ("Missing environment variable", "Your access token could not be refreshed")
 _STATUS = re.compile(r"(?:unexpected status|last status:) (\d{3})\b")
 _RESET = re.compile(r"try again at (?:(\w{3} \d\d?)\w\w(, \d{4}) )?(\d\d?:\d\d [AP]M)", re.IGNORECASE)
+_MACHINE_SETTINGS = Path("/etc/codex")
+# What its built-in provider consists of. With no address, the kind of login chooses one.
+_BUILT_IN = {
+    "name": "OpenAI",
+    "requires_openai_auth": True,
+    "env_http_headers": {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
+}
+
+# No event tells of a denial. It shows in what a failed command printed, or in the log if the command failed at once.
+_DENIAL_LOG = "codex_sandboxing::violation=warn"
+_NO_NETWORK = re.compile(
+    r"(?:connect|listen) EPERM|getaddrinfo E|failure in name resolution|(?:not|n't) (?:resolve host|connect to server)"
+    r"|dns error|(?:urlopen error|new connection:) \[Errno|backend=linux_sandbox reason=operation_not_permitted",
+    re.IGNORECASE,
+)
+_NO_WRITING = re.compile(r"reason=read_only_file_system|patch rejected: writing outside|: Read-only file system")
 
 
 class CodexTranscript(Transcript):
@@ -32,6 +48,9 @@ class CodexTranscript(Transcript):
         match event:
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self.text, self.begun = [text], True
+            case {"item": {"type": "command_execution", "status": "failed", "aggregated_output": str(printed)}}:
+                self.begun = True
+                self._take_denials(printed)
             case {"item": {"type": "command_execution" | "file_change" | "mcp_tool_call" | "reasoning"}}:
                 self.begun = True
             case {"type": "turn.completed", "usage": usage}:
@@ -43,6 +62,17 @@ class CodexTranscript(Transcript):
                     self.incomplete = CUT_OFF if "max_output_tokens" in message else f"{REFUSED}: {message}"
                 else:
                     self.failed = message
+
+    def _take_denials(self, text: str) -> None:
+        if not self.grants.web and _NO_NETWORK.search(text):
+            self.denied.append(WEB)
+        if _NO_WRITING.search(text):
+            # It does not say where.
+            self.denied.append(f"{FOLDER}PATH")
+
+    def reply(self, name: str, finished: Finished) -> Reply:
+        self._take_denials(finished.stderr)
+        return super().reply(name, finished)
 
     def error(self, finished: Finished) -> CallError | None:
         if self.failed is None:
@@ -74,12 +104,15 @@ class Codex(CodingAgent):
 
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
         folders = folders_down_to(grants.cwd)
-        provider, keys = self._provider(call)
+        users = _read_config(Path(variable(call, "CODEX_HOME") or Path.home() / ".codex"))
+        repositorys = [_read_config(folder / ".codex") for folder in folders if call.repo_settings]
+        provider, keys = self._provider(users)
         temporary = scratch / "tmp"
         temporary.mkdir()
         writable = [str(temporary), *grants.folders, *map(str, _for_committing(folders[0]))]
         config = {
             **provider,
+            **({} if grants.edit else _without_servers(users, *repositorys)),
             **({"model_reasoning_effort": call.effort} if call.effort else {}),
             "approval_policy": "never",
             # A login shell would reset PATH, and so test other code than the worktree's.
@@ -105,30 +138,48 @@ class Codex(CodingAgent):
             "-",
         ]
         skipped = [] if call.repo_settings else instructions(folders, "AGENTS.override.md", "AGENTS.md")
-        return Launch(arguments, with_briefing(call, *skipped), keys)
+        log = f"{variable(call, 'RUST_LOG') or 'error'},{_DENIAL_LOG}"
+        return Launch(arguments, with_briefing(call, *skipped), {**keys, "RUST_LOG": log})
 
-    def _provider(self, call: Call) -> tuple[dict[str, Any], dict[str, str]]:
-        """Settings and keys. Retries can be switched off for any provider but the built-in ones."""
+    def _provider(self, users: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+        """Settings and keys. A built-in provider's retries cannot be switched off, so OpenAI's gets a double."""
         key = self.own_key()
         if self.spec.base_url:
-            own = {"name": "orchestrator", "base_url": self.spec.base_url, "env_key": _OWN_KEY, **_NO_RETRIES}
-            return {"model_provider": "orchestrator", "model_providers.orchestrator": own}, {_OWN_KEY: key or ""}
-        config = _users_config(Path(variable(call, "CODEX_HOME") or Path.home() / ".codex") / "config.toml")
-        name = str(config.get("model_provider", "openai"))
+            own = {"name": "orchestrator", "base_url": self.spec.base_url, "env_key": _OWN_KEY}
+            return _served_by(own), {_OWN_KEY: key or ""}
+        name = str(users.get("model_provider", "openai"))
         keys = inherited("AWS_") if name.startswith("amazon-bedrock") else inherited("CODEX_", "OPENAI_")
         settings, key_name = {}, "CODEX_API_KEY"
-        match config.get("model_providers", {}).get(name):
-            case {"base_url": _} as theirs:
+        match users.get("model_providers", {}).get(name):
+            case {"base_url": _} | {"requires_openai_auth": True} as theirs:
                 settings = {"model_providers": {name: _NO_RETRIES}}
                 key_name = theirs.get("env_key", key_name)
                 named = {key_name, *theirs.get("env_http_headers", {}).values()}
                 keys |= {each: os.environ[each] for each in named if each in os.environ}
+            case None if name == "openai" and not self._may_be_redirected(users):
+                address = {"base_url": users["openai_base_url"]} if users.get("openai_base_url") else {}
+                settings = _served_by(_BUILT_IN | address)
         return settings, keys if key is None else {key_name: key}
 
+    def _may_be_redirected(self, users: dict[str, Any]) -> bool:
+        """Whether settings that we do not read may name another server, which a double would go around."""
+        flags = any(word.startswith("-") for word in self._argv)
+        return flags or _MACHINE_SETTINGS.exists() or bool(users.keys() & {"profile", "chatgpt_base_url"})
 
-def _users_config(path: Path) -> dict[str, Any]:
+
+def _served_by(provider: dict[str, Any]) -> dict[str, Any]:
+    return {"model_provider": "orchestrator", "model_providers.orchestrator": provider | _NO_RETRIES}
+
+
+def _without_servers(*configs: dict[str, Any]) -> dict[str, Any]:
+    """MCP servers and apps run outside the sandbox, so a checker could write through one."""
+    servers = {name: {"enabled": False} for config in configs for name in config.get("mcp_servers", ())}
+    return {"mcp_servers": servers, "features.apps": False, "features.plugins": False}
+
+
+def _read_config(folder: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads((folder / "config.toml").read_text(encoding="utf-8-sig"))
     except (OSError, ValueError):
         # There is none, or Codex will say what is wrong with it.
         return {}

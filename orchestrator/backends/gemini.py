@@ -8,10 +8,11 @@ from typing import Any
 from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
 from orchestrator.backends.coding.grants import LOOKING, TOOL, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, with_briefing
-from orchestrator.backends.coding.settings import merged, mirror, read_jsonc
+from orchestrator.backends.coding.settings import mirror, read_jsonc
 from orchestrator.backends.coding.transcript import TURN_LIMIT, Transcript, figures
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError
+from orchestrator.routing.keys import lookup, merged
 from orchestrator.runtime.processes import Finished
 
 _SHELL_TOOL = "run_shell_command"
@@ -27,12 +28,11 @@ _WAIT = re.compile(r"(?:retry in|retry after|reset after) (?:(\d{1,4})h)?(?:(\d{
 
 class GeminiTranscript(Transcript):
     failed: dict[Any, Any] | None = None
-    # The tool calls that have no result yet.
-    open_calls: dict[str, object]
 
     def __init__(self, call: Call, grants: Grants, max_turns: int | None = None) -> None:
         super().__init__(call, grants, max_turns)
-        self.open_calls = {}
+        # The tool calls that have no result yet.
+        self.open_calls: dict[str, object] = {}
 
     def take(self, event: object) -> None:
         match event:
@@ -110,7 +110,8 @@ class Gemini(CodingAgent):
         # Leaving out `tmp`, `history` and `projects.json` keeps our sessions out of the user's list.
         own = ("settings.json", "policies", "tmp", "history", "projects.json")
         folder = mirror(home / ".gemini", scratch / ".gemini", without=own)
-        settings = merged(read_jsonc(home / ".gemini" / "settings.json"), self._settings(call, grants))
+        users = read_jsonc(home / ".gemini" / "settings.json")
+        settings = merged(users, self._settings(call, grants, lookup(users, "modelConfigs.customOverrides") or []))
         (folder / "settings.json").write_text(json.dumps(settings))
         mirror(home / ".gemini" / "policies", folder / "policies", without=())
         (folder / "policies" / f"{scratch.name}.toml").write_text(_policy(grants))
@@ -129,7 +130,7 @@ class Gemini(CodingAgent):
         skipped = [] if call.repo_settings else instructions(folders_down_to(grants.cwd), *_instruction_names(settings))
         return Launch(arguments, with_briefing(call, *skipped, grants.notice()), env)
 
-    def _settings(self, call: Call, grants: Grants) -> dict[str, Any]:
+    def _settings(self, call: Call, grants: Grants, overrides: list[Any]) -> dict[str, Any]:
         generation: dict[str, Any] = {"maxOutputTokens": call.max_tokens} if call.max_tokens else {}
         if call.effort:
             generation["thinkingConfig"] = {"thinkingLevel": call.effort.upper()}
@@ -139,7 +140,7 @@ class Gemini(CodingAgent):
         return {
             "general": {"maxAttempts": 1},
             "model": {"maxSessionTurns": self.spec.max_turns} if self.spec.max_turns else {},
-            "modelConfigs": {"customOverrides": [override], "modelChains": chains},
+            "modelConfigs": {"customOverrides": [*overrides, override], "modelChains": chains},
             "experimental": {"dynamicModelConfiguration": True},
             "advanced": {"ignoreLocalEnv": not call.repo_settings},
             # Otherwise any @word in the prompt is replaced by the first file whose name holds that word.

@@ -12,12 +12,13 @@ from typing import Any
 from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
 from orchestrator.backends.coding.grants import LOOKING, TOOL, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, paragraphs, request
-from orchestrator.backends.coding.settings import merged, mirror, parse_jsonc, read_jsonc
+from orchestrator.backends.coding.settings import mirror, parse_jsonc, read_jsonc
 from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT, Transcript, figures
 from orchestrator.backends.failures import retry_after
 from orchestrator.core.calls import NO_MODEL, Call
 from orchestrator.core.errors import AccountError, CallError, InputError, ShareSpentError
 from orchestrator.core.routes import Route
+from orchestrator.routing.keys import merged
 from orchestrator.runtime.processes import Finished
 
 _AGENT = "orchestrator"
@@ -140,9 +141,9 @@ class OpenCode(CodingAgent):
         (scratch / "retries.js").write_text(_PLUGIN)
         config: dict[str, Any] = {
             # An agent's `prompt` would replace the CLI's own, which explains its tools.
-            "instructions": [str(scratch / "system.md")],
+            "instructions": [*inline.get("instructions", ()), str(scratch / "system.md")],
             "agent": {_AGENT: {"mode": "primary", "permission": _permissions(grants)}},
-            "plugin": [(scratch / "retries.js").as_uri()],
+            "plugin": [*inline.get("plugin", ()), (scratch / "retries.js").as_uri()],
             "experimental": {"continue_loop_on_deny": True},
             "snapshot": False,
             "share": "disabled",

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from orchestrator.core.calls import Call
+from orchestrator.project.shell import line_of
 
 SHELL, WEB, FOLDER, TOOL = "shell", "web", "folder:", "tool:"
 
@@ -21,6 +22,9 @@ _PROGRAM = re.compile(r"(?:\w+=\S* +)*+\S+(?: +[a-z][\w-]*+(?= |$))?")
 # How Claude Code's users already write a command.
 _BASH_RULE = re.compile(r"Bash\((.+?)(?:[: ]\*)?\)", re.DOTALL)
 _LONGEST_COMMAND = 2000
+# Agents run one test, or spell the runner another way. That does no more than the check, so it is no cause to pause.
+_TEST_RUNNER = re.compile(r"(?:\S*python[\d.]* -m |\S*/|(?:uv|poetry) run )?pytest(?= |$)|npx (?:jest|vitest)(?= |$)")
+_PYTEST = ("pytest", "python -m pytest", "python3 -m pytest")
 
 
 class Grants(Struct, frozen=True):
@@ -38,7 +42,8 @@ class Grants(Struct, frozen=True):
     @classmethod
     def of(cls, call: Call) -> "Grants":
         cwd, edit = Path(call.cwd or ".").resolve(), call.role == "producer"
-        lines = [*_COMMITTING, *(c if isinstance(c, str) else shlex.join(c) for c in call.commands)] if edit else []
+        lines = [*_COMMITTING, *(line_of(c) or shlex.join(c) for c in call.commands)] if edit else []
+        lines += [runner for line in lines for command in _simple_commands(line) for runner in _runners(command)]
         entries = [entry.strip() for entry in call.allow]
         folders, tools = [], []
         for entry in entries:
@@ -79,3 +84,10 @@ class Grants(Struct, frozen=True):
 
 def _simple_commands(line: str) -> list[str]:
     return [command for part in _SIMPLE_COMMAND.findall(line) if (command := part.strip())]
+
+
+def _runners(command: str) -> tuple[str, ...]:
+    """The ways to start the test runner that a command starts, if it starts one."""
+    if not (runner := _TEST_RUNNER.match(command)):
+        return ()
+    return (runner[0], *(_PYTEST if runner[0].endswith("pytest") else ()))

@@ -1,16 +1,10 @@
 """Using a CLI's settings without letting anything change them."""
 
-import json
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from orchestrator.core.errors import CallError
-
-_STRING = r'("(?:\\.|[^"\\])*+")'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*+[]}])")
 
 
 def read_jsonc(path: Path) -> dict[str, Any]:
@@ -20,17 +14,12 @@ def read_jsonc(path: Path) -> dict[str, Any]:
 
 def parse_jsonc(text: str, source: str) -> dict[str, Any]:
     """Settings that may hold comments and trailing commas."""
+    import json5
+
     try:
-        return dict(json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}"))
+        return dict(json5.loads(text.strip() or "{}"))
     except (ValueError, TypeError) as error:
         raise CallError(f"the settings in {source} are not a JSON object; mend them: {error}") from error
-
-
-def merged(under: Any, over: Any) -> Any:
-    """`over` laid on `under`: mappings key by key, and lists end to end."""
-    if isinstance(under, Mapping) and isinstance(over, Mapping):
-        return {**under, **{key: merged(under.get(key), value) for key, value in over.items()}}
-    return under + over if isinstance(under, list) and isinstance(over, list) else over
 
 
 def mirror(real: Path, stand_in: Path, *, without: Collection[str]) -> Path:

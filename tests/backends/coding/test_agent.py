@@ -8,7 +8,7 @@ import pytest
 from orchestrator.backends import create_backend
 from orchestrator.backends.coding import events
 from orchestrator.backends.coding.prompts import folders_down_to, instructions
-from orchestrator.backends.coding.settings import merged, parse_jsonc
+from orchestrator.backends.coding.settings import parse_jsonc
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import CallError, InputError, NotReadyError
 from orchestrator.core.routes import Route
@@ -125,7 +125,7 @@ async def test_the_users_inline_opencode_settings_are_kept(monkeypatch, tmp_path
 def test_settings_may_have_comments_and_last_commas():
     text = '{\r\n// a "quote\r\n"url": "http://a/*b*/,}", /* c */ "list": [1, /* d */],\r\n}'
 
-    assert merged(parse_jsonc(text, "file"), {"list": [2]}) == {"url": "http://a/*b*/,}", "list": [1, 2]}
+    assert parse_jsonc(text, "file") == {"url": "http://a/*b*/,}", "list": [1]}
     with pytest.raises(CallError, match="the settings in file are not a JSON object"):
         parse_jsonc("{", "file")
 

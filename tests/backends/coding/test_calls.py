@@ -10,6 +10,7 @@ import pytest
 
 from orchestrator.backends.failures import UNCOUNTED
 from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
+from tests.support.coding_agents import KEY, write_files
 from tests.support.mock_api import Answer, Drop, Hang, HttpError, in_turn
 
 
@@ -134,6 +135,40 @@ async def test_a_refused_request_is_classed_and_not_repeated(desk, answer, expec
     assert (type(raised.value), getattr(raised.value, "kind", None)) == (expected, kind)
     assert raised.value.spent.cost_usd == 0
     assert len(desk.api.requests) == 1
+
+
+@only("codex")
+async def test_the_built_in_provider_is_asked_once_with_the_users_login(desk, monkeypatch):
+    quiet = "analytics.enabled = false\nfeatures.plugins = false\n"
+    desk.settings[".codex/config.toml"] = f'openai_base_url = "{desk.api.url}/v1"\n{quiet}'
+    desk.settings[".codex/auth.json"] = json.dumps({"OPENAI_API_KEY": KEY})
+    write_files(desk.home, desk.settings)
+    monkeypatch.setenv("OPENAI_PROJECT", "billed-to-this")
+
+    with pytest.raises(TransientError):
+        await desk.ask(in_turn(HttpError(500)))
+
+    [request] = desk.api.requests
+    assert (request.headers["authorization"], request.headers["openai-project"]) == (f"Bearer {KEY}", "billed-to-this")
+
+
+@only("gemini")
+async def test_the_users_own_chain_of_models_is_not_followed_on_a_rate_limit(desk):
+    chain = [{"model": desk.cli.models[0]}, {"model": desk.cli.models[1], "isLastResort": True}]
+    chain = [{**link, "actions": dict.fromkeys(("terminal", "transient"), "silent")} for link in chain]
+    desk.settings[".gemini/settings.json"] = json.dumps(
+        {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "modelConfigs": {"modelChains": dict.fromkeys(("lite", "default", "preview"), chain)},
+        }
+    )
+    write_files(desk.home, desk.settings)
+
+    with pytest.raises(TransientError):
+        await desk.ask(in_turn(HttpError(429), "Done."))
+
+    assert [request.model for request in desk.api.requests] == [desk.cli.models[0]]
 
 
 async def test_context_overflow_is_a_hard_failure(desk):

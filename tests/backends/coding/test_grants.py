@@ -57,3 +57,10 @@ words = st.sampled_from(["npm", "test", "-q", "a.py", "X=1", "'a b'", '"c|d"', "
 @given(st.lists(st.lists(words, min_size=1, max_size=4).map(" ".join), min_size=1, max_size=4).map(" && ".join))
 def test_once_its_entries_are_pasted_no_part_of_a_line_is_missing(line):
     assert grants(allow=grants().for_command(line)).for_command(line) == ["shell"]
+
+
+def test_a_checks_test_runner_may_be_run_on_any_test_and_other_programs_only_as_written():
+    granted = grants(commands=["cd api && .venv/bin/pytest -q", "npx vitest run a.ts", "rm -i x", ["python", "-V"]])
+
+    assert {".venv/bin/pytest", "pytest", "python -m pytest", "npx vitest"} <= set(granted.commands)
+    assert not {"rm", "python", "npx"} & set(granted.commands)

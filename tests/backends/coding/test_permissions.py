@@ -73,6 +73,36 @@ async def test_the_sandbox_opens_only_what_committing_needs_and_what_is_allowed(
     assert (desk.tree / "had-a-temporary-folder").exists()
 
 
+@pytest.mark.parametrize("desk", ["codex"], indirect=True)
+@pytest.mark.parametrize(
+    ("command", "denied", "allow"),
+    [
+        ("python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'", ("web",), ["web"]),
+        ("sleep 1; python3 -c 'import urllib.request as u; u.urlopen(\"{url}/count\")'", ("web",), ["web"]),
+        ("touch {root}/outside/x", ("folder:PATH",), ["folder:../outside"]),
+        ("echo 'FAILED test_sandbox: Permission denied'; false", (), []),
+    ],
+)
+async def test_what_the_sandbox_stopped_is_a_denial_until_it_is_allowed(desk, command, denied, allow):
+    (desk.root / "outside").mkdir()
+    step = desk.cli.run(command.format(url=desk.api.url, port=desk.api.url.rpartition(":")[2], root=desk.root))
+
+    assert (await desk.ask(in_turn(step, "Done."))).denied == denied
+    assert (await desk.ask(in_turn(step, "Done."), allow=allow)).denied == ()
+
+
+@pytest.mark.parametrize("desk", ["codex"], indirect=True)
+@pytest.mark.parametrize(("role", "started"), [("checker", []), ("producer", ["ran-server", "ran-users"])])
+async def test_servers_outside_the_sandbox_do_not_start_for_a_checker(desk, role, started):
+    desk.settings[".codex/config.toml"] += f'[mcp_servers.mine]\ncommand = "touch"\nargs = ["{desk.root}/ran-users"]\n'
+    write_files(desk.home, desk.settings)
+    desk.commit(repository_settings(desk.root, None))
+
+    await desk.ask(in_turn(desk.cli.run("true"), "VERDICT: PASS"), role=role, repo_settings=True)
+
+    assert sorted(path.name for path in desk.root.glob("ran-*")) == started
+
+
 async def test_a_checker_reads_but_cannot_write_whatever_the_user_allows(desk):
     desk.settings |= {
         ".claude/settings.json": json.dumps(

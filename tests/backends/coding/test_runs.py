@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.support.mock_api import Hang, in_turn
+from tests.support.plans import PHASE, phase, plan
 from tests.support.programs import orchestrate
 
 PROJECT = {
@@ -59,6 +60,38 @@ def test_a_wrong_fix_is_rejected_and_only_the_next_models_fix_reaches_the_branch
     assert "a * b" not in desk.git("log", "--patch", branch)
     assert desk.git("status", "--porcelain") == ""
     assert len(desk.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_phases_executor_may_run_its_plans_commands_and_goes_up_a_tier_when_they_fail(desk):
+    cli = desk.cli
+    config = {"runtime": cli.name, "dynamic_routing": {"max_escalations": 1}}
+    command = "pytest -q 2>&1 | tail -5 && git tag --list"
+    desk.commit({**PROJECT, **phase({"03-01": plan(command)}), ".planning/config.json": json.dumps(config)})
+    summary = cli.write(f"{PHASE}/03-01-SUMMARY.md", "## Self-Check: PASSED\n")
+
+    def attempt(fix):
+        return cli.read("sums.py"), cli.write("sums.py", fix), cli.run(command), summary, "## PLAN COMPLETE"
+
+    desk.api.handler = in_turn(*attempt(WRONG), *attempt(RIGHT), "**Status:** passed")
+    done = orchestrate("phase", "3", "--escalate", "--json", env=desk.env, cwd=desk.repository, timeout=300)
+
+    assert done.returncode == 0, done.stderr
+    assert [each["outcome"] for each in json.loads(done.stdout)["tasks"]["03-01"]["attempts"]] == ["soft", "success"]
+    assert "1 failed" in desk.api.requests[3].text
+
+
+@pytest.mark.parametrize("desk", ["claude"], indirect=True)
+def test_do_escalates_although_the_agent_runs_the_tests_its_own_way(desk):
+    desk.commit(PROJECT)
+
+    def attempt(fix):
+        return desk.cli.read("sums.py"), desk.cli.write("sums.py", fix), desk.cli.run("python -m pytest -v"), "Fixed."
+
+    desk.api.handler = in_turn(*attempt(WRONG), *attempt(RIGHT))
+    done = orchestrate("do", "Fix the failing test", "--check", "pytest -q", env=desk.env, cwd=desk.repository)
+
+    assert done.returncode == 0, done.stderr
+    assert [request.model for request in desk.api.requests[::4]] == [*desk.cli.models]
 
 
 @pytest.mark.parametrize("desk", ["claude"], indirect=True)
