@@ -62,7 +62,7 @@ class Environments:
         for modules in self._node_modules:
             copy = tree / modules.relative_to(self._checkout)
             if copy.parent.is_dir() and not os.path.lexists(copy):
-                self._link_packages(modules, copy, tree)
+                self._copy_packages(modules, copy, tree)
 
     @cached_property
     def _venvs(self) -> list[Path]:
@@ -78,20 +78,21 @@ class Environments:
     def _folders_with(self, name: str) -> list[Path]:
         return [(self._checkout / path).parent for path in Git(self._checkout).paths("ls-files", f":(glob)**/{name}")]
 
-    def _link_packages(self, modules: Path, copy: Path, tree: Path) -> None:
-        """One link for each package. A link into the checkout, as a workspace's is, leads into the tree."""
+    def _copy_packages(self, modules: Path, copy: Path, tree: Path) -> None:
+        """Copies, since a package manager writes through links. A workspace's link leads into the tree."""
         copy.mkdir()
         for entry in modules.iterdir():
-            target = Path(os.path.normpath(modules / entry.readlink())) if entry.is_symlink() else None
-            if target and target.is_relative_to(self._checkout):
-                (copy / entry.name).symlink_to(tree / target.relative_to(self._checkout))
-            elif entry.name.startswith("@") or entry.name == ".bin":
-                self._link_packages(entry, copy / entry.name, tree)
-            elif entry.is_file() and not target:
+            if entry.is_symlink():
+                target = Path(os.path.normpath(modules / entry.readlink()))
+                inside = target.is_relative_to(self._checkout)
+                (copy / entry.name).symlink_to(tree / target.relative_to(self._checkout) if inside else target)
+            elif entry.is_file():
                 shutil.copy(entry, copy)
-            # Other hidden folders are caches, which a check would write to.
+            elif entry.name.startswith("@") or entry.name == ".bin":
+                self._copy_packages(entry, copy / entry.name, tree)
+            # Other hidden folders are caches.
             elif not entry.name.startswith(".") or entry.name in (".pnpm", ".store", ".bun", ".prisma"):
-                (copy / entry.name).symlink_to(entry)
+                shutil.copytree(entry, copy / entry.name, symlinks=True)
 
 
 def _is_venv(folder: Path) -> bool:

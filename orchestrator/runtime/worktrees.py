@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -17,7 +17,8 @@ from orchestrator.core.tasks import Task
 from orchestrator.project.gates import mentions_of
 from orchestrator.project.git import Git, GitError, checkout_of
 from orchestrator.project.landed import TRAILER, fingerprint
-from orchestrator.runtime.branch import Branch, ConflictError, pathspecs
+from orchestrator.project.shell import line_of
+from orchestrator.runtime.branch import Branch, ConflictError, pathspecs, printable
 from orchestrator.runtime.environments import Environments
 from orchestrator.runtime.processes import argv_of, run_process
 from orchestrator.runtime.readiness import require_dependencies
@@ -29,6 +30,11 @@ _Arguments = TypeVarTuple("_Arguments")
 # The first with `git merge-tree --write-tree`.
 _OLDEST_GIT = (2, 38)
 _MOST_LISTED = 5
+_REDO = (
+    "Other work was merged meanwhile, and it conflicts with yours in: {}\nDo the task again on the code as it is now."
+)
+# Read from the checkout, committed or not.
+_OUR_SETTINGS = (".planning/config.json", "orchestrator.toml")
 
 
 def in_repository(cwd: str) -> bool:
@@ -40,6 +46,10 @@ def check_repository(cwd: str, tasks: Sequence[Task]) -> list[str]:
     checkout = checkout_of(cwd)
     if checkout is None:
         raise InputError(f"worktrees need a git repository, and {cwd} is not in one. Use `workspace: shared`.")
+    borrowed = {path: task.name for task in tasks for path in task.borrow}
+    for path, name in borrowed.items():
+        if not Path(os.path.normpath(Path(cwd).resolve() / path)).is_relative_to(checkout):
+            raise InputError(f"cannot borrow '{path}': it is outside the repository.", at=("tasks", name))
     git = Git(cwd)
     try:
         version = git("version")
@@ -55,16 +65,15 @@ def check_repository(cwd: str, tasks: Sequence[Task]) -> list[str]:
         ]
         if Path(cwd).resolve() != checkout and not git("ls-tree", "HEAD"):
             warnings.append(f"nothing in this folder is committed to {checkout}, so it is empty in a worktree")
+        changed = _uncommitted(git, borrowed)
+        if names := [name for name in changed if not name.endswith(_OUR_SETTINGS)]:
+            listed = printable(", ".join(names[:_MOST_LISTED])) + " and more" * (len(names) > _MOST_LISTED)
+            warnings.append(f"the run starts from your last commit, without your changes to {listed}")
     except GitError as error:
         raise InputError(str(error)) from None
     for task in tasks:
-        if any(
-            mentions_of(checkout).search(line) for line in (c.command for c in task.checks) if isinstance(line, str)
-        ):
+        if any(mentions_of(checkout).search(line_of(check.command) or "") for check in task.checks if check.command):
             warnings.append(f"a check of {task.name} names {checkout}: it may test your checkout, not the worktree")
-        for path in task.borrow:
-            if not Path(os.path.normpath(Path(cwd).resolve() / path)).is_relative_to(checkout):
-                raise InputError(f"cannot borrow '{path}': it is outside the repository.", at=("tasks", task.name))
     if (checkout / ".gitmodules").exists() and not any(task.setup for task in tasks):
         warnings.append("submodules are empty in a worktree. If checks need them: `setup: git submodule update --init`")
     return warnings
@@ -176,13 +185,14 @@ class Worktrees:
         borrowed = await _blocking(tree.borrow, self._paths_to_borrow(task))
         here = tree.path / self._cwd.relative_to(self._branch.root)
         await anyio.Path(here).mkdir(parents=True, exist_ok=True)
-        variables = await _blocking(self._environments.lend_python, tree.path, tree.spare, env, bool(task.setup))
+        installs = bool(task.setup or task.allow)
+        variables = await _blocking(self._environments.lend_python, tree.path, tree.spare, env, installs)
         place = Place(str(here), {**self._branch.identity, **variables, "PWD": str(here)})
         if task.setup:
             done = await run_process(argv_of(task.setup), cwd=here, env={**env, **place.env})
             if done.returncode:
                 raise CallError(f"setup exited with {done.returncode}: {clip(done.stderr + done.stdout, 2000).strip()}")
-        # Only now, since a package manager would write through the links into the checkout.
+        # Only now, so that nothing is copied for a setup command to replace.
         await _blocking(self._environments.lend_node, tree.path)
         self._places[task.name] = place
         return place, borrowed
@@ -267,14 +277,14 @@ class Worktrees:
         if len(self._unmerged) > _MOST_LISTED:
             lines.append(f"For the other tasks' edits: git for-each-ref {branch.refs}/attempts")
         lines = lines or ["No files were changed."]
-        if branch.git("status", "--porcelain", "--", ".", *(f":(exclude,literal){path}" for path in self._borrowed)):
+        if _uncommitted(branch.git, self._borrowed):
             lines.append("Your uncommitted changes were not part of the run, and are untouched.")
         return lines
 
 
-_REDO = (
-    "Other work was merged meanwhile, and it conflicts with yours in: {}\nDo the task again on the code as it is now."
-)
+def _uncommitted(git: Git, besides: Iterable[str]) -> list[str]:
+    others = (f":(exclude,literal){path}" for path in besides)
+    return [line[3:] for line in git.paths("status", "--no-renames", "--untracked-files=all", "--", ":/", *others)]
 
 
 def _subject(task: Task) -> str:
