@@ -1,10 +1,14 @@
+import re
 import select
 import socket
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import anyio
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED
@@ -192,3 +196,12 @@ async def test_a_pattern_that_backtracks_can_be_timed_out_and_ends_as_a_hard_fai
 
 async def test_a_search_that_is_only_slow_still_gives_its_answer():
     assert await run(Check(matches=f"{BACKTRACKS}|!"), "a" * 27 + "!") == PASSED
+
+
+@given(
+    st.lists(st.sampled_from([*"ai{}1,*?|^$.()", r"\{", r"\\", "{i}", "{e<=1}", "[^a]"])).map("".join), st.text("ai{}1")
+)
+@example('f"{i}"', 'f"x"')
+def test_a_pattern_means_what_it_does_to_python(pattern, text):
+    with suppress(re.error):
+        assert bool(re.search(pattern, text)) == bool(patterns.compiled(pattern).search(text))

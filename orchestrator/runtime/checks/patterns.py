@@ -3,6 +3,7 @@
 `re` has no time limit and keeps the interpreter's lock, so this uses `regex`, which reads the same syntax.
 """
 
+import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import lru_cache
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 MAX_SECONDS = 10.0
 
+# A brace that starts no count is itself to `re`, but `regex` would take `{i}` as leave to match inexactly.
+_ESCAPE_OR_BRACE = re.compile(r"(\\[NpP]\{|\\.)|\{(?!\d*,?\d*\})", re.DOTALL)
 _Result = TypeVar("_Result")
 # The time that one search has. Nearly all end within this much, and so are spared a thread.
 _seconds = ContextVar("seconds", default=0.01)
@@ -31,7 +34,7 @@ class _SlowPatternError(Exception):
 def compiled(pattern: str) -> "regex.Pattern[str]":
     import regex
 
-    return regex.compile(pattern)
+    return regex.compile(_ESCAPE_OR_BRACE.sub(lambda match: match[1] or r"\{", pattern))
 
 
 def found(pattern: str, text: str) -> bool:
