@@ -16,8 +16,8 @@ from orchestrator.core.calls import Usage
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import LABELS, Answer, Judgement
 from orchestrator.core.secrets import Secrets
-from orchestrator.project.auto import is_loopback
 from orchestrator.project.prices import Prices
+from orchestrator.project.urls import is_loopback
 from orchestrator.routing.auto import Auto
 
 if TYPE_CHECKING:

@@ -2,12 +2,12 @@
 
 import os
 import re
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from orchestrator.core.errors import InputError, NotReadyError
 from orchestrator.core.workflows import BackendSpec
+from orchestrator.project.urls import url_fault
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_]+")
 _KEY = re.compile(r"[ -~]+")
@@ -76,17 +76,5 @@ class Endpoint:
         return "No key was sent: name its variable in api_key_env."
 
     def check_url(self) -> None:
-        if self._base_url is not None and not _is_plain_url(self._base_url):
-            raise InputError(
-                "base_url must look like http://localhost:8080/v1, with no password or query. "
-                "A key goes in the variable that api_key_env names.",
-            )
-
-
-def _is_plain_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        reachable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return reachable and "@" not in parts.netloc and not re.search(r"[\s?#]", url)
+        if self._base_url is not None and (fault := url_fault(self._base_url, "http://localhost:8080/v1")):
+            raise InputError(f"base_url {fault}.")

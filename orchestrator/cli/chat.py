@@ -44,6 +44,8 @@ def command(as_json: bool, **options: Any) -> None:
     Each line is a message, or a command: /help lists them. With --json, each reply is a line of JSON.
     """
     from orchestrator.chat.conversation import Conversation
+    from orchestrator.core.events import EscalationDisabled
+    from orchestrator.core.judgements import MAIN_AGENT
     from orchestrator.project.root import Project
 
     journal = Project.find().journal_path
@@ -54,6 +56,8 @@ def command(as_json: bool, **options: Any) -> None:
         if event.event == "retrying" or (event.event == "notice" and reason not in heard):
             heard.add(reason)
             warn(reason if event.event == "notice" else f"trying again: {reason}")
+        elif isinstance(event, EscalationDisabled) and event.agent != MAIN_AGENT:
+            warn(f"the sub-task is not re-spawned: {event.advice}.")
 
     with tracing() as traces:
         conversation = Conversation(journal=journal, logger=_Unlogged(), subscribers=[hear, *traces], **options)

@@ -1,11 +1,8 @@
 """Reading and editing `[auto]` in `orchestrator.toml`."""
 
-import re
 from collections.abc import Mapping
 from functools import cache
-from ipaddress import ip_address
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -16,6 +13,7 @@ from orchestrator.project.data import data_folder
 from orchestrator.project.families import load_families, load_presets
 from orchestrator.project.root import Project
 from orchestrator.project.settings import convert_table, read_settings, read_toml
+from orchestrator.project.urls import is_loopback, url_fault
 from orchestrator.routing.auto import Auto, AutoSettings, Service
 from orchestrator.routing.keys import merged
 
@@ -51,9 +49,10 @@ def parse_auto(project: Project | None, table: Mapping[str, Any]) -> Auto:
     service = Service(usual.key, usual.endpoint or settings.endpoint or "", settings.model or usual.model)
     if not (service.endpoint and service.model):
         raise InputError(f"{where}: the service '{settings.service}' needs both `endpoint` and `model`.")
-    if fault := _endpoint_fault(service.endpoint):
-        # The address is not repeated, since what is wrong with it may be a key.
+    if fault := url_fault(service.endpoint, "https://example.com/v1/systemone"):
         raise InputError(f"{where}: endpoint {fault}.")
+    if not (service.endpoint.lower().startswith("https:") or is_loopback(service.endpoint)):
+        raise InputError(f"{where}: endpoint must use https, unless it is on this machine.")
     return Auto(settings, service, presets[settings.preset], families)
 
 
@@ -81,14 +80,6 @@ def main_lock(project: Project | None, auto: Auto) -> str | None:
     return auto.lock(load_catalog(project.settings if project else None).full_id(main)) if main else None
 
 
-def is_loopback(endpoint: str) -> bool:
-    host = urlsplit(endpoint).hostname or ""
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 def _changed(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     before = str(table.get("service", AutoSettings().service)).lower()
     if "service" in changes and str(changes["service"] or AutoSettings().service).lower() != before:
@@ -106,18 +97,3 @@ def _write(table: Any, wanted: Mapping[str, Any]) -> None:
             _write(table[key], value)
         elif table.get(key) != value:
             table[key] = value
-
-
-def _endpoint_fault(endpoint: str) -> str | None:
-    try:
-        parts = urlsplit(endpoint)
-        whole = bool(parts.hostname) and parts.port != 0 and not re.search(r"[^!-~]|\\", endpoint)
-    except ValueError:
-        whole = False
-    if not whole or parts.scheme not in ("http", "https"):
-        return "must be a full URL, such as https://example.com/v1/systemone"
-    if "@" in parts.netloc or re.search("[?#]", endpoint):
-        return "may have no user name, password, query or fragment; the key comes from the environment"
-    if parts.scheme == "http" and not is_loopback(endpoint):
-        return "must use https, unless it is on this machine"
-    return None

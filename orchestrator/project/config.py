@@ -11,7 +11,7 @@ from typing import Any
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.catalog import load_catalog
-from orchestrator.project.documents import read_text
+from orchestrator.project.documents import parse_json, read_text
 from orchestrator.project.root import Project
 from orchestrator.project.settings import MAX_SETTINGS_SIZE, read_settings
 from orchestrator.routing.config import Config, parse_config
@@ -26,16 +26,7 @@ def read_config(project: Project) -> dict[str, Any]:
     path = project.config_path
     if not os.path.lexists(path):
         return {}
-    text = read_text(path, MAX_CONFIG_SIZE)
-    try:
-        data = json.loads(text, object_pairs_hook=partial(_object, path))
-    except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"{path}: not valid JSON at {where}: {_cause(error)}") from None
-    except InputError:
-        raise
-    except (ValueError, RecursionError):
-        raise InputError(f"{path}: a number is too long, or the nesting too deep.") from None
+    data = parse_json(read_text(path, MAX_CONFIG_SIZE), str(path), partial(_object, path))
     if not isinstance(data, dict):
         raise InputError(f"{path}: the config must be one JSON object, in braces.")
     return data
@@ -48,17 +39,6 @@ def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if values[key] is not value and values[key] != value and any(key in known.split(".") for known in ROUTING_KEYS):
             raise InputError(f'{path}: "{key}" is written twice, with different values. Merge the two.')
     return values
-
-
-def _cause(error: json.JSONDecodeError) -> str:
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
-    if not error.doc.strip():
-        return "the file is empty. Write {} in it, or delete it."
-    if after.startswith(("//", "/*", "#")):
-        return "JSON has no comments."
-    if before.endswith(",") and after.startswith(("}", "]")):
-        return "remove the comma after the last item."
-    return f"{error.msg.removesuffix(' at')}."
 
 
 def load_config(project: Project | None, overlay: Mapping[str, Any] = {}) -> Config:

@@ -69,13 +69,27 @@ def read_lines(path: str | os.PathLike[str]) -> Iterator[str]:
             yield line
 
 
-def parse_json(text: str, source: str) -> Any:
+def parse_json(text: str, source: str, object_pairs_hook: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=object_pairs_hook)
     except json.JSONDecodeError as error:
-        raise InputError(f"{source}:{error.lineno}: not valid JSON at column {error.colno}: {error.msg}.") from None
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{source}: not valid JSON at {where}: {_json_cause(error)}") from None
+    except InputError:
+        raise
     except (ValueError, RecursionError):
-        raise InputError(f"{source}: the JSON is nested too deeply, or a number in it is too long.") from None
+        raise InputError(f"{source}: a number is too long, or the nesting too deep.") from None
+
+
+def _json_cause(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not error.doc.strip():
+        return "the file is empty."
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments."
+    if before.endswith(",") and after.startswith(("}", "]")):
+        return "remove the comma after the last item."
+    return f"{error.msg.removesuffix(' at')}."
 
 
 def split_front_matter(text: str) -> tuple[str | None, str]:

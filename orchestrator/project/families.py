@@ -45,7 +45,11 @@ def _read_all(project: Project | None, folder: str, kind: type[_Named]) -> dict[
     homes = (data_folder("catalog"), *((project.root / OWN_FOLDER,) if project else ()))
     by_file: dict[str, _Named] = {}
     # A name that starts with a dot is an editor's or a file system's side file.
-    for path in (path for home in homes for path in sorted((home / folder).glob("[!.]*.[tT][oO][mM][lL]"))):
+    for path in (path for home in homes for path in sorted((home / folder).glob("[!.]*"))):
+        if path.suffix.lower() in (".json", ".yaml", ".yml"):
+            raise InputError(f"{path}: {folder} are written in TOML. Convert it, or move it away.")
+        if path.suffix.lower() != ".toml":
+            continue
         one = convert_table(read_toml(path), kind, str(path))
         if taken := next((name for name, other in by_file.items() if other.id.lower() == one.id.lower()), None):
             raise InputError(f"{path}: the id '{one.id}' is already that of {taken}. Choose another.")

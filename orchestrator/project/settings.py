@@ -19,6 +19,8 @@ from orchestrator.routing.catalog import Model
 MAX_SETTINGS_SIZE = 2**20
 
 _Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+# TOML reads `gpt-6.2-sol` as a key `2-sol` in a table `gpt-6`.
+_QUOTE_DOTS = " Put a name that has a dot in quotes."
 _Table = TypeVar("_Table", bound=Struct)
 
 
@@ -78,13 +80,14 @@ def _explained(error: str, value: object, kind: type[Struct]) -> str:
     fields = kind.__struct_fields__
     if unknown := re.search(r"unknown field `([^`]*)`$", error):
         key = unknown[1]
-        # TOML reads [prices.gpt-6.2-sol] as a table `2-sol` inside `gpt-6`.
         dotted = kind in (BackendSpec, Price, Model) and isinstance(value, dict) and isinstance(value.get(key), dict)
-        hint = " Put a name that has a dot in quotes." if dotted else did_you_mean(key, fields)
+        hint = _QUOTE_DOTS if dotted else did_you_mean(key, fields)
         return f"unknown key '{key}'.{hint or ' The keys are ' + ', '.join(fields) + '.'}"
     if wrong := re.fullmatch(r"Invalid enum value (.*) - at `\$\.(\w+)(.*)`", error):
         words = ", ".join(dict.fromkeys(_words(get_type_hints(kind)[wrong[2]])))
         return f"{wrong[2]} takes {words}, not {wrong[1]}."
+    if re.search(r"got `object` - at `.*\[\.\.\.\]`", error):
+        error += f".{_QUOTE_DOTS}"
     return error.replace("`$.", "`").replace(r"matching regex '\\S'", "that is not empty")
 
 

@@ -105,6 +105,14 @@ def test_chat_sends_each_model_to_its_own_vendor_and_traces_each_turn():
     assert [span.name for span in collector.spans() if "turn" in span.name] == ["task turn-1", "task turn-2"]
 
 
+def test_chat_says_how_to_have_a_failed_sub_task_re_spawned():
+    with MockApi(lambda request: "VERDICT: FLAG") as api:
+        env = {"ANTHROPIC_API_KEY": "anthropic-key-0123456789", "ANTHROPIC_BASE_URL": api.url}
+        result = programs.orchestrate("chat", stdin="/delegate count\n", env=env)
+    assert (result.returncode, len(api.requests)) == (1, 1)
+    assert "pass --escalate" in result.stderr
+
+
 def test_ctrl_c_at_the_prompt_drops_the_line_and_not_the_conversation(monkeypatch):
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
     monkeypatch.setattr("builtins.input", Mock(side_effect=["one", KeyboardInterrupt, "two", EOFError]))

@@ -91,3 +91,13 @@ def test_a_preset_can_change_only_the_wording(old, new, said):
     write("orchestrator.d/presets/mine.toml", OWN_PRESET.replace(old, new))
     with pytest.raises(InputError, match=f"mine.toml: .*{said}"):
         load_presets(Project.find())
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [("g.yaml", "id: g", "written in TOML"), ("g.toml", GEMINI_FAMILY + '\ngemini-3.5-x = "low"', "a dot in quotes")],
+)
+def test_a_family_in_another_format_or_with_a_bare_dotted_name_is_refused_with_the_cause(name, text, said):
+    write(f"orchestrator.d/families/{name}", text)
+    with pytest.raises(InputError, match=said):
+        load_families(Project.find())
