@@ -27,7 +27,7 @@ from orchestrator.runtime.retries import Retries
 from orchestrator.runtime.runner import drive
 
 AnyBackend = Function | Backend | str | Mapping[str, Any]
-Work = Iterable[Task] | Workflow | str | os.PathLike[str]
+Work = Task | Iterable[Task] | Workflow | str | os.PathLike[str]
 T = TypeVar("T")
 
 _DEFAULT = "default back end"
@@ -64,6 +64,8 @@ class Orchestrator:
         logger: Any = None,
         subscribers: Sequence[Subscriber] = (),
     ) -> None:
+        if not isinstance(config, Mapping | None):
+            raise InputError("`config` is a mapping, as in .planning/config.json. To read that file, give `cwd`.")
         self._config = config or {}
         self._cwd = str(Path(cwd or ".").resolve())
         self._in_project = config is None or cwd is not None
@@ -124,7 +126,9 @@ class Orchestrator:
             from orchestrator.project.workflows import load_workflow
 
             tasks = load_workflow(tasks, {}, self._cwd)
-        workflow = tasks if isinstance(tasks, Workflow) else Workflow(list(tasks))
+        workflow = (
+            tasks if isinstance(tasks, Workflow) else Workflow([tasks] if isinstance(tasks, Task) else list(tasks))
+        )
         workflow = replace(
             workflow,
             backends={**workflow.backends, **self._specs},

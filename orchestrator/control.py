@@ -11,9 +11,9 @@ from orchestrator.project.root import Project
 
 def stop_run(journal: Journal, run: str, now: bool = False) -> None:
     if journal.is_detached(run):
-        from orchestrator.temporal import detached
+        from orchestrator.temporal.detached import stop
 
-        detached.stop(journal, run, now)
+        stop(journal, run, now)
     else:
         journal.stop(run, now)
 
@@ -21,9 +21,9 @@ def stop_run(journal: Journal, run: str, now: bool = False) -> None:
 def approve_task(journal: Journal, run: str, task: str, note: str = "") -> bool:
     """Whether the run goes on with the task by itself, as opposed to needing `resume`."""
     if journal.is_detached(run):
-        from orchestrator.temporal import detached
+        from orchestrator.temporal.detached import approve
 
-        return detached.approve(journal, run, task, note)
+        return approve(journal, run, task, note)
     journal.approve(run, task, note)
     return journal.is_live(run)
 
@@ -40,10 +40,10 @@ def set_config(project: Project, values: Mapping[str, Any]) -> list[str]:
     try:
         with Journal(project.journal_path) as journal:
             for run in [summary.run for summary in journal.runs() if summary.status == "detached"]:
-                from orchestrator.temporal import detached
+                from orchestrator.temporal.detached import send_config
 
                 try:
-                    detached.send_config(journal, run, project)
+                    send_config(journal, run, project)
                 except InputError as error:
                     unreached.append(str(error))
     except JournalError as error:

@@ -1,9 +1,11 @@
 """The Python interface on a real event loop, as design and docs give it."""
 
+import enum
 import json
 import subprocess
 import sys
 import threading
+from decimal import Decimal
 from pathlib import Path
 
 import anyio
@@ -12,8 +14,9 @@ import structlog
 from structlog.testing import capture_logs
 
 import orchestrator
-from orchestrator import InputError, Orchestrator, Reply, Task, Usage
+from orchestrator import InputError, Orchestrator, Reply, Task, TransientError, Usage
 from orchestrator.journal.store import Journal
+from orchestrator.testing import Harness
 
 ROUTING = {"enabled": True, "tier_models": {"light": "haiku", "standard": "sonnet", "heavy": "opus"}}
 CONFIG = {"dynamic_routing": ROUTING}
@@ -50,7 +53,7 @@ async def test_blocking_functions_run_at_the_full_concurrency():
     assert run.counts == {"succeeded": 60}
 
 
-@pytest.mark.parametrize("reply", [None, 3, Reply("ok", cost_usd=-1)])
+@pytest.mark.parametrize("reply", [None, 3, Reply("ok", cost_usd=-1), Reply(None), Reply("ok", verdict=True)])
 async def test_a_reply_of_the_wrong_shape_is_a_hard_failure(reply):
     assert (await Orchestrator(lambda call: reply, {}).run([Task("a")])).tasks["a"].status == "failed"
 
@@ -145,3 +148,30 @@ async def test_a_back_end_may_itself_run_an_orchestrator():
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(orchestrator, name) for name in orchestrator.__all__)
+
+
+async def test_values_as_real_clients_give_them_are_taken():
+    class Answer(enum.StrEnum):
+        YES = "yes"
+
+    script = [TransientError("429", retry_after="0.01"), Reply(Answer.YES, cost_usd=Decimal("0.01"))]
+    run = await Harness(script, {}).run(Task("a"))
+    assert (run.tasks["a"].output, run.cost_usd) == ("yes", 0.01)
+
+
+async def test_a_generator_that_fails_pauses_the_run_and_keeps_what_is_paid_for():
+    def items():
+        yield from range(3)
+        raise OSError("the share is gone")
+
+    run = await Harness("pass after 1s", {}).run([Task("each", for_each=items())])
+    assert (run.status, run.counts["succeeded"], "the share is gone" in run.reason) == ("paused", 2, True)
+
+
+async def test_a_subscriber_can_approve_as_it_hears_the_question():
+    def approve(event):
+        if event.event == "task paused":
+            runner.approve(event.task)
+
+    runner = Orchestrator(lambda call: "done", {}, subscribers=[approve])
+    assert (await runner.run([Task("a", approval=True)])).status == "succeeded"

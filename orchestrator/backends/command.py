@@ -11,7 +11,6 @@ import msgspec
 
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Usage
 from orchestrator.core.errors import CallError, InputError, NotReadyError, TransientError
-from orchestrator.core.findings import clip, one_line
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.runtime.processes import MAX_OUTPUT, run_process
@@ -64,19 +63,17 @@ class CommandBackend(Backend):
         done = await run_process(self._argv, stdin=stdin, cwd=call.cwd, env=env)
         if code := done.returncode:
             ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
-            said = (done.stderr.strip() or done.stdout.strip())[-400:]
+            said = done.stderr.strip() or done.stdout.strip()
             message = f"{Path(self._argv[0]).name} {ending}" + (said and f": {said}")
             raise TransientError(message) if code == os.EX_TEMPFAIL else CallError(message)
         if done.cut:
-            return Reply(clip(done.stdout), incomplete=f"the reply was over {MAX_OUTPUT >> 20} MiB")
+            return Reply(incomplete=f"the reply was over {MAX_OUTPUT >> 20} MiB")
         if not self.reports_cost:
             return Reply(done.stdout.rstrip("\r\n"))
         try:
             answer = msgspec.json.decode(done.stdout, type=_Answer)
         except (msgspec.DecodeError, RecursionError) as error:
-            raise CallError(
-                f'the reply is not JSON like {{"text": "..."}} ({error}): {one_line(done.stdout)}'
-            ) from None
+            raise CallError(f'the reply is not JSON like {{"text": "..."}} ({error}): {done.stdout}') from None
         return Reply(answer.text, answer.verdict, answer.cost_usd, answer.usage, answer.served_model)
 
 

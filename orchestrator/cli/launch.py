@@ -1,8 +1,9 @@
 """What `run`, `do`, `phase` and `resume` share: their options, and driving a plan in a terminal."""
 
+import resource
 import signal
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -120,6 +121,11 @@ def execute(
     from orchestrator.runtime.log import json_logger, log_to
 
     drive = import_module(f"orchestrator.{'temporal.client' if plan.options.temporal else 'runtime.runner'}").drive
+    # Each process that we start takes three descriptors, and macOS allows 256 unless asked.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        if 0 <= soft < (wanted := 256 + 8 * plan.concurrency):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
     signals: list[int] = []
     drivers: list[Driver] = []
 

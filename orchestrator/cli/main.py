@@ -1,6 +1,9 @@
 """The entry point: finds the subcommand, and turns our errors into a message and an exit code."""
 
+import os
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -35,11 +38,24 @@ class _Commands(click.Group):
                 formatter.write_dl([(f"{n:8}", self.get_command(ctx, n).get_short_help_str(70)) for n in names])
 
     def invoke(self, ctx: click.Context) -> Any:
+        for name in ("stdout", "stderr"):
+            # A closed stream, or one that cannot show a tick, is no reason to fail a run that has been paid for.
+            if getattr(sys, name) is None:
+                setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115, PTH123
+            if isinstance(stream := getattr(sys, name), TextIOWrapper):
+                stream.reconfigure(errors="replace")
         try:
+            for argument in ctx.args:
+                if argument != argument.encode(errors="replace").decode():
+                    raise InputError(f"the argument {argument!a} is not UTF-8 text.")
             return super().invoke(ctx)
         except (InputError, JournalError) as error:
             click.echo(f"error: {error}", err=True)
             ctx.exit(EXIT_BAD_INPUT)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
         except KeyboardInterrupt:
             ctx.exit(EXIT_INTERRUPTED)
 

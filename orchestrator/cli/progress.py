@@ -119,6 +119,8 @@ class LiveProgress(Progress):
             return
         if type(event) is e.Replied and event.task in self._working:
             self._working[event.task] = (f"checking {rung(event.model, None)}'s work", event.time)
+        elif type(event) is e.Retrying:
+            self._working[event.task] = (f"trying {rung(event.model, event.effort)} again", event.time)
         elif isinstance(event, e.TaskFinished | e.TaskPaused):
             self._working.pop(event.task, None)
         super().hear(event)

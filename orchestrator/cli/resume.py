@@ -29,9 +29,16 @@ def command(run: str | None, retry_failed: bool, no_limit: bool, allow: tuple[st
             f"run {run} ({started.name}) has no workflow to read again. One that was started from Python is resumed "
             "there, with `Orchestrator.resume`; a conversation cannot be. `orchestrate runs` lists the others."
         )
-    options = started.options.updated(options_of({**given, "allow": (*started.options.allow, *allow)}))
-    # A project that has been moved takes its journal with it.
-    cwd = started.cwd if Path(started.cwd).is_dir() else None
+
+    def here(path: str) -> str:
+        """A project that has been moved or copied takes its journal with it, and must not work in the old place."""
+        inside = Path(path).is_relative_to(started.root)
+        return str(journal.path.parent.parent / Path(path).relative_to(started.root)) if inside else path
+
+    options = replace(started.options, out=started.options.out and here(started.options.out))
+    options = options.updated(options_of({**given, "allow": (*options.allow, *allow)}))
     source = Secrets(os.environ).restore_all(started.source)
-    plan = plan_for(source, replace(options, limit=None) if no_limit else options, cwd)
+    if "path" in source:
+        source["path"] = here(source["path"])
+    plan = plan_for(source, replace(options, limit=None) if no_limit else options, here(started.cwd))
     conduct(plan, given["as_json"], given["log"], journal=journal.path, resume=run, retry_failed=retry_failed)

@@ -117,6 +117,9 @@ class Summary:
                 cost = dollars(history.cost_usd) if history.attempts else ""
                 rows.append((f"{MARKS[history.status]} {name}", state, path(history.attempts), cost))
                 below.append(list(_why(history)))
+            elif run.status != "succeeded":
+                rows.append((f"{MARKS['pending']} {name}[…]", "no item has ended", "", ""))
+                below.append([])
         for line, more in zip(table(rows).split("\n") if rows else (), below, strict=True):
             yield line
             yield from (f"    {extra}" for extra in more)

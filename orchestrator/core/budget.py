@@ -1,5 +1,6 @@
 """What a run has spent, and whether the next call fits. Reserving first keeps parallel calls from racing past a cap."""
 
+import math
 from collections import Counter
 from typing import Literal
 
@@ -11,6 +12,8 @@ CHARGES = frozenset({Replied, NoReply, Judged})
 
 # Sums of cents are not exact in binary.
 _SLACK = 1e-9
+# With no cost to go by, a budget stops a model after this many calls that failed, or one that answered.
+_BLIND = 5
 
 
 class Spend(Struct, gc=False):
@@ -22,6 +25,8 @@ class Spend(Struct, gc=False):
     # Whether a model answered at a cost that we do not know, as opposed to a call failing without a bill.
     unpriced_reply: bool = False
     dearest: dict[str, float] = {}
+    # For each model, how blind its calls have left us: see `_BLIND`.
+    blind: dict[str, int] = {}
 
     @property
     def cost_usd(self) -> float | None:
@@ -36,6 +41,7 @@ class Spend(Struct, gc=False):
             if event.cost_usd is None:
                 self.unpriced_calls += 1
                 self.unpriced_reply |= answered
+                self.blind[event.model] = self.blind.get(event.model, 0) + (_BLIND if answered else 1)
             else:
                 self.known_usd += event.cost_usd
                 if answered and event.cost_usd >= self.dearest.get(event.model, 0.0):
@@ -51,6 +57,8 @@ class Quote(Struct, frozen=True):
     model: str
     most_usd: float | None = None
     enforced: bool = False
+    # The share that an earlier try at this call ran out of.
+    outgrown_usd: float = 0.0
 
 
 class Denial(Struct, frozen=True):
@@ -64,42 +72,49 @@ class Budget:
     def __init__(self, cap_usd: float | None, spend: Spend) -> None:
         self.cap_usd = cap_usd
         self._spend = spend
+        # A resume may have mended the cause.
+        self._blind_before = dict(spend.blind)
         self._reserved = 0.0
         self._in_flight: Counter[str] = Counter()
 
-    def reserve(self, quote: Quote, task_left: float | None, rivals: int) -> float | Denial:
-        """Set money aside for a call. `rivals` is how many could be in flight at once, this one included."""
+    def offer(self, quote: Quote, task_left: float | None, rivals: int) -> float | Denial:
+        """What to set aside for a call. `rivals` is how many could be in flight at once, this one included."""
         spend, flying = self._spend, self._in_flight.total()
         spent = spend.known_usd + spend.assumed_usd
-        run_left = float("inf") if self.cap_usd is None else self.cap_usd - spent - self._reserved
+        run_left = math.inf if self.cap_usd is None else self.cap_usd - spent - self._reserved
+        task_left = math.inf if task_left is None else task_left
         seen = spend.dearest.get(quote.model)
 
         if quote.most_usd is not None:
             need = amount = quote.most_usd
         elif quote.enforced:
-            need = seen or 0.0
-            amount = min(
-                max(need, run_left / max(rivals - flying, 1)), float("inf") if task_left is None else task_left
-            )
+            # A share that runs out is wasted, so it is worth waiting for one that is likely to be enough.
+            likely = max(seen or 0.0, 2 * quote.outgrown_usd)
+            if flying and run_left < likely:
+                return Denial("wait")
+            need = quote.outgrown_usd and quote.outgrown_usd + 2 * _SLACK
+            amount = min(max(likely, run_left / max(rivals - flying, 1)), run_left, task_left)
         elif seen is not None:
             need = amount = seen
         elif self._in_flight[quote.model]:
             return Denial("wait")
-        elif spend.unpriced_reply and not spend.dearest:
-            return Denial("run", f"the budget cannot be kept: {price_advice(quote.model)}")
         else:
             need, amount = 0.0, max(spend.dearest.values(), default=0.0)
+            if not amount and spend.blind.get(quote.model, 0) - self._blind_before.get(quote.model, 0) >= _BLIND:
+                return Denial("run", f"the budget cannot be kept: {price_advice(quote.model)}")
 
         # A call of no known price needs some money left; one known to be free does not.
-        least = need - _SLACK if need or seen == 0 or quote.most_usd == 0 else _SLACK
-        also = f", and the next call may cost ${need:.4g}" if need else ""
-        if task_left is not None and task_left < least:
+        least = need - _SLACK if need or (0 in (seen, quote.most_usd) and not quote.enforced) else _SLACK
+        also = f", and the next call may cost {'over ' * quote.enforced}${need:.4g}" if need else ""
+        if task_left < least:
             return Denial("task", f"the task's budget_usd has ${max(task_left, 0):.4g} left{also}")
         if run_left < least:
             return Denial("wait" if flying else "run", f"${spent:.4g} of the ${self.cap_usd:g} budget is spent{also}")
+        return amount
+
+    def reserve(self, quote: Quote, amount: float) -> None:
         self._reserved += amount
         self._in_flight[quote.model] += 1
-        return amount
 
     def release(self, quote: Quote, amount: float) -> None:
         """The call has settled, and its charge has been added to the spend."""

@@ -4,6 +4,7 @@ A digest has two halves: the task's own definition, and the particular results t
 An item's position is not part of it, so a row added to a file does not make the rows below it new.
 """
 
+import re
 from hashlib import blake2b
 from typing import Any
 
@@ -14,15 +15,26 @@ from orchestrator.core.history import History
 from orchestrator.core.tasks import DEFAULT_TIMEOUT, Task
 from orchestrator.core.workflows import Workflow
 
+_TAG = re.compile(rb"\{[{%].*?[}%]\}")
+_INPUT = re.compile(rb"""\binputs\b(?:\.(\w+)|\[\\?["']([^"'\\]*))?""")
+
 
 def _plain(value: Any) -> Any:
-    """Functions and users' objects, in a form that is the same in the next process."""
-    if hasattr(value, "__qualname__"):
-        return value.__qualname__
-    return getattr(value, "__dict__", None) or (type(value).__qualname__ if callable(value) else str(value))
+    """Functions by name, and users' objects by content: forms that are the same in the next process."""
+    if callable(value):
+        return getattr(value, "__qualname__", type(value).__qualname__)
+    return getattr(value, "__dict__", None) or str(value)
 
 
-_encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+_json = msgspec.json.Encoder(enc_hook=_plain, order="deterministic").encode
+
+
+def _encode(value: Any) -> bytes:
+    try:
+        return _json(value)
+    # JSON has no lone surrogates, and no keys but text.
+    except (TypeError, ValueError, RecursionError):
+        return ascii(value).encode()
 
 
 def _hash(data: bytes) -> str:
@@ -31,8 +43,8 @@ def _hash(data: bytes) -> str:
 
 class Digests:
     def __init__(self, workflow: Workflow) -> None:
-        self._inputs = [(name.encode(), _encode(value)) for name, value in sorted(workflow.inputs.items())]
-        self._agents = [(name.encode(), _encode(agent)) for name, agent in sorted(workflow.agents.items())]
+        self._inputs = {name.encode(): _encode(value) for name, value in sorted(workflow.inputs.items())}
+        self._agents = {name: _encode(agent) for name, agent in workflow.agents.items()}
         self._batches: dict[str, tuple[bytes, str, dict[int, int]]] = {}
         self._stamps: dict[str, int] = {}
 
@@ -56,7 +68,7 @@ class Digests:
         self._stamps[name] = self._stamps.get(name, 0) ^ stamp
 
     def _definition(self, task: Task) -> bytes:
-        # Limits, permissions and order decide whether work gets done, not what it is: raising one must not redo what succeeded.
+        # Limits, permissions and order decide whether work gets done, not what it is, so they redo nothing.
         work = replace(
             task,
             timeout=DEFAULT_TIMEOUT,
@@ -64,13 +76,19 @@ class Digests:
             budget_usd=None,
             approval=False,
             allow=(),
+            workspace=None,
             after=(),
             for_each=None,
             allow_failures=False,
         )
-        definition = _encode(work)
-        inputs = self._inputs if b"inputs" in definition else ()
-        return definition + b"".join([value for name, value in (*inputs, *self._agents) if name in definition])
+        parts = [definition := _encode(work)]
+        if self._inputs and task.template:
+            used = {dotted or quoted for tag in _TAG.findall(definition) for dotted, quoted in _INPUT.findall(tag)}
+            # Any other use, such as `inputs.get(...)`, could mean any of them.
+            parts += [value for name, value in self._inputs.items() if name in used or not used <= self._inputs.keys()]
+        if self._agents:
+            parts += [self._agents.get(who.agent or "", b"") for who in (task, *task.checks)]
+        return b"\n".join(filter(None, parts))
 
     def _given(self, task: Task) -> str:
         return "." + _hash(repr([self._stamps.get(name) for name in task.needs]).encode()) if task.needs else ""

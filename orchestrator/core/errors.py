@@ -40,9 +40,9 @@ class CallError(Exception):
 class TransientError(CallError):
     """Raise this from a back end when the same call may work later. It spends no attempt and never raises the tier."""
 
-    def __init__(self, message: str, retry_after: float | None = None, *, spent: "Reply | None" = None) -> None:
+    def __init__(self, message: str, retry_after: float | str | None = None, *, spent: "Reply | None" = None) -> None:
         super().__init__(message, spent=spent)
-        self.retry_after = retry_after
+        self.retry_after = _seconds(retry_after)
 
 
 class AccountError(CallError):
@@ -55,17 +55,26 @@ class AccountError(CallError):
         self,
         message: str,
         kind: Literal["login", "quota"] = "quota",
-        retry_after: float | None = None,
+        retry_after: float | str | None = None,
         *,
         spent: "Reply | None" = None,
     ) -> None:
         super().__init__(message, spent=spent)
         self.kind = kind
-        self.retry_after = retry_after
+        self.retry_after = _seconds(retry_after)
 
 
 class ShareSpentError(CallError):
     """The back end stopped at `Call.budget_usd`."""
+
+
+def _seconds(retry_after: float | str | None) -> float | None:
+    """A header's text will do. One that is no number, such as a date, leaves the wait to us."""
+    try:
+        seconds = float("nan" if retry_after is None else retry_after)
+    except (TypeError, ValueError):
+        return None
+    return max(seconds, 0.0) if seconds < 1e9 else None
 
 
 def did_you_mean(name: str, valid: Iterable[str]) -> str:

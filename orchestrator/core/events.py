@@ -71,6 +71,8 @@ class RunStarted(Event, tag="run started"):
     cwd: str = ""
     # What the processes of this stretch of the run carry in their environment.
     mark: str = ""
+    # The project's folder, by which `resume` knows one that has since been moved or copied.
+    root: str = ""
 
 
 class RunFinished(Event, tag="run finished"):

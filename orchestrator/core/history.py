@@ -67,8 +67,10 @@ class History(Struct, gc=False):
     judgement: Judgement | None = None
     # The call that has started and not come back.
     in_flight: Attempt | None = None
-    # Since the last reply: the routes that were unavailable, whether the climb was announced, whether a person agreed.
+    # Since the last reply: the routes that were unavailable, the share of the budget that was too small,
+    # whether the climb was announced, and whether a person agreed.
     refusals: tuple[e.NoReply, ...] = ()
+    outgrown_usd: float = 0.0
     escalated: bool = False
     approved: bool = False
     answers: tuple[str, ...] = ()
@@ -144,6 +146,7 @@ def _replied(history: History, event: e.Replied) -> None:
     call.work = event.work
     history.in_flight = None
     history.refusals = ()
+    history.outgrown_usd = 0.0
     history.escalated = history.approved = False
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
     if call.index is None:
@@ -154,10 +157,12 @@ def _replied(history: History, event: e.Replied) -> None:
 
 
 def _no_reply(history: History, event: e.NoReply) -> None:
+    if event.cause == "budget" and history.in_flight:
+        history.outgrown_usd = history.in_flight.reserved_usd
     history.in_flight = None
     history.other_usd += event.cost_usd or 0.0
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
-    if event.cause not in ("withdrawn", "lost"):
+    if event.cause not in ("budget", "withdrawn", "lost"):
         history.refusals += (event,)
 
 

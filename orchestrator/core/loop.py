@@ -91,7 +91,7 @@ def _spawn(
     step = Spawn(ladder.agent, number, ladder.route(rung) if rung >= 0 else CHECK_FIRST, events=events)
 
     if refusals := history.refusals:
-        if refusals[-1].cause == "budget" or refusals[0].cause == "login" or len(refusals) > len(ladder.fallbacks):
+        if refusals[0].cause == "login" or len(refusals) > len(ladder.fallbacks):
             return _wait(task, refusals, events)
         step.route, step.fallback = ladder.fallbacks[len(refusals) - 1], True
 
@@ -106,6 +106,9 @@ def _spawn(
             step.work = failed.work
         if last.verdict not in (*_PASSES, "NEEDS_HUMAN"):
             step.feedback = rejection_text(last.findings or last.reason or "", failed.work, step.work is not None)
+        elif index is None and (rejected := [a for a in history.attempts if a.outcome == "soft"]):
+            # A question does not make the findings that led to this attempt any less true.
+            step.feedback = rejection_text(rejected[-1].last.findings or rejected[-1].reason or "", None, False)
         if number > failed.attempt and not history.escalated:
             to = (step.route.tier, step.route.model, step.route.effort)
             step.escalating = e.Escalating(
@@ -146,7 +149,7 @@ def _ask(task: Task, question: str, events: tuple[e.TaskEvent, ...] = ()) -> Pau
 
 
 def _wait(task: Task, refusals: tuple[e.NoReply, ...], events: tuple[e.TaskEvent, ...]) -> Pause:
-    cause = refusals[-1] if refusals[-1].cause == "budget" else refusals[0]
+    cause = refusals[0]
     resets_at = min((refusal.resets_at for refusal in refusals if refusal.resets_at), default=None)
     paused = e.TaskPaused(task.name, cause.cause, cause.reason, resets_at=resets_at)
     return Pause(cause.cause, resets_at, events=(*events, paused))

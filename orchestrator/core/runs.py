@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
@@ -48,6 +49,24 @@ def task_names(
             yield from (f"{name}[{index}]" for index in range(size))
 
 
+def gathered(
+    needs: Mapping[str, Sequence[str]],
+    batches: Mapping[str, int | None],
+    histories: dict[str, History],
+    ended: Counter[e.Status],
+    items: bool,
+) -> tuple[dict[str, History], Counter[e.Status]]:
+    """A run's `tasks` and `counts`. Without `items`, `histories` lacks those that ended, and none is made up."""
+    names = task_names(needs, batches, histories)
+    if items:
+        tasks = {name: histories.get(name) or History() for name in names}
+    else:
+        tasks = {name: histories.get(name) or History() for name in needs if name not in batches} | histories
+    counts = ended + Counter(history.status for history in tasks.values() if history.status == "paused")
+    counts["pending"] = (len(tasks) if items else sum(1 for _ in names)) - counts.total()
+    return tasks, +counts
+
+
 class RunState:
     """Feed it a run's events in order, over however many resumes, and read the run as it stands."""
 
@@ -86,7 +105,10 @@ class RunState:
                 self.run, started.name, finished.status, tasks, self.spend, counts, finished.reason, finished.notes
             )
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
-        return Run(self.run, started.name, status, tasks, self.spend, counts)
+        # What was in flight at a crash may have been billed. A resume records that; until then it is counted here.
+        lost = sum(status == "interrupted" and history.in_flight is not None for history in tasks.values())
+        spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost)
+        return Run(self.run, started.name, status, tasks, spend, counts)
 
     def _bind(self, event: e.TaskStarted) -> None:
         history = self.by_digest.get(event.digest)
@@ -94,6 +116,9 @@ class RunState:
             history = History(digest=event.digest, retries=history.retries + 1 if history else 0)
             self.by_digest[event.digest] = history
         self.histories[event.task] = history
+        if event.task.endswith("]") and self.started and event.task not in self.started.needs:
+            # The batch was a single task, or was skipped whole.
+            self.histories.pop(event.task.rpartition("[")[0], None)
         if event.redo:
             self._forget_dependants(event.task)
 

@@ -19,14 +19,20 @@ _SPELLINGS: dict[str, Verdict] = {
     "FAILED": "INCONCLUSIVE",
     "NEEDSHUMAN": "NEEDS_HUMAN",
 }
+_WORD = r"pass(?:ed)?|flag(?:ged)?|inconclusive|fail(?:ed)?|needs\\?[ _-]?human"
 _OURS = re.compile(
-    r"[\s#*_`-]{0,12}(?:final )?verdict[\s*_`]{0,6}:[^a-z\d\n]{0,12}"
-    r"(pass(?:ed)?|flag(?:ged)?|inconclusive|fail(?:ed)?|needs\\?[ _-]?human)(?![a-z\d])"
+    rf"[\s#*_`.)\d-]{{0,12}}(?:final )?verdict(?:[\s*_`]{{0,6}}:|\*\*)[^a-z\d\n]{{0,12}}({_WORD})(?![a-z\d])"
     # "PASS or FLAG" is the instruction repeated, not an answer.
-    r"(?![\s*_`]{0,6}(?:[/|,]|or\b)[\s*_`]{0,6}(?:verdict: )?(?:pass|flag|fail|inconclusive|needs))"
+    rf"(?![\s*_`]{{0,6}}(?:[/|,]|or\b)[\s*_`]{{0,6}}(?:verdict: )?(?:{_WORD})[\s*_`.>\]]{{0,6}}(?:$|[/|,]|or\b))"
     r"[\s*_`.:,;!—–\]-]*(.*)",
     re.IGNORECASE,
 )
+# Endings that mean the same as our one line: the word on a line of its own, or the line alone in a fence.
+_SPREAD = re.compile(
+    rf"^(?:[#* ]*verdict[*: ]*\s+[*` ]*((?:{_WORD})\b.*)|```\w*\s+verdict: *((?:{_WORD})\b.*)\s+```)\Z",
+    re.IGNORECASE | re.MULTILINE,
+)
+_TAIL = 400
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _LONGEST_MARKER = 2000
 
@@ -45,12 +51,15 @@ def read_verdict(text: str, markers: Mapping[str, Verdict]) -> tuple[Verdict | N
     """The worst verdict in a reply, what was said for it, and the reply without our own marker."""
     if not markers and "verdict" not in text.lower():
         return None, "", text
-    lines = text.rstrip().split("\n")
+    body = text.rstrip()
+    if "\n" in body and (spread := _SPREAD.search(body, max(len(body) - _TAIL, 0))) and "\n" in spread[0]:
+        body = f"{body[: spread.start()]}VERDICT: {spread[1] or spread[2]}"
+    lines = body.split("\n")
     verdict: Verdict | None = None
     said = ""
     ours: set[int] = set()
     patterns = _compiled(tuple(markers.items())) if markers else ()
-    for number in _prose(lines) if "```" in text or "~~~" in text else range(len(lines)):
+    for number in _prose(lines) if "```" in body or "~~~" in body else range(len(lines)):
         line = lines[number].rstrip()
         if match := _OURS.match(line):
             found = spelled(match[1])

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 import anyio
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
+from msgspec.structs import asdict
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
@@ -87,7 +88,11 @@ class Caller:
         except AccountError as error:
             self._refuse(exchange, error.kind, str(error), error.retry_after)
         except ShareSpentError as error:
-            self._refuse(exchange, "budget", str(error))
+            if exchange.call.budget_usd:
+                self._refuse(exchange, "budget", str(error))
+            else:
+                # The limit was the back end's own, and a larger share of ours would not help.
+                exchange.failure = failure_of(error, self._secrets)
         except WithdrawnError:
             if not exchange.announced:
                 raise
@@ -111,7 +116,7 @@ class Caller:
                     line.opened, start = True, self._now()
                 with timeout(exchange.task.timeout) as scope:
                     reply = await backend(exchange.call)
-                    exchange.reply = Reply(reply) if isinstance(reply, str) else _checked(reply)
+                    exchange.reply = Reply(reply) if type(reply) is str else _checked(reply)
             except (TransientError, AccountError, ShareSpentError) as error:
                 cost = self._cost(model, error.spent) if error.spent else 0.0
                 exchange.earlier_usd += cost or 0.0
@@ -173,8 +178,17 @@ def timeout_of(task: Task, seconds: float) -> Finding:
 
 
 def _checked(reply: object) -> Reply:
-    if not (isinstance(reply, Reply) and isinstance(reply.text, str)):
-        raise CallError(f"the back end returned {reply!r:.80}; return text or a Reply")
+    """A user's function can return anything, and a wrong type would otherwise surface in the journal."""
+    reply = Reply(reply) if isinstance(reply, str) else reply
+    if not isinstance(reply, Reply):
+        raise CallError(f"the back end returned a {type(reply).__name__}; return text or a Reply")
+    try:
+        fields = asdict(reply)
+        # Joining makes plain text of a subclass, such as an enum's member.
+        fields["text"], fields["usage"] = "".join((reply.text, "")), reply.usage and asdict(reply.usage)
+        reply = convert(fields, Reply, strict=False)
+    except (TypeError, ValidationError) as error:
+        raise CallError(f"the back end's Reply is malformed: {error}") from None
     if reply.cost_usd is not None and not 0 <= reply.cost_usd < math.inf:
         raise CallError(f"the back end reported a cost of {reply.cost_usd}")
     return reply

@@ -2,36 +2,38 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any
 
 import anyio
 import anyio.lowlevel
+from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.accounts import Accounts
 from orchestrator.core.budget import Budget, Denial, Quote
-from orchestrator.core.errors import InputError, JournalError
+from orchestrator.core.errors import JournalError
 from orchestrator.core.graph import Graph
 from orchestrator.core.history import History
 from orchestrator.core.loop import next_step
 from orchestrator.core.replies import checker_finished
-from orchestrator.core.runs import Run, run_status, task_names
+from orchestrator.core.runs import Run, gathered, run_status
 from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
 from orchestrator.core.tasks import Task
 from orchestrator.runtime.host import WithdrawnError
 from orchestrator.runtime.performer import Needs
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.processes import supervised
+from orchestrator.runtime.purse import Purse
 from orchestrator.runtime.recorder import Recorder
 from orchestrator.runtime.slots import Slots
 
-# How often `--wait` asks again about a usage limit that names no reset.
+# How often `--wait` asks again about a usage limit that names no reset, or one that has passed.
 _BLIND_WAIT = 900.0
 # A back end that never awaits would otherwise keep timers, signals and other workers from running.
 _STEPS_BETWEEN_YIELDS = 64
-# Past this, a batch whose items only pause is left pending instead of being read to its end.
+# Past this, a batch whose account has closed is left pending instead of being read to its end.
 _MOST_PAUSED = 1000
 _NO_NEEDS: Needs = {}
 
@@ -63,15 +65,14 @@ class Driver:
         self._keep = keep
         self._performer = plan.performer(recorder.run)
         self._policy = plan.policy.current()
-        self._graph = Graph(plan.tasks, plan.items)
         self._slots = Slots(plan.concurrency, self._work, self._has_ready)
-        self._budget = Budget(plan.budget_usd, recorder.spend)
-        self._settled = anyio.Event()
+        self._purse = Purse(Budget(plan.budget_usd, recorder.spend))
         self._accounts = Accounts()
         self._paused: dict[str, Task] = {}
         self._answered: deque[Task] = deque()
         self._draining = self._gave_up = self._over = False
         self._steps = self._at_work = 0
+        self._graph = Graph(plan.tasks, self._items)
 
     async def run(self, *watchers: Watcher) -> Run:
         """`watchers` run beside the tasks, to steer them, and are cancelled at the end."""
@@ -108,11 +109,13 @@ class Driver:
 
     def approve(self, name: str, note: str = "") -> bool:
         """Answer a task's question, and say whether it was waiting for that."""
-        if self._over or name not in self._paused or not self.recorder.histories[name].question:
+        history = self.recorder.histories.get(name)
+        if self._over or not (history and history.question):
             return False
         self.record(e.Approved(name, self.plan.secrets.redact(note)))
-        self._answered.append(self._paused.pop(name))
-        self._slots.nudge()
+        if name in self._paused:
+            self._answered.append(self._paused.pop(name))
+            self._slots.nudge()
         return True
 
     def refresh(self) -> bool:
@@ -172,13 +175,19 @@ class Driver:
             if self._steps % _STEPS_BETWEEN_YIELDS == 0:
                 await anyio.lowlevel.checkpoint()
 
-    def _take(self, begin: bool = True) -> tuple[Task, History] | None:
+    def _items(self, task: Task) -> Iterator[Any]:
         try:
-            while task := self._graph.take():
-                if history := self.recorder.open(task, begin):
-                    return task, history
-        except InputError as error:
-            self.stop(f"a batch could not be read: {error}")
+            yield from self.plan.items(task)
+        # A file can go in the middle of a run, and a generator is the user's own code.
+        except Exception as error:
+            self.stop(f"the items of {task.name} could not be read: {self.plan.secrets.redact(str(error))}")
+            # One item that never starts keeps the batch from passing for complete.
+            yield None
+
+    def _take(self, begin: bool = True) -> tuple[Task, History] | None:
+        while task := self._graph.take():
+            if history := self.recorder.open(task, begin):
+                return task, history
         return None
 
     async def _drive(self, task: Task, history: History) -> None:
@@ -210,6 +219,13 @@ class Driver:
             return self.halted is None and await self._judge(task, history, needs)
         elif type(step) is Pause:
             if not (step.kind == "quota" and self.plan.options.wait and step.resets_at):
+                if (
+                    task.batch
+                    and step.kind != "person"
+                    and self._accounts.any_closed
+                    and len(self._paused) > _MOST_PAUSED
+                ):
+                    self._graph.shelve(task.batch)
                 return False
             await self.wait(partial(self._sleep_until, step.resets_at))
         return True
@@ -223,7 +239,7 @@ class Driver:
         if self._accounts.any_closed and (known := self._accounts.refusal(task.name, step, self.plan.now())):
             self.record(known)
             return True
-        if self._budget.cap_usd is None and task.budget_usd is None:
+        if self.plan.budget_usd is None and task.budget_usd is None:
             self._note(step, await self._performer.spawn(task, needs, step, self))
         else:
             quote = await self._quote(task, needs, step)
@@ -233,7 +249,7 @@ class Driver:
             try:
                 self._note(step, await self._performer.spawn(task, needs, step, self, reserved))
             finally:
-                self._release(quote, reserved)
+                self._purse.release(quote, reserved)
         if self.recorder.writer:
             await self._sync()
         return True
@@ -243,10 +259,12 @@ class Driver:
 
     def _note(self, step: Spawn, fact: e.Charged) -> None:
         if type(fact) is e.NoReply:
-            if fact.cause == "quota" and fact.resets_at is None and self.plan.options.wait:
+            if fact.cause == "quota" and self.plan.options.wait and (fact.resets_at or 0) <= self.plan.now():
                 fact.resets_at = self.plan.now() + _BLIND_WAIT
             if self._accounts.close(step, fact):
                 self._slots.withdraw()
+        elif self._accounts.failing:
+            self._accounts.answered(step)
         self.record(fact)
         if step.index is not None and type(fact) is e.Replied:
             self.record(checker_finished(step, fact))
@@ -268,30 +286,22 @@ class Driver:
         try:
             await self.wait(ask)
         finally:
-            self._release(quote, reserved)
+            self._purse.release(quote, reserved)
             await self._sync()
         return True
 
     async def _reserve(self, task: Task, history: History, quote: Quote) -> float | None:
         """The money set aside for a call, or None once the task has been paused for want of it."""
         left = None if task.budget_usd is None else task.budget_usd - history.charged_usd
-        while True:
-            most = self.plan.concurrency
-            rivals = min(most, self._at_work + self._graph.ready(most)) if quote.enforced else 1
-            answer = self._budget.reserve(quote, left, rivals)
-            if not isinstance(answer, Denial):
-                return answer
-            if answer.scope != "wait":
-                if answer.scope == "run":
-                    self.halted = self.halted or answer.reason
-                self.record(e.TaskPaused(task.name, "budget", answer.reason))
-                return None
-            await self._slots.wait(self._settled.wait, lend=False)
-
-    def _release(self, quote: Quote, reserved: float) -> None:
-        self._budget.release(quote, reserved)
-        self._settled.set()
-        self._settled = anyio.Event()
+        most = self.plan.concurrency
+        rivals = min(most, self._at_work + self._graph.ready(most)) if quote.enforced else 1
+        answer = await self._purse.reserve(replace(quote, outgrown_usd=history.outgrown_usd), left, rivals, self._slots)
+        if not isinstance(answer, Denial):
+            return answer
+        if answer.scope == "run":
+            self.halted = self.halted or answer.reason
+        self.record(e.TaskPaused(task.name, "budget", answer.reason))
+        return None
 
     async def _sleep_until(self, moment: float) -> None:
         # In short naps, because the event loop's clock stands still while a laptop sleeps.
@@ -306,18 +316,20 @@ class Driver:
         return not (self.recorder.writer and self.recorder.writer.failure)
 
     def _settle(self, task: Task, history: History) -> None:
+        if history.status == "pending" and history.approved and self.halted is None:
+            # It was answered in the moment between its question and now.
+            self._answered.append(task)
+            return
         if not history.ended:
             if history.status == "pending" and history.attempts:
                 self.record(e.TaskPaused(task.name, "stopped", self.halted or "stopped"))
             self._paused[task.name] = task
-            if task.batch and len(self._paused) > _MOST_PAUSED and not history.question:
-                self._graph.shelve(task.batch)
             if self._on_result:
                 self._on_result(task, history)
             return
         self._count(task, history)
         for skipped, reason in self._graph.finish(task, history):
-            other = self.recorder.open(skipped)
+            other = self.recorder.open(skipped, skipped=True)
             assert other is not None
             if not other.ended:
                 self.record(e.TaskFinished(skipped.name, "skipped", reason))
@@ -345,22 +357,14 @@ class Driver:
         await plan.aclose()
 
         batches = {**plan.sizes, **{n: size for n, size in self._graph.sizes.items() if plan.sizes[n] is None}}
-        histories = recorder.histories
-        names = task_names(plan.needs, batches, histories)
-        if self._keep:
-            tasks = {name: histories.get(name) or History() for name in names}
-        else:
-            tasks = {name: histories.get(name) or History() for name in plan.needs if name not in batches} | histories
-            names = task_names(plan.needs, batches, histories)
-        counts = self.ended + Counter(history.status for history in tasks.values() if history.status == "paused")
-        counts["pending"] = (len(tasks) if self._keep else sum(1 for _ in names)) - counts.total()
+        tasks, counts = gathered(plan.needs, batches, recorder.histories, self.ended, self._keep)
         status = "failed" if self._gave_up else run_status(counts)
         reason = self.halted if status == "paused" or self._gave_up else None
         self.record(e.RunFinished(status, recorder.spend.cost_usd, batches, reason, notes))
-        result = Run(recorder.run, plan.workflow.name, status, tasks, recorder.spend, +counts, reason, notes)
+        result = Run(recorder.run, plan.workflow.name, status, tasks, recorder.spend, counts, reason, notes)
         if recorder.writer:
             try:
                 recorder.writer.finish(result)
             except JournalError as error:
-                result.status, result.reason = "paused", str(error)
+                result.status, result.reason = "paused", f"{error} Calls since its last commit will be made again."
         return result

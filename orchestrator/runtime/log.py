@@ -14,7 +14,7 @@ Subscriber = Callable[[Event], None]
 
 # Prompts, replies and the like are in the journal. A log is for reading, and often goes somewhere less private.
 _UNLOGGED = frozenset(
-    {"prompt", "feedback", "output", "findings", "work", "needs", "source", "mark", "options", "cwd", "rungs"}
+    {"prompt", "feedback", "output", "findings", "work", "needs", "source", "mark", "options", "cwd", "root", "rungs"}
 )
 _DEBUG = 10
 

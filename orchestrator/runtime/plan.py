@@ -77,9 +77,8 @@ class Plan(Struct, dict=True):
     def started(self, resumed: bool, mark: str) -> RunStarted:
         workflow = self.workflow
         source = workflow.source and self.secrets.redact_all(workflow.source)
-        return RunStarted(
-            workflow.name, self.needs, self.sizes, self.budget_usd, resumed, self.options, source, self.cwd, mark
-        )
+        where = (self.cwd, mark, str(self.project.root) if self.project else "")
+        return RunStarted(workflow.name, self.needs, self.sizes, self.budget_usd, resumed, self.options, source, *where)
 
     def performer(self, run: str) -> Performer:
         """Call this on the event loop that will use it."""

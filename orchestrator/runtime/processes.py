@@ -4,6 +4,7 @@ Each child leads its own process group and carries a mark in its environment. Th
 The mark finds whatever left the group, as daemons and coding agents' shells do.
 """
 
+import errno
 import os
 import signal
 import subprocess
@@ -16,7 +17,8 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 from msgspec import Struct
 
-from orchestrator.core.errors import CallError
+from orchestrator.core.calls import Reply
+from orchestrator.core.errors import CallError, TransientError
 from orchestrator.core.secrets import is_secret
 from orchestrator.project.git import REPOSITORY_VARIABLES
 from orchestrator.runtime.guard import MARK, Guard, end_marked
@@ -105,7 +107,9 @@ async def run_process(
                 start_new_session=True,
             )
     except (OSError, ValueError) as error:
-        raise CallError(f"cannot start {argv[0]}: {error}") from error
+        crowded = getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE, errno.EAGAIN)
+        kind = TransientError if crowded else CallError
+        raise kind(f"cannot start {argv[0]}: {error}", spent=Reply(cost_usd=0.0)) from error
     family.guard.watch(process.pid)
     stdout, stderr = _Output(max_output, on_line), _Output(MAX_ERRORS)
     clean = False

@@ -63,15 +63,15 @@ class Recorder:
         for subscriber in self._subscribers[kind]:
             subscriber(event)
 
-    def open(self, task: Task, begin: bool = True) -> History | None:
-        """The history that a task goes on from. Without `begin`, None where that would be new work."""
+    def open(self, task: Task, begin: bool = True, skipped: bool = False) -> History | None:
+        """The history that a task goes on from, or is `skipped` in. Without `begin`, None where that would be new."""
         if self.digests is None:
             history = self.histories[task.name] = History()
             return history
         digest = self.digests.of(task)
         named = self._earlier.get(task.name)
         kept = self.past.by_digest.pop(digest, None) if self.past else None
-        if kept and not (self._retry and begin and kept.status in ("failed", "exhausted")):
+        if kept and not self._is_void(task, kept, begin, skipped):
             self.histories[task.name] = kept
             if kept is not named:
                 self.record(e.TaskStarted(task.name, digest))
@@ -93,6 +93,14 @@ class Recorder:
         """Close a call that was in flight when the run was cut short. It may have been billed, so it is charged."""
         if call := history.in_flight:
             self.record(e.NoReply(name, call.model, None, call.reserved_usd, reason="the run ended during the call"))
+
+    def _is_void(self, task: Task, kept: History, begin: bool, skipped: bool) -> bool:
+        """Whether the same task's earlier history is no place to go on from."""
+        if kept.ended:
+            return not skipped if kept.status == "skipped" else self._retry and begin and kept.status != "succeeded"
+        # An attempt cannot be checked in another kind of workspace than it was made in.
+        last = kept.attempts[-1] if kept.attempts else None
+        return bool(last and not last.finished and bool(last.work) != (task.workspace == "worktree"))
 
     def _is_new(self, task: Task) -> bool:
         """Whether the workflow has gained this task, as opposed to the run not having reached it."""

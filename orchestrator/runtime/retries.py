@@ -42,7 +42,7 @@ class Retries(Struct, frozen=True):
 
         def wait(state: "RetryCallState") -> float:
             if errors[-1].retry_after is not None:
-                return max(errors[-1].retry_after, 0) * (1 + self.jitter() / 10)
+                return errors[-1].retry_after * (1 + self.jitter() / 10)
             doubled = min(self.first_wait * 2.0 ** (state.attempt_number - 1), self.longest_wait)
             return doubled * (1 + self.jitter()) / 2
 

@@ -57,19 +57,18 @@ class Slots:
         else:
             self.fill()
 
-    async def wait(self, until: Callable[[], Awaitable[object]], lend: bool = True) -> None:
+    async def wait(self, until: Callable[[], Awaitable[object]]) -> None:
         """Raises `WithdrawnError` if `withdraw` is called before the wait is over and the slot is back."""
         scope = anyio.CancelScope()
         self._waits[scope] = None
         try:
-            if lend:
-                self.free += 1
-                self.fill()
+            self.free += 1
+            self.fill()
             with scope:
                 await until()
-            if lend and self.free:
+            if self.free:
                 self.free -= 1
-            elif lend:
+            else:
                 self.wanted.append(turn := anyio.Event())
                 await turn.wait()
         finally:

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -219,3 +220,47 @@ def test_the_demo_shows_every_outcome_and_leaves_nothing():
 def test_help_lists_every_command_and_a_typo_gets_the_nearest():
     assert all(name in orchestrate("--help").stdout for name in ("demo", "resume", "simulate", "worker"))
     assert "resume" in orchestrate("resmue").stderr
+
+
+def test_a_copied_project_resumes_in_the_copy(tmp_path_factory):
+    Path("orchestrator.toml").touch()
+    Path("below").mkdir()
+    Path("below/agent.sh").write_text(AGENT)
+    orchestrate("run", Path("w.yaml").absolute(), *RUN[2:], "--budget", 0, "--out", "out.csv", cwd="below")
+    copy = shutil.copytree(".", tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+    assert orchestrate("resume", "--budget", 1, "--escalate", cwd=copy).returncode == 0
+    assert {"stdin.fix.0", "out.csv"} <= {path.name for path in (copy / "below").iterdir()}
+    assert not list(Path().rglob("stdin.*"))
+
+
+def test_a_key_is_redacted_before_a_long_error_is_cut():
+    key = "sk-" + "0123456789" * 4
+    Path("agent.sh").write_text('for n in $(seq 99); do echo "$n $MY_KEY" >&2; done; exit 1')
+    Path("w.yaml").write_text(WORKFLOW.replace("reply: json", "api_key_env: MY_KEY"))
+    done = orchestrate(*RUN, env={"MY_KEY": key})
+    assert "[redacted:MY_KEY]" in done.stdout
+    assert "6789" not in done.stdout.partition("Run ")[0]
+
+
+def test_an_items_file_that_goes_mid_run_pauses_the_run():
+    Path("items.csv").write_text("name\nx\n")
+    tasks = "{a: {prompt: x}, b: {needs: a, for_each: items.csv}, c: {needs: b}}"
+    Path("w.yaml").write_text(f"backend: {{type: command, argv: [rm, -v, items.csv]}}\ntasks: {tasks}")
+    done = orchestrate("run", "w.yaml")
+    assert (done.returncode, "could not be read" in done.stdout, "Traceback" in done.stderr) == (3, True, False)
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("PYTHONIOENCODING=ascii {run}", 0),
+        ("{run} 2>&-", 0),
+        ("{run} --json >&-", 0),
+        ("{run} --input issue=$(printf '\\351')", 2),
+        ("ulimit -Sn 24; {run} --concurrency 50", 0),
+    ],
+)
+def test_an_odd_shell_gives_no_traceback(line, code):
+    line = line.format(run=f"orchestrate {' '.join(RUN)} --escalate")
+    done = subprocess.run(["sh", "-c", line], env=environment(), capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (code, False)

@@ -176,3 +176,10 @@ async def test_an_empty_batch_releases_its_dependants():
     harness = Harness("pass", routing())
     run = await harness.run([Task("each", for_each=[]), Task("sum", prompt="{{ needs.each }}", needs=["each"])])
     assert (run.status, [call.prompt for call in harness.calls]) == ("succeeded", ["[]"])
+
+
+async def test_a_question_does_not_lose_the_findings_that_led_to_the_attempt():
+    harness = Harness({"a": "flag 'too vague', person 'Which?', pass"}, routing())
+    harness.on("task paused", lambda: harness.approve("a", "The first"))
+    await harness.run([Task("a")])
+    assert all(text in harness.calls[2].feedback for text in ("too vague", "Which?", "The first"))

@@ -23,6 +23,15 @@ MARKERS = {"## ISSUES FOUND": "FLAG", "## VERIFICATION PASSED": "PASS"}
         ("VERDICT: NEEDS_HUMAN", "NEEDS_HUMAN"),
         ("Verdict: needs human (which database?)", "NEEDS_HUMAN"),
         ("VERDICT: FAIL", "INCONCLUSIVE"),
+        ("VERDICT: FLAG, failing tests remain", "FLAG"),
+        ("VERDICT: FLAG, passwords are logged", "FLAG"),
+        ("VERDICT: INCONCLUSIVE, failed to open the database", "INCONCLUSIVE"),
+        ("VERDICT: NEEDS_HUMAN, needs a password", "NEEDS_HUMAN"),
+        ("**Verdict** FLAG", "FLAG"),
+        ("3. VERDICT: FLAG", "FLAG"),
+        ("## Verdict\n\n**FLAG**", "FLAG"),
+        ("VERDICT:\nPASS", "PASS"),
+        ("```\nVERDICT: FLAG\n```", "FLAG"),
     ],
 )
 def test_a_verdict_is_read_as_models_write_it_and_stripped(line, verdict):
@@ -37,6 +46,7 @@ def test_a_verdict_is_read_as_models_write_it_and_stripped(line, verdict):
         "> VERDICT: PASS",
         "VERDICT: PASSABLE",
         "VERDICT: PASS or FLAG",
+        "VERDICT: PASS, FLAG, INCONCLUSIVE or NEEDS_HUMAN",
         "VERDICT: PASS\nBut then I saw that it does not work.",
         "Like this:\n```\nVERDICT: FLAG\n```\nand so on",
         "It would say `## ISSUES FOUND` if it had any",

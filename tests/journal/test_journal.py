@@ -4,11 +4,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from orchestrator import InputError, JournalError, Orchestrator, Task
-from orchestrator.core.views import run_view
 from orchestrator.journal import database
 from orchestrator.journal.store import Journal
 from tests.support.programs import orchestrate
@@ -150,10 +148,11 @@ def test_a_journal_of_every_released_format_opens_whole_and_resumes(folder):
     shutil.copytree(folder, ".", dirs_exist_ok=True)
     Path(".orchestrator").mkdir()
     Path("journal.db").rename(".orchestrator/journal.db")
-    with Journal(".orchestrator/journal.db") as journal:
-        view = msgspec.to_builtins(run_view(journal.read(), full=True))
-    assert contains(json.loads(json.dumps(view)), json.loads(Path("shown.json").read_text()))
-    assert orchestrate("approve", view["run"], "ask").returncode == 0
+    shown = json.loads(Path("shown.json").read_text())
+    assert contains(json.loads(orchestrate("runs", "--json").stdout), shown["runs"])
+    for run in shown["shows"]:
+        assert contains(json.loads(orchestrate("show", run["run"], "--json").stdout), run)
+    assert orchestrate("approve", shown["runs"][0]["run"], "ask").returncode == 0
     resumed = orchestrate("resume", "--json")
     assert json.loads(resumed.stdout)["tasks"]["last"]["status"] == "succeeded"
     assert Path("calls").read_text().split() == ["ask", "last"]

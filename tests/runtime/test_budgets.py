@@ -115,3 +115,43 @@ async def test_a_back_end_that_enforces_a_share_never_gets_more_than_is_left():
     harness = Harness(backend=Enforcing(), config={}, budget_usd=8, concurrency=4)
     run = await harness.run(many(4))
     assert ([call.budget_usd for call in harness.calls], run.status) == ([2, 2, 2, 2], "paused")
+
+
+@pytest.mark.parametrize(("cost", "status"), [(1.5, "succeeded"), (9, "paused")])
+async def test_a_call_that_outgrows_its_share_gets_a_larger_one_while_there_is_money(cost, status):
+    class Enforcing(Backend):
+        reports_cost = enforces_budget = True
+
+        async def __call__(self, call):
+            await anyio.sleep(2 if call.task == "t0" else 1 if call.task < "t4" else 100)
+            if call.task == "t0" and call.budget_usd < cost:
+                raise ShareSpentError("its share is spent", spent=Reply(cost_usd=call.budget_usd))
+            return Reply("ok", cost_usd=cost if call.task == "t0" else 0)
+
+    harness = Harness(backend=Enforcing(), config={}, budget_usd=8, concurrency=8)
+    run = await harness.run(many(8))
+    given = [call.budget_usd for call in harness.calls_of("t0")]
+    assert (run.status, given[0], {call.attempt for call in harness.calls}) == (status, 1, {0})
+    assert given == sorted(set(given))
+    assert run.cost_usd <= 8
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+async def test_a_call_that_holds_money_gets_its_slot_back_after_a_rate_limit(concurrency):
+    harness = Harness({"t0": "429 for 5s, pass $0.01", "*": "pass $0.01"}, {}, budget_usd=5, concurrency=concurrency)
+    assert (await harness.run(many(400))).status == "succeeded"
+
+
+@pytest.mark.parametrize(("script", "calls"), [("pass", 1), ("hang", 5)])
+async def test_a_budget_does_not_go_on_blind(script, calls):
+    harness = Harness({"haiku": "pass $0", "sonnet": script}, {}, budget_usd=1)
+    run = await harness.run([Task("free"), *many(50, model="sonnet", needs=["free"])])
+    assert ([call.model for call in harness.calls].count("sonnet"), run.status) == (calls, "paused")
+
+
+async def test_items_that_spend_their_own_budgets_do_not_hold_up_the_rest():
+    async def backend(call):
+        return Reply("ok", "FLAG" if int(call.prompt) % 2 else "PASS", cost_usd=1)
+
+    each = Task("each", prompt="{{ item }}", for_each=range(3000), budget_usd=1)
+    assert (await Orchestrator(backend, {}, escalate=True).run([each])).counts == {"succeeded": 1500, "paused": 1500}

@@ -107,7 +107,7 @@ async def test_a_pinned_route_pauses_instead_of_changing_provider():
     assert harness.models("a") == ["haiku"]
 
 
-@pytest.mark.parametrize(("limit", "seconds"), [("quota for 3h", 3 * 3600), ("quota", 900)])
+@pytest.mark.parametrize(("limit", "seconds"), [("quota for 3h", 3 * 3600), ("quota", 900), ("quota for 0s", 900)])
 async def test_wait_sleeps_through_a_usage_limit(limit, seconds):
     harness = harness_for({"t0": f"{limit}, pass"}, wait=True, concurrency=1)
     run = await harness.run(many(3))
@@ -181,3 +181,9 @@ async def test_a_cancellation_that_leaks_from_one_back_end_call_fails_only_that_
 
     run = await Harness(backend=backend, config={}).run(many(2))
     assert [task.status for task in run.tasks.values()] == ["failed", "succeeded"]
+
+
+async def test_an_outage_pauses_a_large_run_without_every_task_sitting_through_it():
+    harness = harness_for("503 after 1s")
+    run = await harness.run(many(500))
+    assert (run.counts, len(harness.calls) < 200) == ({"paused": 500}, True)

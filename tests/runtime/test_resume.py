@@ -122,3 +122,43 @@ async def test_granting_a_denied_tool_lifts_the_pause_and_redoes_nothing_else():
         ["haiku"] * 2,
         None,
     )
+
+
+async def test_a_word_in_a_prompt_is_not_a_use_of_the_input_or_agent_of_that_name():
+    tasks = [Task("a", prompt="Check these inputs for style, then review {{ inputs['topic'] }}"), Task("b", "review")]
+    first = harness_for(agents={"review": {"prompt": "one"}})
+    await first.run(tasks, inputs={"topic": 1, "style": 1})
+    second = harness_for(agents={"review": {"prompt": "two"}}, journal=first.journal)
+    assert (await redone(second, tasks, inputs={"topic": 1, "style": 2}))[0] == ["b"]
+
+
+async def test_unusual_items_and_checks_with_state_are_recognised_on_resume():
+    class Counting:
+        calls = 0
+
+        def __call__(self, text):
+            self.calls += 1
+            return True
+
+    harness, tasks = harness_for(), [Task("each", for_each=[2**70, "\ud800", {1: 2}, {"b", "a"}], checks=[Counting()])]
+    assert (await harness.run(tasks)).status == "succeeded"
+    assert (await redone(harness, tasks))[0] == []
+
+
+async def test_a_skipped_task_runs_once_failures_are_allowed():
+    def tasks(**more):
+        return [
+            Task("each", for_each=[1, 2]),
+            Task("sum", needs=["each"], for_each=[1], **more),
+            Task("end", needs=["sum"]),
+        ]
+
+    harness = harness_for({"each[1]": "crash"})
+    await harness.run(tasks())
+    assert (await redone(harness, tasks(allow_failures=True)))[0] == ["sum[0]", "end"]
+
+
+async def test_a_task_that_becomes_a_batch_is_shown_as_one():
+    harness = harness_for()
+    await harness.run([Task("a")])
+    assert list((await redone(harness, [Task("a", for_each=[1, 2])]))[1].tasks) == ["a[0]", "a[1]"]
