@@ -115,14 +115,16 @@ class Branch:
         self._update(f"update {ref} {commit}")
         return ref
 
-    def describe(self, base: str, commit: str, protected: Sequence[str]) -> Work:
-        """What `commit` changes. `protected` is relative to the folder that the run was started in."""
+    def describe(self, base: str, commit: str, protected: Sequence[str], besides: Sequence[str] = ()) -> Work:
+        """What `commit` changes, `besides` some paths. Both lists start from the folder that the run was started in."""
         if commit == base:
             return Work(base, commit)
-        diff = self.git("-c", "core.bigFileThreshold=1m", "diff-tree", "--patch", "--find-renames", base, commit)
+        git = Git(self._cwd)
+        shown = ("--", ":/", *(f":(exclude,icase){pattern}" for pattern in besides))
+        diff = git("-c", "core.bigFileThreshold=1m", "diff-tree", "--patch", "--find-renames", base, commit, *shown)
         trespassed: list[str] = []
         if protected:
-            trespassed = Git(self._cwd).paths("diff-tree", "-r", "--name-only", base, commit, *pathspecs(protected))
+            trespassed = git.paths("diff-tree", "-r", "--name-only", base, commit, *pathspecs(protected))
         return Work(base, commit, printable(clip(diff)), tuple(map(printable, trespassed)))
 
     def heads(self) -> dict[str, str]:

@@ -65,8 +65,7 @@ def check_repository(cwd: str, tasks: Sequence[Task]) -> list[str]:
         ]
         if Path(cwd).resolve() != checkout and not git("ls-tree", "HEAD"):
             warnings.append(f"nothing in this folder is committed to {checkout}, so it is empty in a worktree")
-        changed = _uncommitted(git, borrowed)
-        if names := [name for name in changed if not name.endswith(_OUR_SETTINGS)]:
+        elif names := [name for name in _uncommitted(git, borrowed) if not name.endswith(_OUR_SETTINGS)]:
             listed = printable(", ".join(names[:_MOST_LISTED])) + " and more" * (len(names) > _MOST_LISTED)
             warnings.append(f"the run starts from your last commit, without your changes to {listed}")
     except GitError as error:
@@ -126,7 +125,9 @@ class Worktrees:
         assert tree.lease is not None
         base = tree.lease.base
         commit = await _blocking(self._seal, tree, _subject(task), f"{TRAILER}: {fingerprint(task)}")
-        return await _blocking(self._branch.describe, base, commit, task.protected)
+        # An executor that writes nothing but its summary has left the tree unchanged.
+        summaries = [f"{Path(task.plan).parent}/*summary*.md"] if task.plan else []
+        return await _blocking(self._branch.describe, base, commit, task.protected, summaries)
 
     async def enter(self, task: Task, env: Mapping[str, str], work: Work) -> Place:
         tree = self._trees.get(task.name)

@@ -118,6 +118,13 @@ def test_a_summary_can_stop_its_plan_and_is_no_evidence_for_it(tmp_path, command
     assert told == ([False, True] if status == "exhausted" else [False])
 
 
+def test_an_executor_that_writes_only_its_summary_is_not_verified_by_commands_that_passed_before(tmp_path):
+    repo, _ = project(tmp_path, {"03-01": plan("true")}, f"{SUMMARY}; echo 'VERDICT: PASS'")
+    task = report(*RUN, cwd=repo)["tasks"]["03-01"]
+    assert (task["status"], task["verified"]) == ("succeeded", False)
+    assert f"{PHASE}/03-01-SUMMARY.md" in files_at(repo, *run_branches(repo))
+
+
 def test_a_dry_run_shows_the_graph_models_and_commands_and_runs_nothing(tmp_path):
     repo, agent = project(tmp_path, {"03-01": plan("touch ran &amp;&amp; true"), "03-02": plan(depends_on="1")})
     before = belongings(repo)
