@@ -19,6 +19,7 @@ _COMMITTING = ("git add", "git commit", "git diff", "git log", "git mv", "git rm
 # The CLIs judge each simple command of a shell line by itself. This finds them, and leaves their quoting alone.
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[<>]&|&>|[^;&|()\n])++""", re.DOTALL)
 _PROGRAM = re.compile(r"(?:\w+=\S* +)*+\S+(?: +[a-z][\w-]*+(?= |$))?")
+_QUIETED = re.compile(r"(?: [12&]?> ?(?:&[12]|/dev/null)){1,3}$")
 # How Claude Code's users already write a command.
 _BASH_RULE = re.compile(r"Bash\((.+?)(?:[: ]\*)?\)", re.DOTALL)
 _LONGEST_COMMAND = 2000
@@ -53,7 +54,7 @@ class Grants(Struct, frozen=True):
                 tools.append(entry.removeprefix(TOOL).strip())
             elif entry not in (SHELL, WEB):
                 lines.append(rule[1] if (rule := _BASH_RULE.fullmatch(entry)) else entry)
-        commands = dict.fromkeys(command for line in lines for command in _simple_commands(line))
+        commands = dict.fromkeys(_QUIETED.sub("", command) for line in lines for command in _simple_commands(line))
         return cls(cwd, edit, tuple(commands), SHELL in entries, WEB in entries, tuple(folders), tuple(tools))
 
     def notice(self) -> str:

@@ -20,6 +20,14 @@ def test_a_producer_may_commit_and_run_each_part_of_its_checks():
     assert not any(command.startswith(("git push", "git checkout")) for command in granted.commands)
 
 
+def test_a_check_is_granted_without_its_redirections():
+    assert grants(commands=["npm test 2>&1 | tail", "make >/dev/null 2>&1"]).commands[-3:] == (
+        "npm test",
+        "tail",
+        "make",
+    )
+
+
 def test_a_checker_gets_nothing():
     granted = grants(role="checker", commands=["make"])
 

@@ -3,6 +3,7 @@
 import json
 import math
 from contextlib import suppress
+from datetime import date
 
 import pytest
 from hypothesis import given, settings
@@ -103,14 +104,14 @@ def test_an_earlier_message_does_not_pass_for_one_that_was_too_long_to_read():
     [
         ("Selected model is at capacity. Please try a different model.", TransientError),
         ("Your access token could not be refreshed. Please log out and sign in again.", AccountError),
-        ("You’ve hit your usage limit. Try again at Jan 6th, 2099 5:43 PM.", AccountError),
+        (f"You’ve hit your usage limit. Try again at Jan 6th, {date.today().year + 2} 5:43 PM.", AccountError),
     ],
 )
 def test_codex_is_understood_without_a_status(message, expected):
     with pytest.raises(expected) as raised:
         read("codex", [{"type": "turn.failed", "error": {"message": message}}], 1)
 
-    assert bool(raised.value.retry_after) == ("2099" in message)
+    assert bool(raised.value.retry_after) == ("Try again at" in message)
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.sampled_from([10**400, "\ud83d\0"])
