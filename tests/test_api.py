@@ -175,3 +175,17 @@ async def test_a_subscriber_can_approve_as_it_hears_the_question():
 
     runner = Orchestrator(lambda call: "done", {}, subscribers=[approve])
     assert (await runner.run([Task("a", approval=True)])).status == "succeeded"
+
+
+async def test_a_check_that_blocks_times_out_and_holds_up_nothing_else():
+    released = threading.Event()
+    tasks = [Task("stuck", timeout=0.05, checks=[lambda text: released.wait(30)]), Task("free", after=["stuck"])]
+    run = await Orchestrator(flags_haiku, CONFIG).run(tasks)
+    released.set()
+    assert ("timed out" in run.tasks["stuck"].reason, run.tasks["free"].status) == (True, "succeeded")
+
+
+@pytest.mark.parametrize("result", [(False, "why"), ["an error"]])
+async def test_a_check_that_returns_a_pair_or_a_list_is_not_a_pass(result):
+    run = await Orchestrator(lambda call: "done", {}).run([Task("a", checks=[lambda text: result])])
+    assert run.tasks["a"].status == "failed"

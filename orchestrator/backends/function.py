@@ -4,9 +4,8 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-import anyio.to_thread
-
 from orchestrator.core.calls import Backend, Call, Reply
+from orchestrator.runtime.threads import in_thread
 
 Function = Callable[[Call], Awaitable[Reply | str] | Reply | str]
 
@@ -30,9 +29,7 @@ class FunctionBackend(Backend):
         if self._awaits:
             reply = self._function(call)
         else:
-            # The run bounds concurrency already, and anyio's shared limiter would lower that to 40.
-            own = anyio.CapacityLimiter(1)
-            reply = await anyio.to_thread.run_sync(self._function, call, abandon_on_cancel=True, limiter=own)
+            reply = await in_thread(self._function, call)
             self._awaits = inspect.isawaitable(reply)
         return await reply if inspect.isawaitable(reply) else reply
 

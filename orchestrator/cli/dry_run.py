@@ -1,16 +1,16 @@
 """`--dry-run`: everything that a run would call, and how often at most."""
 
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.cli.decisions import judged_line, judged_view
-from orchestrator.cli.output import dollars, plain, print_json, warn
+from orchestrator.cli.output import counted, dollars, plain, print_json, warn
 from orchestrator.cli.summary import rung
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Task
 from orchestrator.routing.views import ladder_view
 from orchestrator.runtime.checks import label
+from orchestrator.runtime.checks.command import shown
 from orchestrator.runtime.plan import Plan
 
 
@@ -45,7 +45,7 @@ def _task(plan: Plan, task: Task) -> dict[str, Any]:
     checks = [
         ladder_view(router.ladder(task.checker(index)))
         if check.agent
-        else {"kind": check.kind, "check": _command(check.command) or label(check)}
+        else {"kind": check.kind, "check": shown(check.command) if check.command else label(check)}
         for index, check in enumerate(task.checks)
     ]
     calls = own["max_attempts"] * (1 + sum(check.get("max_attempts", 0) for check in checks)) - task.check_first
@@ -58,15 +58,11 @@ def _task(plan: Plan, task: Task) -> dict[str, Any]:
         "checks": checks,
         "items": items,
         "workspace": task.workspace or "shared",
-        "setup": _command(task.setup),
+        "setup": task.setup and shown(task.setup),
         "allow": task.allow,
         "pauses": bool(task.approval or task.checkpoints),
         "max_calls": calls * (1 if items is None else items),
     }
-
-
-def _command(command: Any) -> str | None:
-    return command if command is None or isinstance(command, str) else shlex.join(command)
 
 
 def _ladder(routes: list[dict[str, Any]]) -> str:
@@ -103,7 +99,8 @@ def _lines(view: dict[str, Any]) -> Iterator[str]:
     yield ""
     yield from (f"Back end {name}: {description}" for name, description in view["backends"].items())
     budget = "no budget" if view["budget_usd"] is None else f"a budget of {dollars(view['budget_usd'])}"
-    yield f"At most {view['max_calls']:,} calls, {view['concurrency']} tasks at once, {budget}. Nothing was run."
+    calls, at_once = counted(view["max_calls"], "call"), counted(view["concurrency"], "task")
+    yield f"At most {calls}, {at_once} at once, {budget}. Nothing was run."
 
 
 def _mermaid(view: dict[str, Any]) -> Iterator[str]:

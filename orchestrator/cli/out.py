@@ -1,6 +1,7 @@
 """`--out`: a row for each item, in input order, as JSON Lines or CSV."""
 
 import csv
+import fcntl
 import io
 import os
 import re
@@ -56,7 +57,11 @@ class ResultWriter:
             mode = _replaceable(self._path, tasks) if self._path.exists() else 0o666
             self._spool = TemporaryFile(dir=self._path.parent)  # noqa: SIM115
             self._partial.touch(mode)
-            self._file = self._partial.open("wb")
+            self._file = self._partial.open("ab")
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._file.truncate(0)
+        except BlockingIOError:
+            raise InputError(f"--out {path}: a run in progress is writing this file.") from None
         except OSError as error:
             raise InputError(f"--out {path}: cannot write there: {error.strerror}.") from None
         if self._encode is csv_row:

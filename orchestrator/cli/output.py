@@ -36,6 +36,10 @@ def dollars(amount: float | None) -> str:
     return f"${amount:.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def tally(counts: Mapping[Any, int]) -> str:
     """Such as `3 succeeded, 1 failed`."""
     return ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator.cli.output import dollars, json_option, plain, print_json, table
+from orchestrator.cli.output import counted, dollars, json_option, plain, print_json, table
 from orchestrator.cli.replay import arrows
 
 if TYPE_CHECKING:
@@ -36,15 +36,15 @@ def command(run: str | None, as_json: bool) -> None:
 
 def _overview(report: "Report") -> str:
     statuses = ", ".join(f"{count:,} {status}" for status, count in report.tasks.items())
-    rows = [("Spent", f"{_amount(report)} on {_some(report.calls, 'call')} in {_some(report.runs, 'run')}")]
+    rows = [("Spent", f"{_amount(report)} on {counted(report.calls, 'call')} in {counted(report.runs, 'run')}")]
     if report.escalation_rate is not None:
         rows += [
             ("Tasks", statuses),
             ("Escalated", f"{report.escalation_rate:.1%} of the tasks"),
-            ("Rejected", f"{_amount(report.rejected)} on {_some(report.rejected.calls, 'attempt')}"),
+            ("Rejected", f"{_amount(report.rejected)} on {counted(report.rejected.calls, 'attempt')}"),
         ]
     if report.exploring.calls:
-        rows.append(("Exploring", f"{_amount(report.exploring)} on {_some(report.exploring.calls, 'trial')}"))
+        rows.append(("Exploring", f"{_amount(report.exploring)} on {counted(report.exploring.calls, 'trial')}"))
     return table(rows)
 
 
@@ -84,11 +84,11 @@ def _comparison(report: "Report") -> str:
             lines.append(f"AUTO's decision service adds {dollars(top.judging_usd)}, which the top alone would not.")
     if report.cut_short:
         lines.append(
-            f"No saving is counted for {_some(report.cut_short, 'task')} that stopped below the top, unsolved."
+            f"No saving is counted for {counted(report.cut_short, 'task')} that stopped below the top, unsolved."
         )
     if report.unestimated:
         lines.append(
-            f"No estimate of always using the top model for {_some(report.unestimated, 'task')}: a price is unknown. "
+            f"No estimate of always using the top model for {counted(report.unestimated, 'task')}: a price is unknown. "
             "Set it under [prices] in orchestrator.toml."
         )
     elif report.tasks and not lines:
@@ -99,7 +99,7 @@ def _comparison(report: "Report") -> str:
 def _auto(report: "Report") -> str:
     if report.auto is None:
         return ""
-    lines = [f"AUTO made {_some(report.auto.decisions, 'decision')}: {report.auto.applied:,} applied."]
+    lines = [f"AUTO made {counted(report.auto.decisions, 'decision')}: {report.auto.applied:,} applied."]
     rows = [
         (
             tally.family,
@@ -131,7 +131,3 @@ def _amount(total: "Total") -> str:
 
 def _balance(saved_usd: float) -> str:
     return f"{'loss' if saved_usd < 0 else 'saving'} of {dollars(abs(saved_usd))}"
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

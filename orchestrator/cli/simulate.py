@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrator.cli.launch import options_of
-from orchestrator.cli.output import dollars, json_option, plain, print_json, table, warn
+from orchestrator.cli.output import counted, dollars, json_option, plain, print_json, table, warn
 from orchestrator.cli.run import input_option, parse_inputs
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def command(
     if as_json:
         return print_json(found)
 
-    click.echo(plain(f"{workflow.name}: {_count(found.runs, 'run')} of {_count(found.tasks, 'task')}, seed {seed}"))
+    click.echo(plain(f"{workflow.name}: {counted(found.runs, 'run')} of {counted(found.tasks, 'task')}, seed {seed}"))
     click.echo(plain(f"{scenario}: {world.description}".removesuffix(": ")) + "\n")
     click.echo(table(zip(_HEADINGS, *map(_column, found.configs), strict=True)))
     *others, last = found.configs
@@ -109,7 +109,3 @@ def _duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.3g} s"
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

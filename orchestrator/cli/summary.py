@@ -132,7 +132,7 @@ class Summary:
         yield f"Run {run.run} {run.status}{f': {run.reason}' if run.reason else ''}".removesuffix(".") + "."
         yield f"Tasks: {tally(run.counts) or 'none'}; {cost}."
         if self._unverified:
-            yield f"Unverified: {self._unverified:,} succeeded on the agent's own word. Add `checks` to have evidence."
+            yield f"Unverified: {self._unverified:,} succeeded on the agent's own word, with no check of its work."
         if self._advice:
             yield f"A soft failure was not re-spawned: {self._advice}."
         yield from run.notes

@@ -157,8 +157,8 @@ def _wait(task: Task, refusals: tuple[e.NoReply, ...], events: tuple[e.TaskEvent
 
 def _succeeded(task: Task, attempt: Attempt) -> e.TaskFinished:
     untouched = attempt.work is not None and not attempt.work.diff and attempt.rule != CHECK_FIRST.rule
-    if untouched and task.checks and all(check.command for check in task.checks):
-        return e.TaskFinished(task.name, "succeeded", "its command checks passed on an unchanged tree")
+    if untouched and task.checks and all(check.command or check.files for check in task.checks):
+        return e.TaskFinished(task.name, "succeeded", "its checks passed on an unchanged tree")
     if attempt.denied and not task.checks:
         return e.TaskFinished(task.name, "succeeded", f"the agent was denied {', '.join(attempt.denied)}")
     return e.TaskFinished(task.name, "succeeded", None, bool(task.checks))

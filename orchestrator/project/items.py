@@ -41,6 +41,9 @@ def item_source(task: Task, workflow: Workflow, cwd: str) -> str | Iterable[Any]
         return str(find_file(written, folders))
     for folder in folders:
         if names := sorted(glob.glob(os.path.expanduser(written), root_dir=folder, recursive=True)):  # noqa: PTH111, PTH207
+            for name in names:
+                if name != name.encode(errors="replace").decode():
+                    raise InputError(f"the name of the file {name!a} is not UTF-8 text. Rename it.")
             paths = (Path(folder, name) for name in names)
             return [str(path.relative_to(cwd) if path.is_relative_to(cwd) else path) for path in paths]
     raise InputError(f"nothing matches '{written}' in {' or '.join(dict.fromkeys(folders))}.")

@@ -172,3 +172,12 @@ def test_a_hundred_kills_repeat_no_stored_attempt_and_change_no_result():
     orchestrate("resume")
     assert not journalled.intersection(calls())
     assert results() == undisturbed
+
+
+def test_a_refused_resume_leaves_the_live_runs_output_alone():
+    write(HELD, "{a: {}}")
+    process = start("run", "w.yaml", "--out", "out.jsonl")
+    until(calls)
+    assert orchestrate("resume").returncode == 2
+    Path("go").touch()
+    assert (finish(process), json.loads(Path("out.jsonl").read_text())["status"]) == (0, "succeeded")

@@ -148,7 +148,7 @@ async def test_an_odd_item_names_no_file(item):
 
 @pytest.mark.parametrize(
     ("result", "verdict"),
-    [(True, "PASS"), ([1], "PASS"), (False, "FLAG"), (None, "FLAG"), ("", "FLAG"), ("no", "FLAG")],
+    [(True, "PASS"), (1, "PASS"), (False, "FLAG"), (None, "FLAG"), ("", "FLAG"), ("no", "FLAG")],
 )
 async def test_a_function_decides_by_what_it_returns(result, verdict):
     async def later(reply):

@@ -4,7 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from textwrap import shorten
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from orchestrator.core.errors import CallError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.tasks import Check
+from orchestrator.project.shell import line_of
 from orchestrator.project.templates import is_template
 from orchestrator.runtime.processes import argv_of, run_process
 
@@ -29,8 +30,13 @@ def rendered_command(check: Check, render: Callable[[str], str]) -> str | list[s
     return check.command if isinstance(check.command, str) else [render(word) for word in check.command or ()]
 
 
+def shown(command: str | Sequence[str]) -> str:
+    """A command as someone would type it, without the wrapper that gives a plan's line its `pipefail`."""
+    return line_of(command) or shlex.join(command)
+
+
 def label(check: Check) -> str:
-    return check.command if isinstance(check.command, str) else shlex.join(check.command or ())
+    return shown(check.command or ())
 
 
 def verify(check: Check, cwd: str) -> None:
