@@ -1,7 +1,8 @@
 """Runs on Temporal, beside a hand-written workflow that does the same work. Needs `.ci/tools/temporal`.
 
 Both sides start `cat` once for each item, 64 at a time, on two worker processes and one development server. Ours is
-timed as the whole `orchestrate run`, journal included.
+timed as the whole `orchestrate run`, journal included. The peer is timed twice: starting its process as we do, so
+that nothing of it can outlive a killed worker, and with a bare asyncio call.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from benchmarks.measure import ROOT, Row, seconds
+from orchestrator.runtime.processes import run_process, supervised
 from tests.support.programs import TOOLS, orchestrate
 from tests.support.temporal import Cluster
 
@@ -34,28 +36,35 @@ async def cat(prompt: str) -> str:
     return (await process.communicate(prompt.encode()))[0].decode()
 
 
+@activity.defn
+async def supervised_cat(prompt: str) -> str:
+    return (await run_process(["cat"], stdin=prompt)).stdout
+
+
 @workflow.defn(sandboxed=False)
 class ByHand:
     @workflow.run
-    async def run(self, start: int, end: int, done: int) -> int:
+    async def run(self, work: str, start: int, end: int, done: int) -> int:
         slots = asyncio.Semaphore(CONCURRENCY)
 
         async def one(item):
             async with slots:
                 limits = {"start_to_close_timeout": timedelta(minutes=30), "heartbeat_timeout": timedelta(minutes=1)}
-                return await workflow.execute_activity(cat, f"item {item}", **limits) == f"item {item}"
+                return await workflow.execute_activity(work, f"item {item}", **limits) == f"item {item}"
 
         done += sum(await asyncio.gather(*map(one, range(start, min(start + ITEMS_PER_LEG, end)))))
         if start + ITEMS_PER_LEG < end:
-            workflow.continue_as_new(args=[start + ITEMS_PER_LEG, end, done])
+            workflow.continue_as_new(args=[work, start + ITEMS_PER_LEG, end, done])
         return done
 
 
 async def serve_by_hand(address):
     client = await Client.connect(address)
-    worker = Worker(client, task_queue="hand", workflows=[ByHand], activities=[cat], max_concurrent_activities=32)
+    work = [cat, supervised_cat]
+    worker = Worker(client, task_queue="hand", workflows=[ByHand], activities=work, max_concurrent_activities=32)
     print("Taking", flush=True)
-    await worker.run()
+    async with supervised():
+        await worker.run()
 
 
 def run_ours(cluster, count, argv, concurrency):
@@ -66,9 +75,9 @@ def run_ours(cluster, count, argv, concurrency):
     assert done.returncode == 0, done.stdout + done.stderr[-1000:]
 
 
-def run_by_hand(cluster, count):
+def run_by_hand(cluster, work, count):
     def start(client):
-        return client.execute_workflow(ByHand.run, args=[0, count, 0], id=str(time.time()), task_queue="hand")
+        return client.execute_workflow(ByHand.run, args=[work, 0, count, 0], id=str(time.time()), task_queue="hand")
 
     assert cluster.ask(start) == count
 
@@ -83,13 +92,15 @@ def rows():
     with TemporaryDirectory() as folder, Cluster(program, Path(folder)) as cluster:
         for _ in range(2):
             cluster.spawn([sys.executable, "-m", "benchmarks.bench_temporal", cluster.address], ROOT, "Taking")
-        theirs = seconds(lambda: run_by_hand(cluster, TASKS), 1)
+        bare = seconds(lambda: run_by_hand(cluster, "cat", TASKS))
+        alike = seconds(lambda: run_by_hand(cluster, "supervised_cat", TASKS))
 
     with TemporaryDirectory() as folder, Cluster(program, Path(folder)) as cluster:
         for _ in range(2):
             cluster.start_worker("--concurrency", 32)
-        ours = seconds(lambda: run_ours(cluster, TASKS, ["cat"], CONCURRENCY), 1)
-        yield Row(f"Temporal: a batch of {TASKS:,}", ours, "s", "hand-written workflow", theirs, target=1 / 0.8)
+        ours = seconds(lambda: run_ours(cluster, TASKS, ["cat"], CONCURRENCY))
+        for peer, theirs in (("by hand, supervised process", alike), ("by hand, bare process", bare)):
+            yield Row(f"Temporal: a batch of {TASKS:,}", ours, "s", peer, theirs, target=1 / 0.8)
 
     # Like a real call, an attempt of a second reports that it has started, which a quick one need not.
     with TemporaryDirectory() as folder, Cluster(program, Path(folder)) as cluster:
