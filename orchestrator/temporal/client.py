@@ -18,6 +18,7 @@ from orchestrator.core.history import History
 from orchestrator.core.runs import Run
 from orchestrator.core.tasks import Task
 from orchestrator.journal.store import Journal
+from orchestrator.project.families import check_bindings
 from orchestrator.runtime.driver import Driver
 from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Plan
@@ -101,6 +102,7 @@ async def _see_through(attachment: Attachment, order: Order, leg: Leg) -> None:
 
 async def _start(plan: Plan, mirror: Mirror, order: Order, leg: Leg) -> None:
     state = mirror.past
+    check_bindings(plan.project, state.histories)
     if plan.worktrees:
         await anyio.to_thread.run_sync(remote.publish, plan, mirror.run)
     started = plan.started(resumed=state.started is not None, mark=mark_of(mirror.client, mirror.run, mirror.position))

@@ -62,10 +62,10 @@ class LegRecorder(Recorder):
     def noticed(self) -> list[str]:
         return sorted(self._noticed)
 
-    def open(self, task: Task, begin: bool = True) -> History | None:
+    def open(self, task: Task, begin: bool = True, skipped: bool = False) -> History | None:
         # A stretch gives a task one fresh start, not one for each leg.
         self._retry = self._retry_failed and task.name not in self.reached
-        return super().open(task, begin)
+        return super().open(task, begin, skipped)
 
     def handover(self, tasks: Sequence[Task]) -> Past:
         past = self.past

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-_VARYING = {"time", "seconds", "wait", "run", "mark", "options", "cwd", "source", "code", "stderr"}
+_VARYING = {"time", "seconds", "wait", "run", "mark", "options", "cwd", "root", "source", "code", "stderr"}
 _KILL_SWITCH = ("config", "set", "dynamic_routing.escalate_on_failure", "false")
 
 
