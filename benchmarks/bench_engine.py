@@ -21,7 +21,7 @@ def measure(contender, *job):
 
 
 def compare(work, job, count, clock, peer, target, their_job=None, repeats=5):
-    contender = "with_" + peer.lower().replace("-", "_").removesuffix("_core")
+    contender = "with_" + peer.partition(",")[0].lower().replace("-", "_").removesuffix("_core")
     pairs = [(measure("ours", job, count), measure(contender, their_job or job, count)) for _ in range(repeats)]
     assert len({side["work"] for pair in pairs for side in pair}) == 1, "the two sides made different calls"
     ours, theirs = (median(side[clock] / side["calls"] * 1e6 for side in sides) for sides in zip(*pairs, strict=True))
@@ -29,9 +29,10 @@ def compare(work, job, count, clock, peer, target, their_job=None, repeats=5):
 
 
 def rows():
-    framework = "agent-framework-core"
-    yield compare("fan-out in memory, CPU an attempt", "fan_out", FAN, "cpu", framework, 1 / 5)
-    yield compare("the same with the JSON log on", "logged_fan_out", FAN, "cpu", framework, 1 / 3, "fan_out")
+    for form, job in (("a run for each task", "run_each"), ("in lanes", "lanes")):
+        framework = f"agent-framework-core, {form},"
+        yield compare("fan-out in memory, CPU an attempt", "fan_out", FAN, "cpu", framework, 1 / 5, job)
+        yield compare("the same with the JSON log on", "logged_fan_out", FAN, "cpu", framework, 1 / 3, job)
     yield compare("fan-out journalled, time an attempt", "journalled_fan_out", FAN, "wall", "LangGraph", 0.1, repeats=3)
     yield compare("chain in memory, time a step", "chain", CHAIN, "wall", "pydantic-graph", 1 / 2)
     yield compare("chain journalled, time a step", "journalled_chain", CHAIN, "wall", "LangGraph", 1 / 3)

@@ -1,5 +1,6 @@
 """The Python interface on a real event loop, as design and docs give it."""
 
+import asyncio
 import enum
 import json
 import subprocess
@@ -189,3 +190,20 @@ async def test_a_check_that_blocks_times_out_and_holds_up_nothing_else():
 async def test_a_check_that_returns_a_pair_or_a_list_is_not_a_pass(result):
     run = await Orchestrator(lambda call: "done", {}).run([Task("a", checks=[lambda text: result])])
     assert run.tasks["a"].status == "failed"
+
+
+def test_a_loop_that_shuts_down_under_a_run_fails_no_task():
+    async def abandon():
+        called = asyncio.Event()
+
+        async def backend(call):
+            called.set()
+            await anyio.sleep_forever()
+
+        running = asyncio.ensure_future(Orchestrator(backend, {}, journal="j.db").run([Task("a"), Task("b")]))
+        await called.wait()
+        return running
+
+    asyncio.run(abandon())
+    with Journal("j.db") as journal:
+        assert journal.read().counts == {"pending": 2}

@@ -1,6 +1,7 @@
-"""A workflow for each of the 100 lanes, fed its share of the tasks as messages.
+"""Two forms: a workflow run for each task, and one for each of the 100 lanes, fed its share of tasks as messages.
 
-That is its fastest form that we found. A workflow run for each task takes twice as long, and `@step` far longer.
+The second is the fastest that we found, though a lane's escalations wait for all its first attempts.
+The functional API's `@step` is many times slower than either.
 """
 
 import asyncio
@@ -37,9 +38,22 @@ async def lane(tasks):
     return (await workflow.run(tasks)).get_outputs()
 
 
-async def fan_out(count, path):
-    lanes = await asyncio.gather(*(lane(list(range(first, count, AT_ONCE))) for first in range(min(count, AT_ONCE))))
-    return [reply for _, reply in sorted(output for outputs in lanes for output in outputs)]
+async def lanes(count, path):
+    shares = await asyncio.gather(*(lane(list(range(first, count, AT_ONCE))) for first in range(min(count, AT_ONCE))))
+    return [reply for _, reply in sorted(output for outputs in shares for output in outputs)]
 
 
-main(fan_out=fan_out)
+async def run_each(count, path):
+    results, waiting = {}, iter(range(count))
+
+    async def worker():
+        cheap, strong = Cheap(id="cheap"), Strong(id="strong")
+        workflow = WorkflowBuilder(start_executor=cheap).add_edge(cheap, strong).build()
+        for task in waiting:
+            results.update((await workflow.run(task)).get_outputs())
+
+    await asyncio.gather(*(worker() for _ in range(AT_ONCE)))
+    return [results[task] for task in range(count)]
+
+
+main(run_each=run_each, lanes=lanes)

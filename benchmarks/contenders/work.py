@@ -35,7 +35,7 @@ async def climb(task, ask=agent):
 
 
 async def timed(job, count, folder):
-    await job(10, folder / "warm")
+    await job(count // 10, folder / "warm")
     calls.clear()
     gc.collect()
     cpu, wall = time.process_time(), time.perf_counter()

@@ -88,7 +88,8 @@ def _spawn(
 ) -> Step:
     """Attempt `number` of the producer or of the checker at `index`, following on from `failed`."""
     rung = number - 1 if task.check_first and index is None else number
-    step = Spawn(ladder.agent, number, ladder.route(rung) if rung >= 0 else CHECK_FIRST, events=events)
+    step = Spawn(ladder.agent, number, ladder.route(rung) if rung >= 0 else CHECK_FIRST)
+    step.events = events
 
     if refusals := history.refusals:
         if refusals[0].cause == "login" or len(refusals) > len(ladder.fallbacks):
@@ -164,10 +165,22 @@ def _succeeded(task: Task, attempt: Attempt) -> e.TaskFinished:
     return e.TaskFinished(task.name, "succeeded", None, bool(task.checks))
 
 
-def _closed(task: Task, attempt: Attempt, outcome: e.Outcome | None) -> e.AttemptFinished:
-    reason = None if outcome == "success" else attempt.last.reason
+def _closed(task: Task, a: Attempt, outcome: e.Outcome | None) -> e.AttemptFinished:
+    reason = None if outcome == "success" else a.last.reason
+    # Spelt out, since unpacking `_about` would cost more than the rest of the decision.
     return e.AttemptFinished(
-        *_about(task, attempt), outcome, reason, attempt.cost_usd, attempt.served_model, attempt.usage
+        task.name,
+        a.agent,
+        a.role,
+        a.attempt,
+        a.tier,
+        a.model,
+        a.effort,
+        outcome,
+        reason,
+        a.cost_usd,
+        a.served_model,
+        a.usage,
     )
 
 

@@ -57,7 +57,7 @@ def read_verdict(text: str, markers: Mapping[str, Verdict]) -> tuple[Verdict | N
     lines = body.split("\n")
     verdict: Verdict | None = None
     said = ""
-    ours: set[int] = set()
+    ours: list[int] = []
     patterns = _compiled(tuple(markers.items())) if markers else ()
     for number in _prose(lines) if "```" in body or "~~~" in body else range(len(lines)):
         line = lines[number].rstrip()
@@ -66,14 +66,16 @@ def read_verdict(text: str, markers: Mapping[str, Verdict]) -> tuple[Verdict | N
             # Text may follow a complaint, since a reason can run over lines. A pass counts only as the last word.
             if found == "PASS" and not _is_last(number, lines):
                 continue
-            ours.add(number)
-            if worse(verdict, found) == found:
+            ours.append(number)
+            if verdict is None or worse(verdict, found) == found:
                 verdict, said = found, match[2].strip("*_` ")
         for pattern, found in patterns:
             if pattern.match(line[:_LONGEST_MARKER]) and worse(verdict, found) != verdict:
                 verdict, said = found, line.strip("#* ")
     if ours:
-        text = "\n".join(line for number, line in enumerate(lines) if number not in ours).rstrip()
+        for number in reversed(ours):
+            del lines[number]
+        text = "\n".join(lines).rstrip()
     return verdict, said, text
 
 

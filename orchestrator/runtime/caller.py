@@ -1,10 +1,10 @@
 """Making one call to a back end: its turn in the line, the timeout, the retries and the bill."""
 
 import math
+from asyncio import CancelledError, current_task
 from collections.abc import Callable, Mapping
 from functools import partial
 
-import anyio
 from msgspec import Struct, ValidationError, convert
 from msgspec.structs import asdict
 
@@ -22,6 +22,9 @@ from orchestrator.runtime.alarms import timeout
 from orchestrator.runtime.host import Host, WithdrawnError
 from orchestrator.runtime.lines import Line
 from orchestrator.runtime.retries import Retries
+
+# What ends a try without being an outcome.
+SETBACKS = (TransientError, AccountError, ShareSpentError)
 
 
 class Exchange(Struct, gc=False):
@@ -72,14 +75,14 @@ class Caller:
         most = None if backend.enforces_budget else self._prices.cost(route.model, backend.most_usage(call))
         return Quote(route.model, most, backend.enforces_budget)
 
-    async def make(self, exchange: Exchange, host: Host) -> None:
+    async def recover(self, first: CallError, exchange: Exchange, host: Host) -> None:
+        """Go on from a first `try_once` that raised one of the `SETBACKS`."""
         try:
-            try:
-                await self._try(exchange, host)
-            except TransientError as first:
-                await self._retries.repeat(
-                    first, partial(self._try, exchange, host), partial(self._hold, exchange, host)
-                )
+            if not isinstance(first, TransientError):
+                raise first
+            await self._retries.repeat(
+                first, partial(self.try_once, exchange, host), partial(self._hold, exchange, host)
+            )
         except TransientError as error:
             if self._retries.is_usage_limit(error):
                 self._refuse(exchange, "quota", str(error), error.retry_after)
@@ -94,11 +97,9 @@ class Caller:
                 # The limit was the back end's own, and a larger share of ours would not help.
                 exchange.failure = failure_of(error, self._secrets)
         except WithdrawnError:
-            if not exchange.announced:
-                raise
             self._refuse(exchange, "withdrawn", "the run changed between tries")
 
-    async def _try(self, exchange: Exchange, host: Host) -> None:
+    async def try_once(self, exchange: Exchange, host: Host) -> None:
         backend, line = self._backends[exchange.route.backend]
         model = exchange.route.model
         if queued := line.active:
@@ -117,7 +118,7 @@ class Caller:
                 with timeout(exchange.task.timeout) as scope:
                     reply = await backend(exchange.call)
                     exchange.reply = Reply(reply) if type(reply) is str else _checked(reply)
-            except (TransientError, AccountError, ShareSpentError) as error:
+            except SETBACKS as error:
                 cost = self._cost(model, error.spent) if error.spent else 0.0
                 exchange.earlier_usd += cost or 0.0
                 exchange.lost_tries += cost is None
@@ -158,8 +159,8 @@ class Caller:
 
 def failure_of(error: BaseException, secrets: Secrets) -> Finding:
     """The hard failure that an exception from a back end or a check stands for. Our own cancellation goes on up."""
-    # A cancellation that no scope of ours asked for leaked from the user's code, and must not end the other tasks.
-    leaked = isinstance(error, anyio.get_cancelled_exc_class()) and anyio.current_effective_deadline() > -math.inf
+    # A cancellation that nobody asked of this task leaked from the user's code, and must not end the other tasks.
+    leaked = isinstance(error, CancelledError) and (task := current_task()) is not None and not task.cancelling()
     if not (leaked or isinstance(error, Exception | SystemExit)):
         raise error
     if isinstance(error, CallError | InputError):

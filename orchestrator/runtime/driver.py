@@ -32,7 +32,7 @@ from orchestrator.runtime.slots import Slots
 # How often `--wait` asks again about a usage limit that names no reset, or one that has passed.
 _BLIND_WAIT = 900.0
 # A back end that never awaits would otherwise keep timers, signals and other workers from running.
-_STEPS_BETWEEN_YIELDS = 64
+_STEPS_BETWEEN_YIELDS = 256
 # Past this, a batch whose account has closed is left pending instead of being read to its end.
 _MOST_PAUSED = 1000
 _NO_NEEDS: Needs = {}
@@ -320,7 +320,7 @@ class Driver:
             # It was answered in the moment between its question and now.
             self._answered.append(task)
             return
-        if not history.ended:
+        if history.status in ("pending", "paused"):
             if history.status == "pending" and history.attempts:
                 self.record(e.TaskPaused(task.name, "stopped", self.halted or "stopped"))
             self._paused[task.name] = task

@@ -46,8 +46,17 @@ def json_logger(file: IO[bytes]) -> Any:
         event["level"] = level
         return encode(event)
 
-    plain = structlog.make_filtering_bound_logger("info")
-    return structlog.wrap_logger(_Lines(file), [render], plain, dict).bind()
+    class Logger(structlog.BoundLoggerBase):
+        """structlog's own classes copy an event's fields three times on the way to the processors."""
+
+        def __getattr__(self, level: str) -> Callable[..., None]:
+            write = self._logger.msg
+            return lambda **event: write(*self._process_event(level, None, event)[0])
+
+        def is_enabled_for(self, level: int) -> bool:
+            return level > _DEBUG
+
+    return Logger(_Lines(file), [render], {})
 
 
 class _Lines:
@@ -61,8 +70,6 @@ class _Lines:
         if not self._lines:
             asyncio.get_running_loop().call_soon(self._flush)
         self._lines.append(line)
-
-    info = warning = error = msg
 
     def _flush(self) -> None:
         lines, self._lines = self._lines, []

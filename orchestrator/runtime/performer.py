@@ -22,7 +22,7 @@ from orchestrator.core.steps import CHECK_FIRST, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Check, Task
 from orchestrator.project.templates import render
 from orchestrator.runtime.alarms import timeout
-from orchestrator.runtime.caller import Caller, Exchange, failure_of, timeout_of
+from orchestrator.runtime.caller import SETBACKS, Caller, Exchange, failure_of, timeout_of
 from orchestrator.runtime.checks import Scene, label, rendered_command, run_check
 from orchestrator.runtime.host import Host
 from orchestrator.runtime.workspaces import Place, Workspaces
@@ -68,10 +68,21 @@ class Performer:
         """Raises `WithdrawnError` if the host does so before anything was sent."""
         route, redact = step.route, self._secrets.redact
         asked = task if step.index is None else task.checker(step.index)
-        role: Any = "producer" if step.index is None else "checker"
-        about = (task.name, step.agent.name, role, step.attempt, route.tier, route.model, route.effort)
         started = e.AttemptStarted(
-            *about, route.rule, "", step.feedback, route.backend, step.index, reserved, step.rungs
+            task.name,
+            step.agent.name,
+            "producer" if step.index is None else "checker",
+            step.attempt,
+            route.tier,
+            route.model,
+            route.effort,
+            route.rule,
+            "",
+            step.feedback,
+            route.backend,
+            step.index,
+            reserved,
+            step.rungs,
         )
         try:
             call = self._call(task, asked, needs, step)
@@ -88,7 +99,10 @@ class Performer:
         if route.rule == CHECK_FIRST.rule:
             host.record(started)
         else:
-            await self._caller.make(exchange, host)
+            try:
+                await self._caller.try_once(exchange, host)
+            except SETBACKS as setback:
+                await self._caller.recover(setback, exchange, host)
         if exchange.refusal:
             return exchange.refusal
 
@@ -141,7 +155,7 @@ class Performer:
 
     def _call(self, task: Task, asked: Task, needs: Needs, step: Spawn) -> Call:
         route, agent, checker = step.route, step.agent, step.index is not None
-        prompt = self._render(task, needs, task.prompt)
+        prompt = self._render(task, needs, task.prompt) if "{" in task.prompt else task.prompt
         system = system_prompt(agent, asked.verdict or agent.verdict, checker)
         call = Call(task.name, agent.name, step.attempt, route.model, route.effort, prompt, step.feedback, system)
         call.cwd, call.repo_settings = self._here.cwd, task.repo_settings

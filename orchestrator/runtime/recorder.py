@@ -36,8 +36,9 @@ class Recorder:
         self.histories: dict[str, History] = {}
         self.digests = Digests(workflow) if writer else None
         self._earlier = past.histories if past else {}
-        self._subscribers = {
-            kind: [subscriber for subscriber in subscribers if kind in getattr(subscriber, "kinds", e.KINDS)]
+        # For each kind of event: how it changes a history, whether it costs money, and who hears of it.
+        self._handling = {
+            kind: (FOLDS.get(kind), kind in CHARGES, [s for s in subscribers if kind in getattr(s, "kinds", e.KINDS)])
             for kind in e.KINDS
         }
         self._now = now
@@ -45,12 +46,12 @@ class Recorder:
         self._noticed: set[str] = set()
 
     def record(self, event: e.Event) -> None:
-        kind = type(event)
+        fold, charges, subscribers = self._handling[type(event)]
         event.time = self._now()
-        if fold := FOLDS.get(kind):
+        if fold:
             task = event.task  # type: ignore[attr-defined]
             fold(self.histories.get(task) or self._earlier[task], event)
-            if kind in CHARGES:
+            if charges:
                 self.spend.add(event)
         elif type(event) is e.Notice:
             if event.reason in self._noticed:
@@ -60,7 +61,7 @@ class Recorder:
             self.writer.append(event)
         # The journal files events under their run, so this is set after they have been stored.
         event.run = self.run
-        for subscriber in self._subscribers[kind]:
+        for subscriber in subscribers:
             subscriber(event)
 
     def open(self, task: Task, begin: bool = True, skipped: bool = False) -> History | None:

@@ -48,7 +48,7 @@ class Slots:
         if self.free and self.workers < self._most_workers and self._ready():
             self.free -= 1
             self.workers += 1
-            self._group.start_soon(self._worker)
+            self._group.start_soon(self._worker, name="worker")
 
     def nudge(self) -> None:
         """`fill`, for a caller outside the run: a worker started from there would inherit the wrong context."""

@@ -94,7 +94,7 @@ class Mirror(Recorder):
 
     def tell(self, event: e.Event) -> None:
         event.run = self.run
-        for subscriber in self._subscribers[type(event)]:
+        for subscriber in self._handling[type(event)][-1]:
             subscriber(event)
 
     def commit(self) -> None:
