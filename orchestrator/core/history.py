@@ -141,8 +141,8 @@ def _replied(history: History, event: e.Replied) -> None:
     call.cost_usd = event.cost_usd
     call.served_model = event.served_model
     call.usage = event.usage
-    call.denied = event.denied
-    call.allowed = event.allowed
+    if event.denied:
+        call.denied, call.allowed = event.denied, event.allowed
     call.work = event.work
     history.in_flight = None
     history.refusals = ()

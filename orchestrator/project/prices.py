@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 class Prices:
     def __init__(self, own: Mapping[str, Price]) -> None:
         self._own = {model.lower(): price for model, price in own.items()}
+        self.has_own = bool(own)
 
     def cost(self, model: str, usage: Usage | None) -> float | None:
         """Dollars, or None when the price or the usage is unknown."""
-        own = self._own_price(model) if self._own else None
+        own = self._own_price(model)
         if own is not None and own.per_call is not None:
             return own.per_call
         if usage is None:

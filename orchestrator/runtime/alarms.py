@@ -47,10 +47,10 @@ class Alarms:
 class Alarm:
     """One worker's timeout. The worker makes it as it starts, and calls `close` as it ends."""
 
-    __slots__ = ("_alarms", "cancelled_caught", "due", "ringing", "scope")
+    __slots__ = ("alarms", "cancelled_caught", "due", "ringing", "scope")
 
     def __init__(self, alarms: Alarms) -> None:
-        self._alarms = alarms
+        self.alarms = alarms
         self.cancelled_caught = self.ringing = False
         self.due = math.inf
         self.scope = anyio.CancelScope().__enter__()
@@ -58,15 +58,8 @@ class Alarm:
         _own.set(self)
 
     def close(self) -> None:
-        del self._alarms.all[self]
+        del self.alarms.all[self]
         self.scope.__exit__(None, None, None)
-
-    def set(self, seconds: float) -> "Alarm":
-        alarms = self._alarms
-        self.due = due = alarms.clock() + seconds
-        if due < alarms.next:
-            alarms.next = alarms.timer.deadline = due
-        return self
 
     def __enter__(self) -> "Alarm":
         return self
@@ -91,4 +84,10 @@ _own: ContextVar[Alarm | None] = ContextVar("alarm", default=None)
 def timeout(seconds: float) -> AbstractContextManager[Timeout, bool]:
     """As `anyio.move_on_after`, for code that a worker reaches with no other cancel scope in between."""
     alarm = _own.get()
-    return alarm.set(seconds) if alarm and alarm.due == math.inf else anyio.move_on_after(seconds)
+    if alarm is None or alarm.due != math.inf:
+        return anyio.move_on_after(seconds)
+    alarms = alarm.alarms
+    alarm.due = due = alarms.clock() + seconds
+    if due < alarms.next:
+        alarms.next = alarms.timer.deadline = due
+    return alarm

@@ -138,7 +138,7 @@ class Caller:
     def _cost(self, model: str, reply: Reply | None) -> float | None:
         if reply is None:
             return self._prices.per_call(model)
-        if reply.cost_usd is not None:
+        if reply.cost_usd is not None or (reply.usage is None and not self._prices.has_own):
             return reply.cost_usd
         served = reply.served_model
         if served and served != model and not self._prices.is_own(model) and self._prices.knows(served):

@@ -66,6 +66,7 @@ class Driver:
         self._performer = plan.performer(recorder.run)
         self._policy = plan.policy.current()
         self._slots = Slots(plan.concurrency, self._work, self._has_ready)
+        self._budgeted = plan.budget_usd is not None
         self._purse = Purse(Budget(plan.budget_usd, recorder.spend))
         self._accounts = Accounts()
         self._paused: dict[str, Task] = {}
@@ -193,12 +194,13 @@ class Driver:
     async def _drive(self, task: Task, history: History) -> None:
         """Take a task as far as it can go now."""
         needs = self._graph.outputs(task) if task.needs else _NO_NEEDS
+        watched, record = self.plan.project is not None, self.record
         while True:
-            if self.plan.project:
+            if watched:
                 self.refresh()
             step = next_step(task, history, self._policy)
             for event in step.events:
-                self.record(event)
+                record(event)
             if type(step) is Finish:
                 return
             try:
@@ -239,7 +241,7 @@ class Driver:
         if self._accounts.any_closed and (known := self._accounts.refusal(task.name, step, self.plan.now())):
             self.record(known)
             return True
-        if self.plan.budget_usd is None and task.budget_usd is None:
+        if not self._budgeted and task.budget_usd is None:
             self._note(step, await self._performer.spawn(task, needs, step, self))
         else:
             quote = await self._quote(task, needs, step)

@@ -93,7 +93,8 @@ class Performer:
         except Exception as error:
             host.record(started)
             return _replied(e.Replied(task.name, route.model, 0.0, answered=False), failure_of(error, self._secrets))
-        call.budget_usd = reserved or None
+        if reserved:
+            call.budget_usd = reserved
 
         exchange = Exchange(asked, call, route, started)
         if route.rule == CHECK_FIRST.rule:
@@ -107,8 +108,8 @@ class Performer:
             return exchange.refusal
 
         reply, finding = exchange.reply, exchange.failure
-        fact = e.Replied(*exchange.charge())
-        fact.seconds = exchange.seconds
+        name, model, cost, assumed, lost_tries = exchange.charge()
+        fact = e.Replied(name, model, cost, assumed, lost_tries, "", None, None, "", exchange.seconds)
         if reply is None:
             fact.answered = False
         else:

@@ -59,7 +59,7 @@ class Plan(Struct, dict=True):
     def concurrency(self) -> int:
         return self.options.concurrency or self.workflow.concurrency or DEFAULT_CONCURRENCY
 
-    @cached_property
+    @property
     def budget_usd(self) -> float | None:
         return self.workflow.budget_usd if self.options.budget_usd is None else self.options.budget_usd
 

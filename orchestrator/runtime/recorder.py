@@ -59,10 +59,11 @@ class Recorder:
             self._noticed.add(event.reason)
         if self.writer:
             self.writer.append(event)
-        # The journal files events under their run, so this is set after they have been stored.
-        event.run = self.run
-        for subscriber in subscribers:
-            subscriber(event)
+        if subscribers:
+            # The journal files events under their run, so this is set after they have been stored.
+            event.run = self.run
+            for subscriber in subscribers:
+                subscriber(event)
 
     def open(self, task: Task, begin: bool = True, skipped: bool = False) -> History | None:
         """The history that a task goes on from, or is `skipped` in. Without `begin`, None where that would be new."""
