@@ -5,8 +5,10 @@ import json
 import signal
 from collections import Counter
 
+import httpx2
 import psutil
 
+from tests.support.browser import Dashboard
 from tests.support.mock_api import HttpError, MockApi
 from tests.support.programs import until
 from tests.support.temporal import Cluster
@@ -53,6 +55,11 @@ def test_a_run_goes_on_through_several_legs_with_no_client_and_loses_no_event(cl
     assert len(project.events("task paused")) == 2
     assert json.loads(project.command("show", "--brief", "--json").stdout)["tasks"] == result["tasks"]
     assert project.command("report").returncode == 0
+    with Dashboard(cwd=project.folder) as dashboard:
+        asked = {"headers": {"Authorization": f"Bearer {dashboard.token}"}, "trust_env": False, "timeout": 60}
+        board = httpx2.get(f"{dashboard.origin}/api/runs/{run}", **asked)
+        task = httpx2.get(f"{dashboard.origin}/api/runs/{run}/task", params={"name": "each[59]"}, **asked)
+    assert ("each[59]" in board.text, "each[59] by sonnet" in task.text) == (True, True)
     with (project.folder / "out.csv").open() as file:
         assert "each[59] by sonnet" in {row["output"] for row in csv.DictReader(file)}
     cluster.replay(legs)
