@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from orchestrator.core.secrets import is_secret
+from tests.support.programs import lacking
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -21,3 +22,17 @@ def _isolated(tmp_path, tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Many tests and fixtures begin by making a repository, which a machine without git cannot."""
+    try:
+        return (yield)
+    except FileNotFoundError as error:
+        if error.filename == "git":
+            lacking("git")
+        raise
+
+
+pytest_runtest_setup = pytest_runtest_call

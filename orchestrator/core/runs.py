@@ -107,7 +107,7 @@ class RunState:
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
         # What was in flight at a crash may have been billed. A resume records that; until then it is counted here.
         lost = sum(status == "interrupted" and history.in_flight is not None for history in tasks.values())
-        spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost)
+        spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost) if lost else self.spend
         return Run(self.run, started.name, status, tasks, spend, counts)
 
     def _bind(self, event: e.TaskStarted) -> None:

@@ -46,8 +46,12 @@ def tool(path, installer):
     """A file under `.tools/`. Without it a user's test is skipped, and CI fails."""
     found = TOOLS / path
     if not found.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {path}: run .ci/tools/{installer}")
+        lacking(f"{path}: run .ci/tools/{installer}")
     return found
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def until(condition, seconds=30):
