@@ -1,5 +1,4 @@
 import json
-import subprocess
 import time
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from orchestrator import InputError, Task
 from orchestrator.journal.store import Journal
 from orchestrator.testing import Harness
 from tests.support.mock_api import MockApi
+from tests.support.repositories import repository
 
 
 def journalled(harness):
@@ -74,9 +74,7 @@ async def test_a_blocking_function_does_not_time_out(make_harness):
 
 
 async def test_work_in_worktrees_takes_no_virtual_time_and_survives_a_crash(make_harness):
-    subprocess.run(
-        "git init -q && git -c user.name=a -c user.email=a@b commit -qm a --allow-empty", shell=True, check=True
-    )
+    repository(Path.cwd(), {"README": ""})
 
     async def backend(call):
         await anyio.sleep(60)
