@@ -156,11 +156,14 @@ class Orchestrator:
             mine.append(driver)
             self._drivers.append(driver)
 
-        subscribers = [default_log() if self._logger is None else log_to(self._logger), *self._subscribers]
         try:
-            return await drive(plan, journal=self._journal, subscribers=subscribers, watchers=[enlist], **how)
+            return await drive(plan, journal=self._journal, subscribers=self._audience(), watchers=[enlist], **how)
         finally:
             self._drivers = [driver for driver in self._drivers if driver not in mine]
+
+    def _audience(self) -> list[Subscriber]:
+        """Worked out for each run, since structlog may have been configured since the last."""
+        return [default_log() if self._logger is None else log_to(self._logger), *self._subscribers]
 
     def _open_journal(self) -> Journal:
         if self._journal is None:

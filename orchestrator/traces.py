@@ -14,6 +14,7 @@ from opentelemetry.trace import Span, StatusCode, Tracer, TracerProvider, get_tr
 from orchestrator.core import events as e
 from orchestrator.core.findings import clip
 from orchestrator.core.steps import CHECK_FIRST
+from orchestrator.core.tasks import batch_of
 from orchestrator.project.catalog import load_catalog
 
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
@@ -104,7 +105,7 @@ class _RunSpans:
 
     def _start_task(self, first: e.TaskEvent) -> list[Span]:
         # A span's name is what a viewer groups by, so a batch's items share one.
-        batch = first.task.rpartition("[")[0]
+        batch = batch_of(first.task)
         name = batch if batch in self._batches else first.task
         seconds = first.judgement.seconds if isinstance(first, e.Judged) else getattr(first, "seconds", 0.0)
         about = {"orchestrator.run": first.run, "orchestrator.task": first.task}

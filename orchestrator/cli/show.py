@@ -9,6 +9,7 @@ import click
 from orchestrator.cli.journal import open_journal, run_argument
 from orchestrator.cli.output import dollars, json_option, plain, print_json
 from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.tasks import batch_of
 
 if TYPE_CHECKING:
     from orchestrator.core.history import Attempt, History
@@ -37,7 +38,7 @@ def command(run: str | None, task: str | None, brief: bool, html: bool, as_json:
         started = journal.started(result.run)
         decisions = decisions_of(journal, result.run, result.tasks)
     if task is not None:
-        chosen = {name: h for name, h in result.tasks.items() if task in (name, name.rpartition("[")[0])}
+        chosen = {name: h for name, h in result.tasks.items() if task in (name, batch_of(name))}
         if not chosen:
             raise InputError(f"run {result.run} has no task '{task}'.{did_you_mean(task, started.needs)}")
         result.tasks = chosen

@@ -16,7 +16,7 @@ from orchestrator.core import events as e
 from orchestrator.core.findings import clip, one_line
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.runs import Run
-from orchestrator.core.tasks import Task
+from orchestrator.core.tasks import Task, batch_of
 from orchestrator.core.views import run_head, task_view
 
 MARKS = {"succeeded": "✓", "exhausted": "✗", "failed": "✗", "skipped": "-", "paused": "‖", "pending": "·"}
@@ -68,7 +68,7 @@ class Summary:
     def of(cls, run: Run, needs: Needs) -> "Summary":
         summary = cls(needs)
         for name, history in run.tasks.items():
-            summary._count(name, None if name in needs else name.rpartition("[")[0], history)
+            summary._count(name, None if name in needs else batch_of(name), history)
         return summary
 
     def hear(self, event: e.Event) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.history import FOLDS, History
+from orchestrator.core.tasks import batch_of
 
 
 class Run(Struct):
@@ -118,7 +119,7 @@ class RunState:
         self.histories[event.task] = history
         if event.task.endswith("]") and self.started and event.task not in self.started.needs:
             # The batch was a single task, or was skipped whole.
-            self.histories.pop(event.task.rpartition("[")[0], None)
+            self.histories.pop(batch_of(event.task), None)
         if event.redo:
             self._forget_dependants(event.task)
 
@@ -130,7 +131,7 @@ class RunState:
             for name, needs in self.started.needs.items():
                 for need in needs:
                     self._dependants.setdefault(need, []).append(name)
-        stale = self._dependants.pop(task if task in self.started.needs else task.rpartition("[")[0], [])
+        stale = self._dependants.pop(task if task in self.started.needs else batch_of(task), [])
         while stale:
             name = stale.pop()
             self.histories.pop(name, None)

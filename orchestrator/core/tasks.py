@@ -144,3 +144,8 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
             on_timeout=self.on_timeout,
             template=self.template,
         )
+
+
+def batch_of(name: str) -> str:
+    """The batch that an item's name, such as `each[3]`, points to; empty for a name with no bracket."""
+    return name.rpartition("[")[0]

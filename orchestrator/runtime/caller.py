@@ -153,7 +153,7 @@ class Caller:
 
     def _refuse(self, exchange: Exchange, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
         refusal = exchange.refusal = e.NoReply(*exchange.charge(), cause)
-        refusal.reason = " ".join(clip(self._secrets.redact(reason), 600).split())
+        refusal.reason = _as_reason(self._secrets.redact(reason))
         refusal.resets_at = None if retry_after is None else self._now() + retry_after
 
 
@@ -170,12 +170,17 @@ def failure_of(error: BaseException, secrets: Secrets) -> Finding:
 
         text = secrets.redact(f"{type(error).__name__}: {error}".removesuffix(": "))
         details = secrets.redact("".join(traceback.format_exception(error)))
-    return Finding("FAILED", " ".join(clip(text, 600).split()), clip(details))
+    return Finding("FAILED", _as_reason(text), clip(details))
 
 
 def timeout_of(task: Task, seconds: float) -> Finding:
     reason = f"timed out after {seconds:g} s"
     return Finding("INCONCLUSIVE" if task.on_timeout == "escalate" else "FAILED", reason, f"It {reason}.")
+
+
+def _as_reason(error: str) -> str:
+    """An error on one line. It keeps its tail, unlike `one_line`, since that is where programs name the cause."""
+    return " ".join(clip(error, 600).split())
 
 
 def _checked(reply: object) -> Reply:

@@ -90,8 +90,6 @@ class _Warnings:
     kinds = frozenset(kind for kind in KINDS if kind.level in ("warning", "error"))
 
     def __call__(self, event: Event) -> None:
-        if type(event) not in self.kinds:
-            return
         parts = (getattr(event, field, None) for field in ("task", "reason", "advice"))
         line = ": ".join([f"orchestrator: {event.event}", *filter(None, parts)])
         print(line if line.isprintable() else repr(line)[1:-1], file=sys.stderr)

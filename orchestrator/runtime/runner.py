@@ -22,7 +22,8 @@ from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.recorder import Recorder
 
-_POLL_SECONDS = 0.1
+# How often a run hears other processes, and commits the events that no attempt has had to wait for.
+POLL_SECONDS = 0.1
 
 
 def new_run_id() -> str:
@@ -77,7 +78,7 @@ async def _follow_journal(driver: Driver) -> None:
     writer = driver.recorder.writer
     assert writer is not None
     while not writer.failure:
-        await anyio.sleep(_POLL_SECONDS)
+        await anyio.sleep(POLL_SECONDS)
         driver.refresh()
         try:
             for key, request in writer.requests():

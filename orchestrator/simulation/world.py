@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.calls import Backend, Call, Reply
 from orchestrator.core.errors import CallError, ShareSpentError, TransientError
-from orchestrator.core.tasks import Check
+from orchestrator.core.tasks import Check, batch_of
 from orchestrator.simulation.scenario import Outage, Scenario, trouble_rates
 from orchestrator.simulation.timeline import Timeline
 
@@ -105,7 +105,7 @@ class World:
         return self._work(call.task, model, cost, luck, *more)
 
     def _work(self, task: str, model: Profile, cost: float, luck: float, pride: float, eye: float, who: float) -> Reply:
-        scenario, batch = self._scenario, task if task in self._checks else task.rpartition("[")[0]
+        scenario, batch = self._scenario, task if task in self._checks else batch_of(task)
         score = self._own * _normal(luck) + scenario.difficulty.get(batch, 0.0)
         if self._shared:
             score += self._shared * _normal(self._draw(task)[0])

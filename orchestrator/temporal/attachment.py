@@ -10,12 +10,12 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice
 from orchestrator.journal import records
 from orchestrator.runtime.plan import Plan
+from orchestrator.runtime.runner import POLL_SECONDS
 from orchestrator.temporal.connection import insist
 from orchestrator.temporal.messages import Reconfigure, Steering, Stop
 from orchestrator.temporal.mirror import Mirror
 from orchestrator.temporal.orders import routing_of
 
-_POLL_SECONDS = 0.1
 _LOOK_SECONDS = 3.0
 # How many looks in a row must find the workflow waiting for a worker.
 _LOOKS = 4
@@ -79,7 +79,7 @@ class Attachment:
                     self.send(mirror.answer(request, plan.secrets))
             sent = requests
             mirror.commit()
-            await anyio.sleep(_POLL_SECONDS)
+            await anyio.sleep(POLL_SECONDS)
 
     async def _explain_silence(self, began_at: int | None) -> None:
         mirror, address = self.mirror, self.plan.options.temporal

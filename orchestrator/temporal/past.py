@@ -7,7 +7,7 @@ from orchestrator.core.digests import Digests
 from orchestrator.core.events import RunStarted
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.runs import RunState
-from orchestrator.core.tasks import Task
+from orchestrator.core.tasks import Task, batch_of
 from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.recorder import Recorder
@@ -19,7 +19,7 @@ def past_of(
 ) -> Past:
     """`every` history is kept, `named` or not, but an output only if one of `tasks` may need it."""
     needed = {name for task in tasks for name in task.needs}
-    unneeded = {history.digest for name, history in named.items() if needed.isdisjoint((name, name.rpartition("[")[0]))}
+    unneeded = {history.digest for name, history in named.items() if needed.isdisjoint((name, batch_of(name)))}
     names = {name: history.digest for name, history in named.items()}
     past = Past(list(before.needs), dict(before.batches), spend, names, [], [])
     for history in every:

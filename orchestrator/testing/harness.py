@@ -21,17 +21,15 @@ from orchestrator.core.runs import Run
 from orchestrator.journal.store import Journal
 from orchestrator.planning import callers_of, routes_of
 from orchestrator.runtime.driver import Driver
-from orchestrator.runtime.log import Subscriber, default_log, log_to
+from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Judge, Plan
 from orchestrator.runtime.retries import Retries
-from orchestrator.runtime.runner import drive
+from orchestrator.runtime.runner import POLL_SECONDS, drive
 from orchestrator.simulation.clock import real_time, virtual_time
 from orchestrator.simulation.switch import Switch, killed
 from orchestrator.testing.cues import Cues
 from orchestrator.testing.scripts import Lines, Script
 from orchestrator.testing.trace import Trace, check_event
-
-_POLL_SECONDS = 0.1
 
 
 class Harness(Trace, Orchestrator):
@@ -122,9 +120,7 @@ class Harness(Trace, Orchestrator):
             raise InputError("a harness drives one run at a time. Make another for the second.")
         self._set_switch(plan)
         self._crashed = False
-        hear = partial(
-            self._hear, [default_log() if self._logger is None else log_to(self._logger), *self._subscribers]
-        )
+        hear = partial(self._hear, self._audience())
         with virtual_time():
             self._zero = asyncio.get_running_loop().time() - self._elapsed
             try:
@@ -166,7 +162,7 @@ class Harness(Trace, Orchestrator):
     def _poll(self) -> float:
         """The time, after any commit that a real run's poller would have made by now. A timer would move the clock."""
         now = self.now
-        if now - self._polled >= _POLL_SECONDS:
+        if now - self._polled >= POLL_SECONDS:
             self._polled = now
             for writer in filter(None, (driver.recorder.writer for driver in self._drivers)):
                 # The writer keeps its failure, and the run stops on it at the next attempt.

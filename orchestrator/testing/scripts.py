@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from orchestrator.core.calls import Backend, Call, Reply
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError, did_you_mean
+from orchestrator.core.tasks import batch_of
 
 Line = str | Sequence[str | Reply | BaseException]
 Lines = Line | Mapping[str, Line]
@@ -82,7 +83,7 @@ class Script(Backend):
             raise InputError(f"the script for '{key}', {line!r}: {error}") from None
 
     async def __call__(self, call: Call, /) -> Reply:
-        names = [call.task, call.task.rpartition("[")[0]]
+        names = [call.task, batch_of(call.task)]
         if call.role == "checker":
             names = [*(f"{name}/{call.agent}" for name in names), call.agent]
         else:
@@ -98,7 +99,7 @@ class Script(Backend):
         for key in self._lines.keys() - {ANYONE, *known}:
             name, _, model = key.partition("@")
             for part in filter(None, (*name.split("/", 1), model)):
-                if part not in known and part.rpartition("[")[0] not in known:
+                if part not in known and batch_of(part) not in known:
                     hint = did_you_mean(part, known)
                     raise InputError(f"the script names '{part}', which is no task, agent or model of this run.{hint}")
 

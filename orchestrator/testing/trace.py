@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from orchestrator.core.calls import Call, Role
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import KINDS, Event
+from orchestrator.core.tasks import batch_of
 from orchestrator.testing.paths import paths
 
 __tracebackhide__ = True
@@ -70,7 +71,7 @@ class Trace:
 
     def _check_task(self, task: str) -> None:
         known = {name for started in self.heard("run started") for name in started.needs}
-        if task not in known and task.rpartition("[")[0] not in known:
+        if task not in known and batch_of(task) not in known:
             self._fail(f"there is no task '{task}'.{did_you_mean(task, known)}", None)
 
     def _fail(self, message: str, task: str | None) -> NoReturn:

@@ -10,6 +10,7 @@ from typing import Any
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.history import History
+from orchestrator.core.tasks import batch_of
 from orchestrator.core.views import run_head
 from orchestrator.journal.records import Approve
 from orchestrator.journal.store import Journal
@@ -102,7 +103,7 @@ class Board:
         unsized = {name for name, node in nodes.items() if node.kind == "batch" and name in tasks} - histories.keys()
         if not unsized:
             return tasks
-        items = {name: history for name, history in histories.items() if name.rpartition("[")[0] in unsized}
+        items = {name: history for name, history in histories.items() if batch_of(name) in unsized}
         return {name: history for name, history in tasks.items() if name not in unsized} | items
 
     def _set(self, name: str, history: History, state: str) -> None:

@@ -4,6 +4,7 @@ from bisect import bisect_right
 
 from orchestrator.core import events as e
 from orchestrator.core.runs import RunState
+from orchestrator.core.tasks import batch_of
 from orchestrator.journal.store import Journal
 from orchestrator.web.nodes import Node, nodes_of
 
@@ -45,7 +46,7 @@ class Fold:
         return touched
 
     def node_of(self, task: str) -> Node | None:
-        return self.nodes.get(task) or self.nodes.get(task.rpartition("[")[0])
+        return self.nodes.get(task) or self.nodes.get(batch_of(task))
 
     def clock(self, moment: float) -> float:
         """Seconds into the run, leaving out the time that it stood paused."""
