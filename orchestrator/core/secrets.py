@@ -36,6 +36,10 @@ class Secrets:
         # A lone surrogate, as a Python function may return, has no UTF-8 form for the journal.
         return text if text.isascii() else text.encode(errors="replace").decode()
 
+    def found(self, text: str) -> list[str]:
+        """The names of the variables whose values `redact` would replace in the text."""
+        return sorted(mark[len("[redacted:") : -1] for value, mark in self._marks if value in text)
+
     def redact_all(self, data: Any) -> Any:
         return _each_text(data, self.redact)
 

@@ -17,3 +17,9 @@ def test_stored_inputs_get_their_values_back():
     stored = secrets.redact_all(source)
     assert KEY not in str(stored)
     assert secrets.restore_all(stored) == source
+
+
+def test_the_variables_whose_values_are_in_a_text_are_named():
+    secrets = Secrets({"A_TOKEN": "a1B2c3D4e5F6g7H8", "B_TOKEN": "z9Y8x7W6v5U4t3S2"})
+    assert secrets.found("it is z9Y8x7W6v5U4t3S2") == ["B_TOKEN"]
+    assert secrets.found("it is [redacted:A_TOKEN]") == []
