@@ -1,33 +1,39 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-conda lint bench
 
-demo: .venv/.runtime
+demo: $(VENV)/.runtime
 	@$(BIN)/orchestrate demo
 
-test: .venv/.dev
+test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
 
-lint: .venv/.dev
+# The core tests on conda-forge's Python, which .ci/tools/conda-python installs. Its build lacks some system calls.
+CORE_TESTS := $(addprefix tests/,auto core journal project routing runtime simulation testing test_api.py)
+test-conda:
+	$(MAKE) test VENV=.venv-conda PYTHON=.tools/python-3.14/bin/python ARGS='$(CORE_TESTS)'
+
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
 # An editable install compiles nothing, and start-up times should not include compiling.
-bench: .venv/.dev
+bench: $(VENV)/.dev
 	$(BIN)/python -m compileall -q orchestrator
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.runtime: pyproject.toml | $(BIN)/pip
+$(VENV)/.runtime: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	@touch $@ .venv/.runtime
+	@touch $@ $(VENV)/.runtime

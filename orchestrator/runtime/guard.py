@@ -6,6 +6,7 @@ the run dies, and then ends them. It imports nothing of ours, to start quickly.
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -45,19 +46,22 @@ class Guard:
     def __init__(self, mark: str) -> None:
         self.mark = mark
         self.since = time.time()
-        self._pid = 0
+        self._process: subprocess.Popen[bytes] | None = None
         self._pipe = -1
 
     def start(self) -> None:
-        if self._pid:
+        if self._process:
             return
         theirs, self._pipe = os.pipe()
         # It keeps none of our pipes, and its own session shields it from a signal to our group.
-        files = [(os.POSIX_SPAWN_DUP2, theirs, 0)]
-        quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
-        argv = [sys.executable, "-P", __file__, self.mark, str(self.since)]
-        environment = {name: value for name, value in os.environ.items() if name in ("HOME", "PYTHONPATH")}
-        self._pid = os.posix_spawn(sys.executable, argv, environment, file_actions=[*files, *quiet], setsid=True)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__, self.mark, str(self.since)],
+            stdin=theirs,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={name: value for name, value in os.environ.items() if name in ("HOME", "PYTHONPATH")},
+            start_new_session=True,
+        )
         os.close(theirs)
 
     def watch(self, group: int) -> None:
@@ -67,11 +71,10 @@ class Guard:
         self._send(-group)
 
     def close(self) -> None:
-        if self._pid:
+        if self._process:
             end_marked(self.mark, self.since)
-            with suppress(ProcessLookupError, ChildProcessError):
-                os.kill(self._pid, signal.SIGKILL)
-                os.waitpid(self._pid, 0)
+            self._process.kill()
+            self._process.wait()
             os.close(self._pipe)
 
     def _send(self, number: int) -> None:

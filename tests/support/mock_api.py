@@ -177,6 +177,11 @@ class _Connection(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
+        if headers.get("content-encoding") == "zstd":
+            # TypeSafe's SDK compresses its requests on Python 3.14, which is the first to have this module.
+            from compression import zstd
+
+            body = zstd.decompress(body)
         request = Request(self.path, headers, json.loads(body or "{}"), self.client_address[1])
         match self.server.mock.answer(request):
             case Hang():
