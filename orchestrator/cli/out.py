@@ -152,7 +152,7 @@ def _replaceable(path: Path, tasks: Sequence[Task]) -> int:
 
 def _values(task: Task, history: History) -> tuple[Any, ...]:
     output = history.output
-    # What the schema accepted is JSON, whether or not the model put a fence around it.
+    # A journal may hold a reply that a schema accepted and that was stored with its fence.
     if output and any(check.schema is not None for check in task.checks):
         output = unfenced(output)
     model = history.attempts[-1].model if history.attempts else None

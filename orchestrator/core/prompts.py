@@ -19,9 +19,13 @@ precisely enough for it to be put right. End your reply with one line of the for
 - NEEDS_HUMAN if only a person can decide; put your question above that line."""
 
 
-def system_prompt(agent: Agent, verdict: VerdictMode | None, checker: bool) -> str:
+def asks_for_verdict(agent: Agent, verdict: VerdictMode | None) -> bool:
     """An agent with no prompt of its own is asked for a verdict only where one is due."""
-    if verdict == "off" or not (agent.prompt or verdict == "required"):
+    return verdict == "required" or (verdict != "off" and agent.prompt != "")
+
+
+def system_prompt(agent: Agent, verdict: VerdictMode | None, checker: bool) -> str:
+    if not asks_for_verdict(agent, verdict):
         return agent.prompt
     return f"{agent.prompt}\n\n{_CHECKER_VERDICT if checker else _PRODUCER_VERDICT}".strip()
 

@@ -2,13 +2,15 @@
 
 from orchestrator.core.calls import Reply
 from orchestrator.core.events import AttemptFinished, Outcome, Replied
-from orchestrator.core.findings import Finding, clip, one_line
+from orchestrator.core.findings import PASSED, Finding, Work, clip, one_line
+from orchestrator.core.prompts import asks_for_verdict
 from orchestrator.core.steps import Spawn
-from orchestrator.core.tasks import Agent, Verdict, VerdictMode
-from orchestrator.core.verdicts import read_verdict, spelled, worse
+from orchestrator.core.tasks import Agent, Task, Verdict, VerdictMode
+from orchestrator.core.verdicts import Matcher, read_verdict, spelled, trusted_match, worse
 
 _NO_VERDICT = Finding(None)
 _EMPTY = Finding("INCONCLUSIVE", "the reply was empty", "The reply was empty.")
+_BARE = Finding(_EMPTY.verdict, _EMPTY.reason, "The reply had only a verdict. Give the answer, or say what you did.")
 _MISSING = Finding("INCONCLUSIVE", "the reply gave no verdict", "The reply did not end with the verdict asked for.")
 # A checker that rejects the work has succeeded at its own job.
 _CHECKER_OUTCOMES: dict[Verdict | None, Outcome] = {
@@ -19,9 +21,19 @@ _CHECKER_OUTCOMES: dict[Verdict | None, Outcome] = {
 }
 
 
-def classify(reply: Reply, agent: Agent, mode: VerdictMode | None, checked: bool) -> tuple[Finding, str]:
+def classify(
+    reply: Reply,
+    agent: Agent,
+    mode: VerdictMode | None,
+    checked: bool,
+    checker: bool = False,
+    matches: Matcher = trusted_match,
+) -> tuple[Finding, str]:
     """The finding, and the output without our marker. `checked` says that checks will look at the work."""
-    verdict, said, output = (None, "", reply.text) if mode == "off" else read_verdict(reply.text, agent.markers)
+    if mode == "off":
+        verdict, said, output = None, "", reply.text
+    else:
+        verdict, said, output = read_verdict(reply.text, agent.markers, asks_for_verdict(agent, mode), checker, matches)
     if reply.verdict and mode != "off":
         verdict = worse(verdict, spelled(reply.verdict) or "INCONCLUSIVE")
     if reply.incomplete:
@@ -32,10 +44,19 @@ def classify(reply: Reply, agent: Agent, mode: VerdictMode | None, checked: bool
             return _EMPTY, output
         return (_MISSING if mode == "required" else _NO_VERDICT), output
     if verdict == "PASS":
-        return Finding("PASS"), output
+        return (PASSED if said in output else Finding("PASS", None, clip(said))), output
     findings = (output if said in output else f"{output}\n{said}").strip()
     why = said or findings
     return Finding(verdict, one_line(f"{verdict}: {why}") if why else verdict, clip(findings)), output
+
+
+def bare_pass(task: Task, work: Work | None) -> Finding:
+    """A producer that says nothing but that it passed has given an empty reply, unless its work is in files."""
+    if work:
+        return PASSED if work.commit != work.base else _BARE
+    # Outside a worktree, only checks can tell whether anything was done.
+    in_files = task.workspace == "shared" or task.plan or any(check.files for check in task.checks)
+    return PASSED if in_files and task.checks else _BARE
 
 
 def checker_finished(step: Spawn, reply: Replied) -> AttemptFinished:

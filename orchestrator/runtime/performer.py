@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,23 @@ from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
-from orchestrator.core.calls import Call
+from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED, Finding, Work, clip, one_line
+from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.prompts import checker_prompt, system_prompt
-from orchestrator.core.replies import classify
+from orchestrator.core.reasoning import without_reasoning
+from orchestrator.core.replies import bare_pass, classify
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.steps import CHECK_FIRST, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Check, Task
+from orchestrator.core.verdicts import Matcher
 from orchestrator.project.templates import render
 from orchestrator.runtime.alarms import timeout
 from orchestrator.runtime.caller import SETBACKS, Caller, Exchange, failure_of, timeout_of
 from orchestrator.runtime.checks import Scene, label, rendered_command, run_check
 from orchestrator.runtime.host import Host
+from orchestrator.runtime.markers import has_own_markers, with_time_limit
 from orchestrator.runtime.workspaces import Place, Workspaces
 
 Needs = Mapping[str, Any]
@@ -113,13 +117,19 @@ class Performer:
         if reply is None:
             fact.answered = False
         else:
-            if (text := redact(reply.text)) is not reply.text or reply.incomplete:
+            if (text := redact(answer := without_reasoning(reply.text))) is not reply.text or reply.incomplete:
                 reply = replace(reply, text=text, incomplete=reply.incomplete and redact(reply.incomplete))
-            finding, fact.output = classify(reply, step.agent, asked.verdict or step.agent.verdict, bool(asked.checks))
-            if task.plan and step.index is None and finding.verdict in (None, "PASS"):
-                from orchestrator.project.summaries import summary_finding
-
-                finding = summary_finding(Path(call.cwd or "."), task.plan) or finding
+                if text is not answer:
+                    self._tell_of_redaction(task, answer, host)
+            agent, checker = step.agent, step.index is not None
+            reading = (reply, agent, asked.verdict or agent.verdict, bool(asked.checks), checker)
+            if agent.markers and has_own_markers(agent):
+                finding, fact.output = await self._classify_in_time(partial(classify, *reading), reply, asked.timeout)
+            else:
+                finding, fact.output = classify(*reading)
+            if (task.checks or task.plan) and not checker and finding.verdict in (None, "PASS"):
+                fact.output = _for_checks(fact.output, task)
+                finding = self._summary_finding(task, call) or finding
             fact.served_model, fact.usage = reply.served_model, reply.usage
             if reply.denied:
                 fact.denied, fact.allowed = tuple(map(redact, reply.denied)), tuple(map(redact, task.allow))
@@ -127,7 +137,11 @@ class Performer:
                 host.record(e.Notice(redact(warning)))
         if task.workspace == "worktree" and step.index is None:
             fact.work, finding = await self._seal(task, finding)
-        return _replied(fact, finding) if finding and finding.verdict else fact
+        if finding is None or finding.verdict is None:
+            return fact
+        if finding.verdict == "PASS" and step.index is None and not fact.output.strip():
+            finding = bare_pass(task, fact.work)
+        return _replied(fact, finding)
 
     async def check(self, task: Task, needs: Needs, step: RunCheck) -> e.Checked:
         check = task.checks[step.index]
@@ -136,7 +150,7 @@ class Performer:
             place = await self._place(task, needs, step.work, fresh=False)
             return await self._run_check(task, needs, check, step.output, place, timeout)
 
-        return await self._checked(task, step.index, label(check), look)
+        return await self._checked(task, step.index, label(check, self._secrets.redact), look)
 
     async def merge(self, task: Task, needs: Needs, step: Merge) -> e.Checked:
         assert self.workspaces is not None
@@ -153,6 +167,27 @@ class Performer:
 
         merging = partial(self.workspaces.merge, task, env, step.work, recheck)
         return await self._checked(task, len(task.checks), "merge", merging)
+
+    def _tell_of_redaction(self, task: Task, answer: str, host: Host) -> None:
+        for name in self._secrets.found(answer):
+            about = f"a reply to '{task.batch or task.name}' held the value of {name}"
+            host.record(e.Notice(f"{about}, so checks and outputs see [redacted:{name}] in its place"))
+
+    async def _classify_in_time(
+        self, read: Callable[[Matcher], tuple[Finding, str]], reply: Reply, seconds: float
+    ) -> tuple[Finding, str]:
+        try:
+            return await with_time_limit(read, seconds)
+        except Exception as error:
+            return failure_of(error, self._secrets), reply.text
+
+    def _summary_finding(self, task: Task, call: Call) -> Finding | None:
+        if not task.plan:
+            return None
+        from orchestrator.project.summaries import summary_finding
+
+        finding = summary_finding(Path(call.cwd or "."), task.plan)
+        return finding and replace(finding, details=self._secrets.redact(finding.details))
 
     def _call(self, task: Task, asked: Task, needs: Needs, step: Spawn) -> Call:
         route, agent, checker = step.route, step.agent, step.index is not None
@@ -207,7 +242,7 @@ class Performer:
         except Exception as error:
             return None, failure_of(error, self._secrets)
         if work.trespassed and (finding is None or finding.verdict in (None, "PASS")):
-            reason = f"changed protected paths: {', '.join(work.trespassed)}"
+            reason = self._secrets.redact(f"changed protected paths: {', '.join(work.trespassed)}")
             finding = Finding("FLAG", one_line(reason), clip(f"It {reason}. Leave those as they are."))
         return replace(work, diff=self._secrets.redact(work.diff)), finding
 
@@ -218,7 +253,7 @@ class Performer:
         with limit(seconds):
             return await run_check(check, Scene(output, place.cwd, place.env, partial(self._render, task, needs)))
         finding = timeout_of(task, seconds)
-        return replace(finding, reason=f"{label(check)} {finding.reason}")
+        return replace(finding, reason=f"{label(check, self._secrets.redact)} {finding.reason}")
 
     async def _checked(self, task: Task, index: int, name: str, look: Callable[[], Awaitable[Finding]]) -> e.Checked:
         start, redact = self._now(), self._secrets.redact
@@ -226,10 +261,20 @@ class Performer:
             finding = await look()
         except BaseException as error:
             finding = failure_of(error, self._secrets)
-        fact = e.Checked(task.name, index, redact(name), finding.verdict, seconds=self._now() - start)
+        fact = e.Checked(task.name, index, name, finding.verdict, seconds=self._now() - start)
         if finding.reason:
-            fact.reason, fact.findings = clip(redact(finding.reason), 600), clip(redact(finding.details))
+            fact.reason = clip(" ".join(redact(finding.reason).split()), 600)
+            fact.findings = clip(redact(finding.details))
         return fact
+
+
+def _for_checks(output: str, task: Task) -> str:
+    """With a schema, the reply's JSON value. If that is unclear the reply stays whole, and the check says why."""
+    for check in task.checks:
+        if check.schema is not None:
+            with suppress(UnclearValueError):
+                return json_value(output, check.schema)
+    return output
 
 
 def _replied(fact: e.Replied, finding: Finding) -> e.Replied:

@@ -113,7 +113,7 @@ async def test_json_that_fits_passes_with_or_without_a_fence(reply):
     [
         ('{"count": "1", "day": "2023-02-29"}', ["$.count: '1' is not of type 'integer'", "$.day: '2023-02-29'"]),
         ("{}", ["'count' is a required property"]),
-        ('Sure! {"count": 1}', ["not JSON"]),
+        ("Sure!", ["not JSON"]),
         ('{"count": NaN}', ["NaN is not a JSON number"]),
         pytest.param("[" * 100_000, ["not JSON"], id="deep"),
     ],
@@ -148,7 +148,7 @@ async def test_an_odd_item_names_no_file(item):
 
 @pytest.mark.parametrize(
     ("result", "verdict"),
-    [(True, "PASS"), (1, "PASS"), (False, "FLAG"), (None, "FLAG"), ("", "FLAG"), ("no", "FLAG")],
+    [(True, "PASS"), (False, "FLAG"), (None, "FLAG"), ("", "FLAG"), ("no", "FLAG")],
 )
 async def test_a_function_decides_by_what_it_returns(result, verdict):
     async def later(reply):
@@ -168,8 +168,8 @@ async def test_a_function_gives_findings_by_a_string_or_an_assertion():
 
 
 async def test_any_other_exception_of_a_function_is_passed_on():
-    with pytest.raises(ValueError, match="invalid literal"):
-        await run(Check(function=int), "x")
+    with pytest.raises(KeyError, match="x"):
+        await run(Check(function=lambda reply: {}[reply]), "x")
 
 
 def test_a_label_is_the_name_or_else_says_what_is_checked():

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrator.core.findings import Finding, one_line
+from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.tasks import Check
 from orchestrator.runtime.checks import command, files, function, matches, schema
 from orchestrator.runtime.checks.command import rendered_command
@@ -46,7 +49,18 @@ async def run_check(check: Check, scene: Scene) -> Finding:
 
     What a program or a function said is not cut here: half a secret would escape the caller's redaction.
     """
-    return await _KINDS[check.kind].run(check, scene)
+    finding = await _KINDS[check.kind].run(check, scene)
+    if check.schema is None or finding.verdict == "PASS":
+        return finding
+    try:
+        value = json_value(scene.output, check.schema)
+    except UnclearValueError as error:
+        wanted = msgspec.json.encode(check.schema).decode()
+        return Finding(
+            "FLAG", str(error), f"Fix this: {error}.\nReply with one JSON value that fits this schema: {wanted}"
+        )
+    # A journal may hold a reply that was stored with its fence, and has yet to be checked.
+    return finding if value == scene.output else await schema.run(check, replace(scene, output=value))
 
 
 def verify_check(check: Check, cwd: str) -> None:
@@ -55,6 +69,6 @@ def verify_check(check: Check, cwd: str) -> None:
         _KINDS[check.kind].verify(check, cwd)
 
 
-def label(check: Check) -> str:
+def label(check: Check, redact: Callable[[str], str] = str) -> str:
     """A short name for people."""
-    return one_line(check.name or check.agent or _KINDS[check.kind].label(check))
+    return one_line(redact(check.name or check.agent or _KINDS[check.kind].label(check)))
