@@ -6,6 +6,7 @@ It reads bytecode, since a function from a notebook or `python -c` has no source
 is the verdict.
 """
 
+import builtins
 import dis
 import re
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ _MOST_WRAPPERS = 10
 
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
+_STORES = ("STORE_FAST", "STORE_DEREF")
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD"}
 # Left out, so that `await f(x)` reads as `f(x)`.
 _AWAITING = {"GET_AWAITABLE", "SEND", "YIELD_VALUE", "RESUME", "JUMP_BACKWARD_NO_INTERRUPT", "END_SEND"}
@@ -99,7 +101,7 @@ def _callee(names: Sequence[str], caller: FunctionType, owner: Any) -> Any:
         elif name in code.co_varnames + code.co_cellvars:
             first = owner if name == code.co_varnames[0] else None
         else:
-            first = caller.__globals__.get(name, caller.__builtins__.get(name))
+            first = caller.__globals__.get(name, getattr(builtins, name, None))
         return reduce(getattr, names[1:], first)
     return None
 
@@ -170,9 +172,9 @@ def _parameters(code: CodeType) -> tuple[str, ...]:
 
 
 def _stores(steps: Sequence[dis.Instruction], name: str) -> list[int]:
-    return [
-        at
-        for at, step in enumerate(steps)
-        if step.opname.startswith(("STORE_FAST", "STORE_DEREF"))
-        and name in (step.argval if isinstance(step.argval, tuple) else (step.argval,))
-    ]
+    def stored(step: dis.Instruction) -> Sequence[str]:
+        # From Python 3.13, one instruction may do two things, as STORE_FAST_LOAD_FAST does.
+        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        return names[: step.opname.count("STORE")]
+
+    return [at for at, step in enumerate(steps) if step.opname.startswith(_STORES) and name in stored(step)]
