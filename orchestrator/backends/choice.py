@@ -51,17 +51,18 @@ def spec_named(name: str, own: Mapping[str, BackendSpec], project: Project | Non
     if name in own:
         return own[name]
     settings = project.settings.backends if project else {}
-    if name in settings:
-        spec = settings[name]
+    if (kind := name.lower()) in TYPES:
+        table = name if name in settings else kind
+        spec = settings.get(table, BackendSpec(kind))
         # Whoever writes `backend: anthropic` has not asked for whatever a settings file would make of that word.
-        if name in TYPES and (spec.type != name or spec.argv or spec.base_url or spec.api_key_env):
+        if spec.type != kind or spec.argv or spec.base_url is not None or spec.api_key_env:
             raise InputError(
-                f"orchestrator.toml: [backends.{name}] has a type's name, so it may set only limits. "
+                f"orchestrator.toml: [backends.{table}] has a type's name, so it may set only limits. "
                 "To change its program, address or key, give it another name and use that in the workflow."
             )
         return spec
-    if name.lower() in TYPES:
-        return BackendSpec(name.lower())
+    if name in settings:
+        return settings[name]
     known = (*own, *settings, *TYPES)
     raise InputError(
         f"unknown back end '{name}'.{did_you_mean(name, known) or ' Use one of ' + ', '.join(known) + '.'}"

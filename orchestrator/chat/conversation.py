@@ -89,7 +89,8 @@ class Conversation:
 
     @model.setter
     def model(self, model: str) -> None:
-        vendor = self._catalog.provider(model)
+        # A project's `[models]` cannot send a conversation with a known model to another vendor.
+        vendor = load_catalog().provider(model) or self._catalog.provider(model)
         if self._follows_vendor and vendor in _APIS and "/" not in model:
             self._backend = vendor
         elif self._backend is None:
