@@ -3,12 +3,13 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from orchestrator.core.errors import JournalError
+from orchestrator.journal.origin import STATE_FOLDER, check_origin
 
 APPLICATION_ID = 0x54494552
 BUSY_SECONDS = 5.0
@@ -59,6 +60,7 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
 def connect(path: Path) -> sqlite3.Connection:
     """Open a journal, making it if need be. A file that is not ours, or is newer, is left exactly as it is."""
     with explained(path):
+        check_origin(path)
         if not path.exists():
             _create(path)
         database = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -77,8 +79,9 @@ def connect(path: Path) -> sqlite3.Connection:
 def _create(path: Path) -> None:
     """Build it under another name and link it in, so that two runs starting together both find it whole."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if path.parent.name == ".orchestrator":
-        (path.parent / ".gitignore").write_text("*\n")
+    if path.parent.name == STATE_FOLDER:
+        _hide_from_git(path.parent)
+    path = Path(os.path.realpath(path))
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
     # SQLite gives its side files the mode of this one.
     draft.touch(0o600)
@@ -93,6 +96,15 @@ def _create(path: Path) -> None:
         pass
     finally:
         draft.unlink()
+
+
+def _hide_from_git(folder: Path) -> None:
+    """A `.gitignore` that is there is replaced, never written through. In a linked folder it may serve other files."""
+    ignore = folder / ".gitignore"
+    if not folder.is_symlink():
+        ignore.unlink(missing_ok=True)
+    with suppress(FileExistsError), ignore.open("x") as file:
+        file.write("*\n")
 
 
 def _format(database: sqlite3.Connection, path: Path) -> int:

@@ -17,7 +17,7 @@ class RunLock:
     def acquire(self) -> None:
         # Someone who only asks whether the run is live holds the lock for a moment, so one refusal proves nothing.
         for _ in range(20):
-            self._file = os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600)
+            self._file = os.open(self._path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
             # The last holder removes the file as it leaves, and a lock on a removed file guards nothing.
             if _try_lock(self._file, fcntl.LOCK_EX) and os.fstat(self._file).st_nlink:
                 return
