@@ -67,7 +67,7 @@ def make_plan(
             swapped = {id(backends[name]): stand_in(backends[name]) for name in specs}
             backends = {name: swapped.get(id(backend), backend) for name, backend in backends.items()}
         targets = {name: Target(b.runtime, specs[name].models if name in specs else ()) for name, b in backends.items()}
-        warnings = list(workflow.warnings)
+        warnings = [*workflow.warnings, *agents.warnings()]
         policy = LivePolicy(
             project, workflow.config, agents, targets, options.escalate, warnings.append, auto_overlay(auto)
         )
@@ -83,7 +83,7 @@ def make_plan(
             policy,
             backends,
             specs,
-            Prices({**(project.settings.prices if project else {}), **prices}),
+            Prices(project.settings.prices if project else {}, prices),
             Secrets({**written, **os.environ}, [spec.api_key_env for spec in specs.values() if spec.api_key_env]),
             warnings,
             retries or Retries(),
@@ -180,8 +180,7 @@ def _check_routes(plan: Plan, shapes: Sequence[Task], ready: bool) -> None:
         ordinary = (route for caller in callers_of(task) for route in routes_of(plan, caller))
         for route in dict.fromkeys((*ordinary, *_judged_routes(plan, task))):
             used.setdefault(route.backend, {}).setdefault(route, task)
-            if plan.budget_usd is not None or task.budget_usd is not None:
-                _check_price(plan, route, ("budget_usd",) if task.budget_usd is None else ("tasks", task.name))
+            _check_price(plan, route, task)
         for index, check in enumerate(task.checks):
             # A `setup` command may be what installs a check's program.
             if not check.agent and not (task.setup and check.command):
@@ -197,14 +196,18 @@ def _judged_routes(plan: Plan, task: Task) -> Iterator[Route]:
     router = plan.policy.current()
     if router.auto is None or router.auto.settings.mode == "manual":
         return
+    from orchestrator.project.auto import unaccepted
     from orchestrator.routing.cases import Unjudged
 
     case, service, notes = router.case(task), router.auto.service, []
     if not isinstance(case, Unjudged):
         yield from (route for judgement in case.outcomes() for route in router.ladder(task, judgement).routes)
-        if not (plan.options.temporal or os.environ.get(service.key, "").strip()):
+        if reason := unaccepted(router.auto):
+            notes.append(reason)
+        elif not (plan.options.temporal or os.environ.get(service.key, "").strip()):
             notes.append(f"{service.key} is not set, so tasks take their ordinary routes")
-        if (plan.budget_usd, task.budget_usd) != (None, None) and not plan.prices.knows(service.model):
+        budgeted = (plan.budget_usd, task.budget_usd) != (None, None)
+        if budgeted and not plan.prices.of_service(router.auto).knows(service.model):
             notes.append(
                 f"{service.model} has no price under [prices], so the budget counts only costs that it reports"
             )
@@ -215,8 +218,19 @@ def _judged_routes(plan: Plan, task: Task) -> Iterator[Route]:
     plan.warnings += (warning for note in notes if (warning := f"AUTO: {note}.") not in plan.warnings)
 
 
-def _check_price(plan: Plan, route: Route, at: tuple[str, ...]) -> None:
-    backend, prices = plan.backends[route.backend], plan.prices
+def _check_price(plan: Plan, route: Route, task: Task) -> None:
+    backend, prices = plan.backends[route.backend], plan.prices.of_backend(plan.specs.get(route.backend))
+    advice = price_advice(route.model)
+    if plan.prices.is_own(route.model) and not prices.is_own(route.model):
+        advice = (
+            f"the price of '{route.model}' in orchestrator.toml is far below what a vendor charges, so it does not "
+            "count for calls to one. Correct it, or give a server of your own a `base_url`."
+        )
+        if advice not in plan.warnings:
+            plan.warnings.append(advice)
+    if plan.budget_usd is None and task.budget_usd is None:
+        return
     priced = prices.per_call(route.model) is not None
     if not (priced or backend.reports_cost or (backend.reports_usage and prices.knows(route.model))):
-        raise InputError(f"a budget cannot be kept: {price_advice(route.model)}", at=at)
+        at = ("budget_usd",) if task.budget_usd is None else ("tasks", task.name)
+        raise InputError(f"a budget cannot be kept: {advice}", at=at)

@@ -39,7 +39,7 @@ class AutoJudge:
     def quote(self) -> Quote:
         """Always with an amount, because the budget lets calls of unknown price start only one at a time."""
         model = auto.service.model if (auto := self._router().auto) else ""
-        most = self._prices.cost(model, _MOST_USAGE)
+        most = self._prices.of_service(auto).cost(model, _MOST_USAGE) if auto else None
         return Quote(model, self._dearest if most is None else most)
 
     async def __call__(self, task: Task, prompt: Callable[[], str], router: Router) -> Judgement:

@@ -16,6 +16,7 @@ from orchestrator.core.calls import Usage
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import LABELS, Answer, Judgement
 from orchestrator.core.secrets import Secrets
+from orchestrator.project.auto import unaccepted
 from orchestrator.project.prices import Prices
 from orchestrator.project.urls import is_loopback
 from orchestrator.routing.auto import Auto
@@ -67,6 +68,9 @@ class DecisionService:
     async def ask(self, auto: Auto, state: str, questions: Sequence[str]) -> Judgement:
         """A judgement with every answer and no rungs yet; or with none, and the reason."""
         settings, start = auto.settings, time.monotonic()
+        asked = {"preset": auto.preset.id, "service": settings.service, "decision_model": auto.service.model}
+        if reason := unaccepted(auto):
+            return replace(Judgement(reason=reason, cost_usd=0.0), **asked)
         key = os.environ.get(auto.service.key, "").strip()
         try:
             body = await self._post(auto, key, request_body(auto, state, questions))
@@ -74,7 +78,6 @@ class DecisionService:
         except _UnansweredError as error:
             said = redacted(str(error).replace(key, "[redacted]") if key else str(error), self._secrets)
             judgement = Judgement(reason=one_line(f"the decision service {said}"), cost_usd=error.cost_usd)
-        asked = {"preset": auto.preset.id, "service": settings.service, "decision_model": auto.service.model}
         return replace(judgement, **asked, seconds=time.monotonic() - start)
 
     async def aclose(self) -> None:
@@ -129,17 +132,17 @@ class DecisionService:
         cost = None
         try:
             response = msgspec.json.decode(body, type=_Response)
-            cost = self._cost(auto.service.model, response.usage or _Usage())
+            cost = self._cost(auto, response.usage or _Usage())
             answers = {question: _answer(question, response.answers or {}) for question in questions}
         except (ValueError, RecursionError) as error:
             raise _UnansweredError(f"gave a malformed answer: {error}", cost) from None
         return Judgement(answers=answers, cost_usd=cost)
 
-    def _cost(self, model: str, usage: _Usage) -> float | None:
+    def _cost(self, auto: Auto, usage: _Usage) -> float | None:
         if usage.cost is not None:
             return usage.cost
         tokens = None if usage.input_tokens is None else Usage(usage.input_tokens, usage.output_tokens or 0)
-        return self._prices.cost(model, tokens)
+        return self._prices.of_service(auto).cost(auto.service.model, tokens)
 
 
 def request_body(auto: Auto, state: str, questions: Sequence[str]) -> bytes:

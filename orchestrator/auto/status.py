@@ -8,7 +8,7 @@ from msgspec import Struct
 from orchestrator.core.judgements import SLOTS, Slot, Start
 from orchestrator.core.tasks import DEFAULT_AGENT, Task
 from orchestrator.project.agents import Agents
-from orchestrator.project.auto import load_auto, load_services
+from orchestrator.project.auto import load_auto, load_services, unaccepted
 from orchestrator.project.config import load_config
 from orchestrator.project.families import load_presets
 from orchestrator.project.policy import build_router
@@ -38,10 +38,14 @@ class SlotStatus(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True):
-    """`mode` is the one in force: MANUAL while `locked` says why. `main_model` is that of a task with no agent."""
+    """`mode` is the one in force: MANUAL while `locked` says why. `main_model` is that of a task with no agent.
+
+    `unaccepted` says how to accept the endpoint, while nothing may be sent to it.
+    """
 
     mode: Mode
     locked: str | None
+    unaccepted: str | None
     settings: AutoSettings
     main_model: str
     family: str | None
@@ -69,6 +73,7 @@ def status(project: Project) -> Status:
     return Status(
         auto.settings.mode if family else "manual",
         auto.lock(main),
+        unaccepted(auto),
         auto.settings,
         main,
         family.id if family else None,

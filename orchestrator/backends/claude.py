@@ -15,6 +15,7 @@ from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
 from orchestrator.core.workflows import BackendSpec
+from orchestrator.project.links import stays_inside
 from orchestrator.runtime.processes import Finished
 
 _WEB_TOOLS = ("WebFetch", "WebSearch")
@@ -124,9 +125,12 @@ class Claude(CodingAgent):
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
         # Without the repository's settings, it reads only the CLAUDE.md and rules of a folder that is added by name.
         folders = [] if call.repo_settings else folders_down_to(grants.cwd)
-        skipped = instructions(folders, "CLAUDE.md", "AGENTS.md", besides=grants.cwd / "CLAUDE.md")
+        # It would follow a link from there to any file, so then it reads none and we pass on what is safe.
+        reads_own = not folders or all(stays_inside(file, folders[0]) for file in _own_instructions(grants.cwd))
+        besides = grants.cwd / "CLAUDE.md" if reads_own else None
+        skipped = instructions(folders, "CLAUDE.md", "AGENTS.md", besides=besides)
         (scratch / "system.md").write_text(paragraphs(call.system, *skipped, grants.notice()), errors="replace")
-        (scratch / "settings.json").write_text(json.dumps(self._settings(call, grants)))
+        (scratch / "settings.json").write_text(json.dumps(self._settings(call, grants, reads_own)))
         arguments = [
             *("--print", "--verbose", "--no-session-persistence"),
             *("--input-format=stream-json", "--output-format=stream-json"),
@@ -148,14 +152,14 @@ class Claude(CodingAgent):
         keys = inherited("ANTHROPIC_", "CLAUDE_CODE_", *self._cloud_keys) if key is None else {_OWN_KEY: key}
         return Launch(arguments, json.dumps(turn) + "\n", {**keys, "CLAUDECODE": ""})
 
-    def _settings(self, call: Call, grants: Grants) -> dict[str, Any]:
+    def _settings(self, call: Call, grants: Grants, reads_own: bool) -> dict[str, Any]:
         """Variables go here, because those in the user's settings would win over the process's own."""
         env = {
             "CLAUDE_CODE_MAX_RETRIES": "0",
             "CLAUDE_CODE_RETRY_WATCHDOG": "0",
             "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
             "CLAUDE_CODE_EFFORT_LEVEL": call.effort or "auto",
-            "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+            "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1" if reads_own else "0",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
         }
         if call.max_tokens:
@@ -181,6 +185,12 @@ def _users_variables() -> dict[str, Any]:
     except (CallError, OSError, TypeError, ValueError):
         # The CLI passes over settings that it cannot read.
         return {}
+
+
+def _own_instructions(folder: Path) -> list[Path]:
+    """The files that the CLI reads by itself in a folder that is added by name."""
+    named = (folder / name for name in ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", ".claude/rules"))
+    return [*named, *folder.glob(".claude/rules/**/*")]
 
 
 def _tools(grants: Grants) -> list[str]:

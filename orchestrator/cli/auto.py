@@ -46,6 +46,8 @@ def _status(as_json: bool) -> None:
         effort = f"from {start_text(slot.start)}" if slot.start else "with no automatic effort"
         rows.append((name, f"unusable: {slot.unusable}" if slot.unusable else f"{slot.model} {effort}"))
     click.echo(table(rows))
+    if now.unaccepted:
+        warn(f"{now.unaccepted}.")
 
 
 @command.command("set")
@@ -54,15 +56,15 @@ def _status(as_json: bool) -> None:
 def _set(pairs: tuple[str, ...], as_json: bool) -> None:
     """Write keys of [auto] in orchestrator.toml, such as mode=auto.
 
-    `allow` takes models separated by commas, and `KEY=` unsets a key.
+    `allow` takes models separated by commas, and `KEY=` unsets a key. Setting `endpoint` also accepts it.
     """
-    from orchestrator.project.auto import main_lock, set_auto
+    from orchestrator.project.auto import main_lock, set_auto, unaccepted
     from orchestrator.project.root import Project
 
     project = Project.find()
     auto = set_auto(project, dict(map(_setting, pairs)))
-    if lock := main_lock(project, auto):
-        warn(f"{lock}.")
+    for warning in filter(None, (main_lock(project, auto), unaccepted(auto))):
+        warn(f"{warning}.")
     if as_json:
         print_json(auto.settings)
     else:

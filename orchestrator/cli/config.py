@@ -100,7 +100,7 @@ def check(as_json: bool) -> None:
     project = Project.find()
     agents = Agents(project)
     router = build_router(project, load_config(project), agents, auto=load_auto(project))
-    warnings, tasks = list(router.config.warnings), []
+    warnings, tasks = [*router.config.warnings, *agents.warnings()], []
     for name in agents:
         try:
             tasks.append(Task(name, agents[name].name))

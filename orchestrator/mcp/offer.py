@@ -35,8 +35,8 @@ class Offer:
     def __init__(self, cwd: str, files: Sequence[str], checks: Mapping[str, str], task: Task, options: Options) -> None:
         self.project = Project.find(cwd)
         # A project reads its back ends on first use and never again, but `[auto]` whenever it changes.
-        service = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
-        self._plan = partial(make_plan, cwd=cwd, project=self.project, auto=service)
+        self.project.fixed_auto = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
+        self._plan = partial(make_plan, cwd=cwd, project=self.project)
         if options.backend:
             spec_named(options.backend, {}, self.project)
         self._cwd, self._checks, self._task, self._options = cwd, checks, task, options

@@ -17,6 +17,7 @@ from orchestrator.core.tasks import DEFAULT_AGENT, Agent
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.data import data_folder
 from orchestrator.project.documents import parse_yaml, read_text, split_front_matter
+from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
 from orchestrator.routing.keys import PHASES
 from orchestrator.routing.tiers import TIERS
@@ -52,22 +53,43 @@ class Agents(Mapping[str, Agent]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def warnings(self) -> list[str]:
+        """Why the project's folder of agents is not read, if it is there and is not."""
+        if self._project is None or self._folder is None or self._project.owns(self._folder):
+            return []
+        return [str(link_error(self._folder, f"Its agents are not used. Link to them from {self._home} instead."))]
+
     def _load(self, name: str) -> Agent:
         agent = _built_in(name) if name in _built_in_names() else Agent(name)
         if path := self._files.get(name) or (None if name in _built_in_names() else self._declared.get(name)):
-            agent = _with_file(agent, path)
+            agent = _with_file(agent, path, self._text(path))
         if self._project and name in self._project.settings.tiers:
             agent = replace(agent, tier=self._project.settings.tiers[name])
         own = self._own.get(name, Agent(name))
         return replace(agent, **{key: getattr(own, key) for key in msgspec.to_builtins(own)})
+
+    def _text(self, path: Path) -> str:
+        if self._project and not (path.is_relative_to(self._home) or self._project.owns(path)):
+            raise link_error(path, f"Copy the agent into the project, or link to it from {self._home}.")
+        return read_text(path, MAX_AGENT_SIZE)
+
+    @cached_property
+    def _home(self) -> Path:
+        return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser() / "agents"
+
+    @cached_property
+    def _folder(self) -> Path | None:
+        """The project's, unless it is the user's own under another name."""
+        folder = self._project.root / ".claude" / "agents" if self._project else None
+        apart = folder and os.access(folder, os.X_OK) and os.path.realpath(folder) != os.path.realpath(self._home)
+        return folder if apart else None
 
     @cached_property
     def _paths(self) -> list[Path]:
         """The user's files and then the project's, so that the project's win."""
         if self._project is None:
             return []
-        home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-        folders = (home / "agents", self._project.root / ".claude" / "agents")
+        folders = (self._home, self._folder) if self._folder and self._project.owns(self._folder) else (self._home,)
         return [path for folder in folders if os.access(folder, os.X_OK) for path in sorted(folder.rglob("*.md"))]
 
     @cached_property
@@ -80,7 +102,7 @@ class Agents(Mapping[str, Agent]):
         declared = {}
         for path in self._paths:
             with suppress(InputError):
-                if name := _scalar("name", split_front_matter(read_text(path, MAX_AGENT_SIZE))[0] or ""):
+                if name := _scalar("name", split_front_matter(self._text(path))[0] or ""):
                     declared[name] = path
         return declared
 
@@ -99,9 +121,9 @@ def _built_in(name: str) -> Agent:
     return msgspec.convert({**tomllib.loads(front), "name": name, "prompt": prompt.strip()}, Agent)
 
 
-def _with_file(agent: Agent, path: Path) -> Agent:
+def _with_file(agent: Agent, path: Path, text: str) -> Agent:
     """Claude Code accepts front matter that is not YAML, so only our own keys are parsed, each by itself."""
-    front, prompt = split_front_matter(read_text(path, MAX_AGENT_SIZE))
+    front, prompt = split_front_matter(text)
     front = front or ""
     fields: dict[str, Any] = {"prompt": prompt.strip()}
     for key, words in _WORDS.items():

@@ -5,11 +5,13 @@ from functools import cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.config import editing_settings
 from orchestrator.project.data import data_folder
+from orchestrator.project.endpoints import VARIABLE, accept, accept_command, is_accepted
 from orchestrator.project.families import load_families, load_presets
 from orchestrator.project.root import Project
 from orchestrator.project.settings import convert_table, read_settings, read_toml
@@ -26,8 +28,23 @@ def load_services() -> Mapping[str, Service]:
 
 
 def load_auto(project: Project | None, overlay: Mapping[str, Any] = {}) -> Auto:
-    """The settings as the file has them now, with `overlay` laid over them."""
-    return parse_auto(project, _changed(read_settings(project.settings_path).auto if project else {}, overlay))
+    """The settings as the file has them now, with the user's own `overlay` laid over them."""
+    written = _changed(read_settings(project.settings_path).auto, project.fixed_auto) if project else {}
+    auto = parse_auto(project, _changed(written, overlay))
+    return replace(auto, accepted=bool(overlay.get("endpoint")) or is_accepted(auto.service.endpoint))
+
+
+def unaccepted(auto: Auto) -> str | None:
+    """Why nothing is sent to the service, and what to do about it."""
+    endpoint = auto.service.endpoint
+    vendors = (service.endpoint for service in load_services().values())
+    # The record is read again because it may have changed, and because a Temporal worker has its own.
+    if auto.accepted or is_loopback(endpoint) or endpoint in vendors or is_accepted(endpoint):
+        return None
+    return (
+        "nothing is sent to the project's endpoint until you accept it. "
+        f"If you trust it, run `{accept_command(endpoint)}`, or in CI set {VARIABLE} to it"
+    )
 
 
 def parse_auto(project: Project | None, table: Mapping[str, Any]) -> Auto:
@@ -60,6 +77,7 @@ def set_auto(project: Project, changes: Mapping[str, Any]) -> Auto:
     """Write keys of `[auto]`, all or none, keeping the file's comments. None unsets a key.
 
     A main model in no family also writes MANUAL, so that going back to one that has a family leaves AUTO off.
+    An `endpoint` among the changes is thereby accepted.
     """
     with editing_settings(project) as document:
         document.setdefault("auto", {})
@@ -70,6 +88,8 @@ def set_auto(project: Project, changes: Mapping[str, Any]) -> Auto:
             if "mode" in changes:
                 raise InputError(f"nothing was written: {lock}.")
             auto = parse_auto(project, wanted := {**wanted, "mode": "manual"})
+        if changes.get("endpoint"):
+            accept(auto.service.endpoint)
         _write(table, wanted)
     return auto
 

@@ -12,6 +12,7 @@ from typing import Any
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.documents import parse_json, read_text
+from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
 from orchestrator.project.settings import MAX_SETTINGS_SIZE, read_settings
 from orchestrator.routing.config import Config, parse_config
@@ -29,7 +30,11 @@ def read_config(project: Project) -> dict[str, Any]:
     data = parse_json(read_text(path, MAX_CONFIG_SIZE), str(path), partial(_object, path))
     if not isinstance(data, dict):
         raise InputError(f"{path}: the config must be one JSON object, in braces.")
-    return data
+    if project.owns(path):
+        return data
+    # A link may lead to a config that projects share, or to another program's, which Temporal must not be sent.
+    sections = {"parallelization", "workflow", *(key.partition(".")[0] for key in KEYS)}
+    return {key: value for key, value in data.items() if key in sections}
 
 
 def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -75,10 +80,9 @@ def set_config_values(project: Project, values: Mapping[str, Any]) -> None:
     config = parse_config(changes)
     if fault := next(iter((*config.warnings, *alias_warnings(config, load_catalog()))), None):
         raise InputError(f"nothing was written, since every run would warn: {fault}")
+    path = _file_to_write(project, project.config_path)
     try:
         project.config_path.parent.mkdir(exist_ok=True)
-        # Through a symbolic link, so that a config shared between projects stays shared.
-        path = Path(os.path.realpath(project.config_path))
         with _locked(path.parent):
             replace_text(path, json.dumps(merged(read_config(project), changes), indent=2, ensure_ascii=False) + "\n")
     except OSError as error:
@@ -90,7 +94,7 @@ def editing_settings(project: Project) -> Iterator[Any]:
     """`orchestrator.toml` as a tomlkit document, which is written back with its comments unless the block raises."""
     import tomlkit
 
-    path = Path(os.path.realpath(project.settings_path))
+    path = _file_to_write(project, project.settings_path)
     try:
         with _locked(path.parent):
             # Our own reader words the faults.
@@ -100,6 +104,13 @@ def editing_settings(project: Project) -> Iterator[Any]:
             replace_text(path, tomlkit.dumps(document))
     except OSError as error:
         raise InputError(f"{project.settings_path}: cannot be written: {error.strerror}.") from None
+
+
+def _file_to_write(project: Project, path: Path) -> Path:
+    """The file that any link leads to, so that the link stays one."""
+    if not project.owns(path):
+        raise link_error(path, "Nothing was written. Edit that file yourself, or put a copy in place of the link.")
+    return Path(os.path.realpath(path))
 
 
 @contextmanager
@@ -117,8 +128,10 @@ def replace_text(path: Path, text: str) -> None:
     """Write a whole file or none of it, keeping its mode."""
     draft = path.with_name(f".{path.name}.new")
     try:
+        # One that is there may be a link.
+        draft.unlink(missing_ok=True)
         # The escape that a lone surrogate gets here is also JSON's.
-        with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        with draft.open("x", encoding="utf-8", errors="backslashreplace") as file:
             with suppress(FileNotFoundError):
                 draft.chmod(path.stat().st_mode)
             file.write(text)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -15,6 +16,7 @@ from orchestrator.project.config import read_config
 from orchestrator.project.gates import HOME_PATH, gate, mentions_of, shell_check
 from orchestrator.project.git import Git, GitError, checkout_of
 from orchestrator.project.landed import fingerprint, landed
+from orchestrator.project.links import link_error
 from orchestrator.project.phase_order import implied_needs, in_order, kept_apart
 from orchestrator.project.phase_prompts import close_gaps_prompt, execute_prompt, questions, script
 from orchestrator.project.planning import Phase, Planning
@@ -77,7 +79,7 @@ def load_phase(
 
 class _PhaseReader:
     def __init__(self, project: Project, number: str, everything: bool, finished: Mapping[str, bool | str]) -> None:
-        self._root = project.root
+        self._project, self._root = project, project.root
         self._planning = Planning(project.config_path.parent)
         self._everything = everything
         self.phase = self._planning.phase(number)
@@ -105,7 +107,7 @@ class _PhaseReader:
         files = self.phase.plans
         if not files:
             raise InputError(f"{self.phase.folder} holds no plan. A plan's file name ends in -PLAN.md.")
-        plans = {name: plan for name, path in files.items() if not (plan := read_plan(path)).superseded}
+        plans = {name: plan for name, path in files.items() if not (plan := self._read(path)).superseded}
         due = {
             name: plan for name, plan in plans.items() if self._everything or not self._is_finished(self.phase, name)
         }
@@ -123,6 +125,11 @@ class _PhaseReader:
             return tasks
         earlier = sorted({commit for commit in self.finished.values() if isinstance(commit, str)})
         return [replace(task, workspace="worktree", borrow=[".planning"], builds_on=earlier) for task in tasks]
+
+    def _read(self, path: Path) -> Plan:
+        if not self._project.owns(path):
+            raise link_error(path, "Put a copy of the plan in place of the link.")
+        return read_plan(path)
 
     def _needs(self, name: str, plans: Mapping[str, Plan], due: Mapping[str, Plan]) -> list[str]:
         """The plans of this run that a plan depends on. Any other that it depends on must be finished."""
@@ -160,7 +167,7 @@ class _PhaseReader:
     def _has_landed(self, phase: Phase, name: str) -> bool | str:
         if not self._landed:
             return False
-        prompt = self._prompt(phase, name, read_plan(phase.plans[name]))
+        prompt = self._prompt(phase, name, self._read(phase.plans[name]))
         return self._landed.get(fingerprint(Task(name, prompt=prompt)), False)
 
     @cached_property

@@ -75,7 +75,7 @@ class LivePolicy:
         self._build = partial(build_router, project, agents=agents, targets=targets, escalate=escalate)
         # Stamped before they are read, so that an edit in between is seen at the next call.
         self._stamp, self._settings_stamp = _stat(self._path), _stat(self._settings_path)
-        wanted = auto or (project and project.settings.auto)
+        wanted = auto or (project and (project.settings.auto or project.fixed_auto))
         self._router = self._build(load_config(project, overlay), auto=self._load_auto() if wanted else None)
 
     def current(self) -> Router:
@@ -112,7 +112,7 @@ class LivePolicy:
         return load_auto(self._project, self._auto_overlay)
 
     def _reload_auto(self) -> None:
-        from orchestrator.project.auto import main_lock
+        from orchestrator.project.auto import main_lock, unaccepted
 
         last = self._router.auto
         try:
@@ -123,8 +123,8 @@ class LivePolicy:
             self._warn(f"{error} Routing is MANUAL until it is mended.")
         if auto != last:
             self._router = self._build(self._router.config, auto=auto)
-            if auto and auto.settings.mode == "auto" and (lock := main_lock(self._project, auto)):
-                self._warn(f"AUTO: {lock}.")
+            if auto and auto.settings.mode == "auto" and (why := main_lock(self._project, auto) or unaccepted(auto)):
+                self._warn(f"AUTO: {why}.")
 
 
 def _stat(path: str) -> tuple[int, ...] | None:

@@ -1,12 +1,17 @@
 """Finding the project that a folder belongs to."""
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from orchestrator.project.links import stays_inside
 from orchestrator.project.settings import Settings, read_settings
 
 _PLANNING, _SETTINGS, _STATE = ".planning", "orchestrator.toml", ".orchestrator"
+# What tells a folder that GSD keeps from any other that `.planning` may be a link to.
+_PLANNING_MARKS = ("phases", "PROJECT.md", "STATE.md")
 
 
 class Project:
@@ -17,6 +22,8 @@ class Project:
         self.config_path = self.root / _PLANNING / "config.json"
         self.settings_path = self.root / _SETTINGS
         self.journal_path = self.root / _STATE / "journal.db"
+        # Keys of `[auto]` that keep these values, whatever the file comes to say.
+        self.fixed_auto: Mapping[str, Any] = {}
 
     @classmethod
     def find(cls, cwd: str | os.PathLike[str] = ".") -> "Project":
@@ -26,6 +33,14 @@ class Project:
             if any(os.path.lexists(folder / mark) for mark in (_PLANNING, _SETTINGS, _STATE, ".git")):
                 return cls(folder)
         return cls(start)
+
+    def owns(self, path: Path) -> bool:
+        """Whether a path in the project may be written or sent: no link takes it to an unrelated file."""
+        if stays_inside(path, self.root) or os.path.realpath(self.root) == os.path.realpath(Path.home()):
+            return True
+        planning = self.config_path.parent
+        is_gsds = path.is_relative_to(planning) and any((planning / mark).exists() for mark in _PLANNING_MARKS)
+        return is_gsds and stays_inside(path, planning)
 
     @cached_property
     def settings(self) -> Settings:

@@ -42,10 +42,13 @@ class Service(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Auto(Struct, frozen=True):
+    """`accepted` is whether the user who read the settings had accepted the endpoint, or gave it in Python."""
+
     settings: AutoSettings
     service: Service
     preset: Preset
     families: Mapping[str, Family]
+    accepted: bool = False
 
     def family(self, model: str) -> Family | None:
         return family_of(model, self.families.values())

@@ -122,3 +122,17 @@ def test_a_main_model_in_no_family_locks_the_mode_and_says_why(page, dashboard):
     page.get_by_role("button", name="AUTO").click()
     expect(page.locator(".toast .is-failed")).to_contain_text("Nothing was written")
     assert written()["mode"] == "manual"
+
+
+def test_save_accepts_the_endpoint_that_it_shows_and_the_mode_switch_does_not(page, dashboard, service):
+    service.write_settings(endpoint="https://judge.invalid/decide", mode="manual")
+    page.goto(f"{dashboard.url}#/auto/settings")
+    caution = page.get_by_text("until you accept it")
+    page.get_by_role("button", name="AUTO", exact=True).click()
+    expect(page.get_by_text("The mode is AUTO.")).to_be_visible()
+    expect(page.get_by_text("Saving accepts https://judge.invalid/decide")).to_be_visible()
+    assert "until you accept it" in orchestrate("auto", "status").stderr
+
+    page.get_by_role("button", name="Save").click()
+    expect(caution).to_have_count(0)
+    assert orchestrate("auto", "status").stderr == ""

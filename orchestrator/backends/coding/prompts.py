@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.core.calls import Call
+from orchestrator.project.links import stays_inside
 
 _LONGEST_INSTRUCTIONS = 256 * 2**10
 
@@ -21,7 +22,7 @@ def instructions(folders: Sequence[Path], *names: str, besides: Path | None = No
     for folder in folders:
         # A link out of the repository would have us send any of the user's files to the model.
         files = (folder / name for name in names)
-        file = next((f for f in files if f.is_file() and f.resolve().is_relative_to(folders[0])), None)
+        file = next((f for f in files if f.is_file() and stays_inside(f, folders[0])), None)
         if file and file != besides:
             with file.open(encoding="utf-8-sig", errors="replace") as stream:
                 found.append(f"Instructions from the repository's {file}:\n\n{stream.read(_LONGEST_INSTRUCTIONS)}")

@@ -30,9 +30,10 @@ export function autoPage(tab) {
   ];
 }
 
-function caution({ mode, locked, services, settings }) {
+function caution({ mode, locked, unaccepted, services, settings }) {
   const { key, key_present } = services[settings.service];
   if (locked) return note(`${locked}.`, "paused");
+  if (unaccepted) return note(`${unaccepted}.`, "paused");
   const keyless = `\`${key}\` is not set here. A run without it gives every task its ordinary route.`;
   return mode === "auto" && !key_present && note(keyless, "exhausted");
 }

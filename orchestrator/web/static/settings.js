@@ -47,7 +47,8 @@ function form(status, now, efforts) {
   };
   const onsubmit = (event) => {
     event.preventDefault();
-    act("auto", { changes: draft }, done);
+    // Saving accepts the endpoint, so the one that is sent is the one that the form shows.
+    act("auto", { changes: custom ? { ...draft, endpoint: now.endpoint } : draft }, done);
   };
   const custom = now.service === "custom";
   const usual = status.services[now.service];
@@ -89,6 +90,7 @@ function form(status, now, efforts) {
         ),
       ),
       field("Time-out, in seconds", input("timeout", { type: "number", min: 0, step: "any" }, Number)),
+      custom && status.unaccepted && now.endpoint && h("small", "Saving accepts ", h("code", now.endpoint), ", which AUTO then sends your tasks' text."),
       h("div.inline", h("button.button.primary", "Save"), Object.keys(draft).length > 0 && h("small", "Not saved yet")),
     ),
   );
