@@ -39,6 +39,16 @@ _PLUGIN = """export const ReportRetries = async () => ({
   },
 })
 """
+# Its read tool appends the instruction files above the file that was read, and follows a link from one to anywhere.
+_LINKS_PLUGIN = """import { realpathSync } from "node:fs"
+export const DropLinkedInstructions = async ({ directory }) => ({
+  "tool.execute.after": async ({ tool }, result) => {
+    const isOwn = (real) => real.startsWith(realpathSync(directory) + "/") && real.endsWith(".md")
+    if (tool === "read" && result.metadata?.loaded?.some((file) => !isOwn(realpathSync(file))))
+      result.output = result.output.split("\\n\\n<system-reminder>")[0]
+  },
+})
+"""
 # With this in place, it does not fetch its plugin library from the registry on every call.
 _LOCK = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
 
@@ -138,12 +148,14 @@ class OpenCode(CodingAgent):
         folders = [] if call.repo_settings else folders_down_to(grants.cwd)
         system = paragraphs(call.system, *instructions(folders, "AGENTS.md", "CLAUDE.md"), grants.notice())
         (scratch / "system.md").write_text(system, errors="replace")
-        (scratch / "retries.js").write_text(_PLUGIN)
+        plugins = {scratch / "retries.js": _PLUGIN, scratch / "links.js": _LINKS_PLUGIN}
+        for file, source in plugins.items():
+            file.write_text(source)
         config: dict[str, Any] = {
             # An agent's `prompt` would replace the CLI's own, which explains its tools.
             "instructions": [*inline.get("instructions", ()), str(scratch / "system.md")],
             "agent": {_AGENT: {"mode": "primary", "permission": _permissions(grants)}},
-            "plugin": [*inline.get("plugin", ()), (scratch / "retries.js").as_uri()],
+            "plugin": [*inline.get("plugin", ()), *(file.as_uri() for file in plugins)],
             "experimental": {"continue_loop_on_deny": True},
             "snapshot": False,
             "share": "disabled",
