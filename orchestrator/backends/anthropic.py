@@ -1,5 +1,6 @@
 """The `anthropic` back end: the Messages API, at Anthropic or on a compatible server."""
 
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -97,12 +98,10 @@ class Messages(ModelApi):
 
 async def _gather(response: "httpx2.Response") -> _Message:
     """The message that a stream spells out."""
-    from anthropic import AsyncStream
-
     message = _Message([])
     try:
-        async for sent in AsyncStream.raw_events(response):
-            event = _read_event(sent.data or "{}")
+        async for data in _event_data(response):
+            event = _read_event(data)
             if event.error:
                 # Output is counted only at the end, so once there is some, the cost is unknown.
                 usage = message.usage.usage() if message.usage and not message.content else None
@@ -119,6 +118,22 @@ async def _gather(response: "httpx2.Response") -> _Message:
     if message.stop_reason is None:
         raise TransientError("the stream ended before the reply did", spent=UNCOUNTED)
     return message
+
+
+async def _event_data(response: "httpx2.Response") -> AsyncIterator[bytes]:
+    """The data of each server-sent event. The SDK's reader takes quadratic time on an event that does not end."""
+    line, data = bytearray(), bytearray()
+    async for chunk in response.aiter_bytes():
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            line += end
+            if line.startswith(b"data:"):
+                data += line.removeprefix(b"data:")
+            elif data and not line.strip():
+                yield bytes(data).strip() or b"{}"
+                data.clear()
+            line.clear()
+        line += rest
 
 
 def create(spec: BackendSpec) -> Messages:

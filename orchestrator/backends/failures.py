@@ -1,4 +1,4 @@
-"""What a provider's error means for the run: wait, pause, or give up.
+"""What a provider's error means for the run: wait, pause, try the next rung, or give up.
 
 The status alone misleads. Spent credit arrives as a 429 or a 400, a bad key as a 400, and a prompt that can never fit
 as a 429 or a 500, so what the error says is read first.
@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 
 from orchestrator.core.calls import Reply
-from orchestrator.core.errors import AccountError, CallError, TransientError
+from orchestrator.core.errors import AccountError, CallError, RefusalError, TransientError
 from orchestrator.core.findings import clip
 
 # What a failed call spent: nothing if it was refused, and nobody knows if it broke off.
@@ -24,6 +24,27 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
+_FILTERED = _any_of(
+    # OpenAI, Azure and Anthropic, and gateways such as LiteLLM and OpenRouter.
+    r"content[ _-]?(filter|(management )?policy|moderation)|ResponsibleAIPolicy",
+    r"\b(bio|cyber)_policy|misalignment_policy|moderation_blocked",
+    r"safety (system|policy|filter|reasons)|violat\w+ .{0,30}usage (polic|guideline)",
+    r"(was|been) flagged|flagged (as|by|for)\b|flagged_input",
+    r"(error_type|code)\W{1,6}refusal\b|^refusal\b",
+    r"violated guardrail|guardrail[ _]intervened|blocked by .{0,30}guardrail",
+    # Gemini.
+    r"prohibited[ _](content|use)|block_?reason|blocked (due to|for|by) (safety|recitation)",
+    # DeepSeek, Alibaba, Moonshot, Zhipu and MiniMax.
+    r"content exists risk|data_?inspection_?failed|inappropriate content|considered high risk",
+    r"sensitive content|敏感内容|new_sensitive",
+)
+# These name a filter or a policy too, but the filter is down, the account is closed or the request is malformed.
+_NOT_FILTERED = _any_of(
+    r"content_filter_error|(filter|moderation|safety)[\w ]{0,20} (unavailable|timed out)",
+    r"(account|organization|resource|access|key) (has been|was|is) (temporarily )?"
+    r"(blocked|suspended|terminated|deactivated|disabled|flagged)",
+    r"(unknown|unrecognized|unsupported)[ _](parameter|request argument|field)",
+)
 _TOO_LONG = _any_of(
     r"context[ _](window|length|size)",
     r"prompt[ _](is[ _])?too[ _]long",
@@ -75,6 +96,8 @@ def failure(
     """
     message = clip(message.strip(), _LONGEST_MESSAGE)
     said = f"{code} {message}"
+    if status not in (401, 402, 429) and is_filtered(said):
+        return RefusalError(f"a content filter refused it: {message}", spent=spent)
     if _TOO_LONG.search(said):
         return CallError(
             f"the prompt is too long for the model; shorten it or lower max_tokens: {message}", spent=spent
@@ -88,6 +111,11 @@ def failure(
     if _may_pass(said, status):
         return TransientError(message, retry_after, spent=spent)
     return CallError(message, spent=spent)
+
+
+def is_filtered(said: str) -> bool:
+    """Whether an error's words are those of a content filter."""
+    return bool(_FILTERED.search(said)) and not _NOT_FILTERED.search(said)
 
 
 def _is_spent(said: str, status: int | None, retry_after: float | None) -> bool:

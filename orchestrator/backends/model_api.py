@@ -14,7 +14,7 @@ import anyio
 import msgspec
 
 from orchestrator.backends.endpoint import Endpoint, Vendor
-from orchestrator.backends.failures import UNBILLED, UNCOUNTED, failure, retry_after
+from orchestrator.backends.failures import UNBILLED, UNCOUNTED, failure, is_filtered, retry_after
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Usage
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError
 from orchestrator.core.findings import one_line
@@ -148,6 +148,7 @@ class ModelApi(Backend):
             sdk = self.sdk = import_module(self.vendor.sdk)
             http = self._http = import_module("httpx2")
             self._aiohttp = import_module("aiohttp")
+            from orchestrator.backends.bodies import limit_body
         headers = dict.fromkeys(self.endpoint.withheld_headers(), sdk.omit)
         if self.endpoint.custom:
             headers["Authorization"] = f"Bearer {key}" if key else sdk.omit
@@ -162,7 +163,9 @@ class ModelApi(Backend):
             # The task's timeout is the only one on a reply, and the run's concurrency the only limit on connections.
             timeout=http.Timeout(None, connect=_CONNECT_SECONDS),
             http_client=sdk.DefaultAioHttpClient(
-                limits=http.Limits(max_connections=sys.maxsize), follow_redirects=False
+                limits=http.Limits(max_connections=sys.maxsize),
+                follow_redirects=False,
+                event_hooks={"response": [limit_body]},
             ),
         )
 
@@ -175,7 +178,7 @@ class ModelApi(Backend):
             )
         try:
             message, code = read_error(msgspec.json.decode(response.content))
-        except ValueError:
+        except (ValueError, RecursionError):
             message, code = one_line(response.text), ""
         error = failure(
             f"{heard}: {message}",
@@ -189,6 +192,9 @@ class ModelApi(Backend):
         return error
 
     def _lost(self, error: BaseException) -> CallError:
+        # The SDK wraps whatever is raised while it reads a body.
+        if isinstance(error.__cause__, CallError):
+            return error.__cause__
         # The SDK's transport calls nearly every failure a timeout. aiohttp's own error tells them apart.
         aiohttp = self._aiohttp
         while error.__cause__ and not isinstance(error, aiohttp.ClientError):
@@ -225,6 +231,9 @@ def read_error(body: Any) -> tuple[str, str]:
     if not isinstance(error, dict):
         return str(error), ""
     codes = " ".join(str(error[name]) for name in ("type", "code", "status", "details") if error.get(name))
+    # Azure and OpenRouter may name a filter only here. The rest of it is about their provider's account, not ours.
+    if is_filtered(str([error.get(name) for name in ("innererror", "inner_error", "metadata")])):
+        codes += " content_filter"
     return str(error.get("message") or error.get("detail") or error), codes
 
 

@@ -64,6 +64,10 @@ class AccountError(CallError):
         self.retry_after = _seconds(retry_after)
 
 
+class RefusalError(CallError):
+    """The provider's content filter refused the prompt or the reply. A soft failure, as a model's own refusal is."""
+
+
 class ShareSpentError(CallError):
     """The back end stopped at `Call.budget_usd`."""
 

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.calls import Backend, Call, Reply
-from orchestrator.core.errors import AccountError, CallError, InputError, ShareSpentError, TransientError
+from orchestrator.core.errors import AccountError, CallError, InputError, RefusalError, ShareSpentError, TransientError
 from orchestrator.core.findings import Finding, clip, one_line
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
@@ -158,7 +158,7 @@ class Caller:
 
 
 def failure_of(error: BaseException, secrets: Secrets) -> Finding:
-    """The hard failure that an exception from a back end or a check stands for. Our own cancellation goes on up."""
+    """The failure that an exception from a back end or a check stands for. Our own cancellation goes on up."""
     # A cancellation that nobody asked of this task leaked from the user's code, and must not end the other tasks.
     leaked = isinstance(error, CancelledError) and (task := current_task()) is not None and not task.cancelling()
     if not (leaked or isinstance(error, Exception | SystemExit)):
@@ -170,7 +170,7 @@ def failure_of(error: BaseException, secrets: Secrets) -> Finding:
 
         text = secrets.redact(f"{type(error).__name__}: {error}".removesuffix(": "))
         details = secrets.redact("".join(traceback.format_exception(error)))
-    return Finding("FAILED", _as_reason(text), clip(details))
+    return Finding("INCONCLUSIVE" if isinstance(error, RefusalError) else "FAILED", _as_reason(text), clip(details))
 
 
 def timeout_of(task: Task, seconds: float) -> Finding:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.backends.failures import UNBILLED, failure, retry_after
-from orchestrator.core.errors import AccountError, TransientError
+from orchestrator.core.errors import AccountError, RefusalError, TransientError
 
 GEMINI_QUOTA = "You exceeded your current quota, please check your plan and billing details. Quota exceeded for metric"
 
@@ -14,6 +14,8 @@ GEMINI_QUOTA = "You exceeded your current quota, please check your plan and bill
 def meaning(error):
     if isinstance(error, AccountError):
         return error.kind
+    if isinstance(error, RefusalError):
+        return "soft"
     return "wait" if isinstance(error, TransientError) else "too long" if "too long for" in str(error) else "hard"
 
 
@@ -47,7 +49,7 @@ def meaning(error):
         (500, "server_error", "Context size has been exceeded.", "too long"),
         (429, "rate_limit_exceeded", "Request too large for m on tokens per min (TPM): Limit 30000", "too long"),
         (403, "model_not_found", "Project p does not have access to model m", "hard"),
-        (403, "", "Your input was flagged by moderation", "hard"),
+        (403, "", "Your input was flagged by moderation", "soft"),
         (404, "not_found_error", "model: m", "hard"),
         (400, "", "the rate limit parameter is unknown", "hard"),
         (501, "", "", "hard"),

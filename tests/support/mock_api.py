@@ -208,11 +208,11 @@ class _Connection(BaseHTTPRequestHandler):
     def _send(self, body, status=200, headers=None):
         if isinstance(body, list):
             kind, text = "text/event-stream", "".join(map(_event, body))
-        elif isinstance(body, str):
+        elif isinstance(body, str | bytes):
             kind, text = "text/html", body
         else:
             kind, text = "application/json", json.dumps(body)
-        data = text.encode()
+        data = text if isinstance(text, bytes) else text.encode()
         self.send_response(status)
         for name, value in {"content-type": kind, "content-length": len(data), **(headers or {})}.items():
             self.send_header(name, str(value))

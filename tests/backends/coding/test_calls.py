@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from orchestrator.backends.failures import UNCOUNTED
-from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
+from orchestrator.core.errors import AccountError, CallError, RefusalError, ShareSpentError, TransientError
 from tests.support.coding_agents import KEY, write_files
 from tests.support.mock_api import Answer, Drop, Hang, HttpError, in_turn
 
@@ -280,6 +280,11 @@ async def test_a_refusal_is_incomplete(desk):
     reply = await desk.ask(in_turn(Answer("", stop="content_filter" if desk.cli.name == "codex" else "refusal")))
 
     assert reply.incomplete
+
+
+async def test_a_content_filters_400_is_a_refusal(desk):
+    with pytest.raises(RefusalError, match="content filtering policy"):
+        await desk.ask(in_turn(HttpError(400, "Output blocked by content filtering policy")))
 
 
 @only("claude", "opencode")
