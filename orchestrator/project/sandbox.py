@@ -6,20 +6,20 @@ from functools import lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.findings import one_line
 from orchestrator.project.documents import unfenced
+from orchestrator.project.metering import MeteredEnvironment, bounded
 from orchestrator.project.templates import Reference, as_json, as_text
 
 _GUARDS = ("default", "d", "defined", "undefined")
 
 
-class _Environment(ImmutableSandboxedEnvironment):
+class _Environment(MeteredEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Jinja tries the attribute first, which would make a column named `items` a method.
-        return self.getitem(obj, attribute) if isinstance(obj, Mapping) else super().getattr(obj, attribute)
+        return self.getitem(obj, attribute) if isinstance(obj, (dict, Mapping)) else super().getattr(obj, attribute)
 
 
 class _Undefined(StrictUndefined):
@@ -34,20 +34,27 @@ class _Undefined(StrictUndefined):
 
 
 def _printed(value: Any) -> str:
+    if type(value) is str:
+        return value
     if not isinstance(value, Undefined) and callable(value):
         raise TypeError(f"there is no value named '{getattr(value, '__name__', value)}'.")
-    return as_text(value)
+    return as_text(bounded(value))
 
 
 # Comments are off, since `{#` is common in shell and Markdown and would swallow what follows it.
-_JINJA = _Environment(undefined=_Undefined, finalize=_printed, keep_trailing_newline=True, comment_start_string="\0{#")
-_JINJA.filters |= {"tojson": as_json, "fromjson": lambda text: json.loads(unfenced(text))}
+_JINJA = _Environment(
+    {"tojson": as_json, "fromjson": lambda text: json.loads(unfenced(text))},
+    undefined=_Undefined,
+    finalize=_printed,
+    keep_trailing_newline=True,
+    comment_start_string="\0{#",
+)
 
 
 def render(text: str, variables: Mapping[str, Any]) -> str:
     template = _compiled(text)
     try:
-        return template.render(variables)
+        return _JINJA.fill(template, variables)
     # An expression can raise whatever Python can.
     except Exception as error:
         raise InputError(f"the template cannot be filled in: {str(error) or type(error).__name__}") from None
@@ -96,7 +103,7 @@ def _reference(node: nodes.Node | None) -> Reference:
 @lru_cache(maxsize=4096)
 def _compiled(text: str) -> Template:
     try:
-        return _JINJA.from_string(text)
+        return _JINJA.prepare(text)
     except TemplateSyntaxError as error:
         line = "".join(text.splitlines()[error.lineno - 1 : error.lineno])
         raise InputError(

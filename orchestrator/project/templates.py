@@ -12,6 +12,8 @@ from typing import Any
 from orchestrator.core.errors import InputError
 
 VARIABLES = ("inputs", "needs", "item", "task", "workflow_dir")
+# The most characters in a template's result, and in any value that it makes on the way.
+MAX_TEXT = 2**26
 
 # The way to a value: `item.tags[0]` is ("item", "tags", 0).
 Reference = tuple[Any, ...]
@@ -36,7 +38,10 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
                 for step in reference:
                     value = value[step]
                 result += (value if type(value) is str else as_text(value)) + literal
-            return result
+                if len(result) > MAX_TEXT:
+                    break
+            else:
+                return result
         except (LookupError, TypeError):
             # It is an object's attribute or a fault, and Jinja knows what to do with both.
             pass
