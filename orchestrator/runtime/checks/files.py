@@ -1,11 +1,12 @@
 """`files`: paths that must exist once the attempt has ended."""
 
-import glob
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.tasks import Check
+from orchestrator.project.globs import matching
+from orchestrator.runtime.checks.patterns import check_time, searching
 
 if TYPE_CHECKING:
     from orchestrator.runtime.checks import Scene
@@ -21,7 +22,10 @@ def verify(check: Check, cwd: str) -> None:
 
 async def run(check: Check, scene: "Scene") -> Finding:
     paths = {scene.render(written): "*" in written for written in check.files or ()}
-    missing = [path for path, is_pattern in paths.items() if not _exists(path, is_pattern, scene.cwd)]
+    missing = await searching(
+        lambda: [path for path, is_pattern in paths.items() if not _exists(path, is_pattern, scene.cwd)],
+        "looking for the files took over {}. Start the pattern at a folder with fewer files in it.",
+    )
     if not missing:
         return PASSED
     listed = "".join(f"\n- {path}" for path in missing)
@@ -30,7 +34,7 @@ async def run(check: Check, scene: "Scene") -> Finding:
 
 def _exists(path: str, is_pattern: bool, cwd: str) -> bool:
     try:
-        found = glob.iglob(path, root_dir=cwd, recursive=True) if is_pattern else [path]  # noqa: PTH207
+        found = matching(path, cwd, check_time) if is_pattern else [path]
         return any(name and Path(cwd, name).exists() for name in found)
     # A name from an agent's reply may be too long for the system, or hold a NUL.
     except (OSError, ValueError):
