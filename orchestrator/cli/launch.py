@@ -114,9 +114,8 @@ def execute(
     """Drive a plan with the project's journal, showing progress. Also says whether a signal stopped it."""
     import asyncio
 
-    import anyio
-
     from orchestrator.cli.progress import progress_for
+    from orchestrator.cli.signals import GRACE, run_with_signals
     from orchestrator.cli.tracing import tracing
     from orchestrator.runtime.log import json_logger, log_to
 
@@ -141,15 +140,13 @@ def execute(
             for driver in drivers:
                 await obey(driver)
 
-    async def main() -> "Run":
-        # The receiver outlasts the run, so that a third Ctrl-C cannot break into its tidying up.
-        with anyio.open_signal_receiver(*_stopping_signals(plan)) as received:
-            listener = asyncio.ensure_future(hear(received))
-            try:
-                run: Run = await drive(plan, subscribers=subscribers, watchers=[obey], **how)
-                return run
-            finally:
-                listener.cancel()
+    async def main(received: AsyncIterator[int]) -> "Run":
+        listener = asyncio.ensure_future(hear(received))
+        try:
+            run: Run = await drive(plan, subscribers=subscribers, watchers=[obey], **how)
+            return run
+        finally:
+            listener.cancel()
 
     with ExitStack() as cleanup:
         traces = cleanup.enter_context(tracing())
@@ -161,7 +158,8 @@ def execute(
             except OSError as error:
                 raise InputError(f"--log {log}: cannot write there: {error.strerror}.") from None
         how.setdefault("journal", plan.project.journal_path if plan.project else None)
-        run = anyio.run(main)
+        # A worker hears of a stop only with its next heartbeat.
+        run = run_with_signals(main, _stopping_signals(plan), grace=GRACE * (3 if plan.options.temporal else 1))
     return run, bool(signals)
 
 
