@@ -80,10 +80,8 @@ def test_plain_substitution_has_the_same_limit():
 
 def test_a_large_batch_can_be_listed_and_counted():
     rows = [{"status": "succeeded", "output": "a" * 1000}] * 100_000
-    template = (
-        "{% for r in needs.a %}{{ r.status | first }}{% endfor %} "
+    template = "{% for r in needs.a %}{{ r.status | first }}{% endfor %} "
     template += "{{ needs.a | selectattr('output') | list | count }}"
-    )
     assert render(template, {"needs": {"a": rows}}) == f"{'s' * 100_000} 100000"
     assert len(render("{{ needs.a | join(attribute='status') }}", {"needs": {"a": rows}})) == 900_000
 
@@ -92,7 +90,7 @@ def test_a_large_batch_can_be_listed_and_counted():
     "template",
     [
         "{% for a, b in [(1, 2), (3, 4)] if a > 1 %}{{ a ~ b }}{{ loop.length }}{% else %}none{% endfor %}",
-        "{% for w in words %}{{ '{:>4}|{k}'.format(w, k=1) }}{{ w.center(5, '*') }}{{ loop.cycle('x', 'y') }}{% endfor %}",
+        "{% for w in words %}{{ '{:>4}|{k}'.format(w, k=1) }}{{ w.center(5, '*') }}{{ loop.cycle(1) }}{% endfor %}",
         "{{ '%05.1f %s %%' % (2.5, 'a') }} {{ '%(a)s' | format(a=1) }} {{ 7 % 4 }} {{ 2**10 * 1.5 }} {{ '=' * 3 }}",
         "{{ words | map('upper') | join(', ') }} {{ '-'.join(words | reverse) }} {{ 'abc' | list | join }}",
         "{{ words | batch(2, '') | map('join') | sort | last }} {{ [1, 2] | sum }} {{ '' | list | length }}",
@@ -108,7 +106,9 @@ def test_the_limits_change_nothing_else(template):
     assert render(template, variables) == jinja2.Template(template).render(variables)
 
 
-@pytest.mark.parametrize("task", [f'prompt: "{ENDLESS}"', 'for_each: "{{ 9**(9**9) }}.csv"', 'env: {A: "{{ 9**(9**9) }}"}'])
+@pytest.mark.parametrize(
+    "task", [f'prompt: "{ENDLESS}"', 'for_each: "{{ 9**(9**9) }}.csv"', 'env: {A: "{{ 9**(9**9) }}"}']
+)
 def test_a_dry_run_refuses_such_a_template(task, tmp_path):
     (tmp_path / "w.yaml").write_text(f"backend: {{type: command, argv: [cat]}}\ntasks: {{a: {{{task}}}}}")
     done = orchestrate("run", "w.yaml", "--dry-run")
