@@ -1,5 +1,6 @@
 """Reading the text files that users write, among them YAML 1.2 with the line of every value."""
 
+import io
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from orchestrator.core.errors import InputError
+from orchestrator.project.pinned import PinnedFile
 
 MAX_LINE = 16 * 2**20
 MAX_DEPTH = 100
@@ -43,7 +45,8 @@ _SYNTAX_HINTS = {
 @contextmanager
 def _opened(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
+        stream = path.open() if isinstance(path, PinnedFile) else Path(path).open("rb")  # noqa: SIM115
+        with io.TextIOWrapper(stream, encoding="utf-8-sig") as file:
             yield file
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
@@ -186,7 +189,7 @@ class _Builder:
                 value = self._value(self._next(), 0)
                 if root != "" and value != "":
                     raise self._fault(start, "a second YAML document starts here. Remove the `---`.")
-                root = root if value == "" else value
+                root = value if root == "" else root
                 self._next()
         except yaml.MarkedYAMLError as error:
             raise self._syntax_fault(error, text) from None

@@ -1,9 +1,8 @@
 """The items of a batch, read as a stream from a list, a data file or a glob."""
 
-import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.project.documents import MAX_LINE, parse_json, read_lines, read_text
+from orchestrator.project.pinned import PinnedFile, PinnedGlob
 from orchestrator.project.tables import read_table
 from orchestrator.project.templates import references, render
 from orchestrator.project.variables import templates_of
@@ -23,14 +23,16 @@ _TOTAL = re.compile(r"(?:grand )?totals?:?", re.IGNORECASE)
 
 
 def read_items(task: Task, workflow: Workflow, cwd: str, limit: int | None) -> Iterator[Any]:
-    """The first `limit` items, in order."""
-    return (item for _, item in islice(numbered_items(task, item_source(task, workflow, cwd)), limit))
+    """The first `limit` items, in order. Reading them raises once their source differs from what was planned."""
+    source = item_source(task, workflow, cwd)
+    items = (item for _, item in islice(numbered_items(task, source), limit))
+    return source.watch(items) if isinstance(source, PinnedFile | PinnedGlob) else items
 
 
 def item_source(task: Task, workflow: Workflow, cwd: str) -> str | Iterable[Any]:
-    """The full path of a data file, or the items. A glob becomes its matches, so that no task's new files join it."""
+    """The full path of a data file, a glob's matches, or the items. A file or a glob is pinned as it is now."""
     written = task.for_each
-    if not isinstance(written, str):
+    if isinstance(written, PinnedFile) or not isinstance(written, str):
         return () if written is None else written
     if task.template and not os.path.isfile(written):  # noqa: PTH113
         if any(name not in ("inputs", "workflow_dir") for name, *_ in references(written)):
@@ -38,14 +40,10 @@ def item_source(task: Task, workflow: Workflow, cwd: str) -> str | Iterable[Any]
         written = render(written, {"inputs": workflow.inputs, "workflow_dir": workflow.folder or cwd})
     folders = (workflow.folder or cwd, cwd)
     if not any(sign in written for sign in "*?[") or any(os.path.isfile(Path(f, written)) for f in folders):  # noqa: PTH113
-        return str(find_file(written, folders))
+        return PinnedFile(str(find_file(written, folders)))
     for folder in folders:
-        if names := sorted(glob.glob(os.path.expanduser(written), root_dir=folder, recursive=True)):  # noqa: PTH111, PTH207
-            for name in names:
-                if name != name.encode(errors="replace").decode():
-                    raise InputError(f"the name of the file {name!a} is not UTF-8 text. Rename it.")
-            paths = (Path(folder, name) for name in names)
-            return [str(path.relative_to(cwd) if path.is_relative_to(cwd) else path) for path in paths]
+        if matches := PinnedGlob(written, folder, cwd):
+            return matches
     raise InputError(f"nothing matches '{written}' in {' or '.join(dict.fromkeys(folders))}.")
 
 
@@ -59,13 +57,15 @@ def find_file(name: str, folders: Iterable[str]) -> Path:
     raise InputError(f"there is no file '{paths[0].name}' in {places}.{did_you_mean(paths[0].name, near[:1000])}")
 
 
-def numbered_items(task: Task, source: str | Iterable[Any]) -> Iterator[tuple[int | None, Any]]:
+def numbered_items(
+    task: Task, source: str | Iterable[Any], warn: Callable[[str], None] = lambda warning: None
+) -> Iterator[tuple[int | None, Any]]:
     """Each item with its line, where it has one."""
     if not isinstance(source, str):
         return ((None, item) for item in source)
     match Path(source).suffix.lower():
         case ".csv" | ".tsv":
-            return _table_rows(source, _columns(task))
+            return _table_rows(source, _columns(task), warn)
         case ".jsonl" | ".ndjson":
             return _json_lines(source)
         case ".txt":
@@ -78,9 +78,11 @@ def numbered_items(task: Task, source: str | Iterable[Any]) -> Iterator[tuple[in
     raise InputError(f"cannot take items from {source}. Give {_KINDS}.")
 
 
-def _table_rows(path: str, columns: dict[str, bool]) -> Iterator[tuple[int, dict[str, str]]]:
+def _table_rows(
+    path: str, columns: dict[str, bool], warn: Callable[[str], None]
+) -> Iterator[tuple[int, dict[str, str]]]:
     last = None
-    for last in read_table(path, [name for name, required in columns.items() if required], columns):
+    for last in read_table(path, [name for name, required in columns.items() if required], columns, warn):
         yield last
     if last and "" in last[1].values() and _TOTAL.fullmatch(next(filter(None, last[1].values()))):
         raise InputError(f"{path}:{last[0]}: the last row looks like a total, not like an item. Remove it.")

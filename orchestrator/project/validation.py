@@ -3,7 +3,7 @@
 import os
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 from typing import Any, NamedTuple
@@ -23,7 +23,11 @@ _ITEM_NAME = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
 
 def prepare_tasks(
-    workflow: Workflow, agents: Mapping[str, Agent], cwd: str, limit: int | None
+    workflow: Workflow,
+    agents: Mapping[str, Agent],
+    cwd: str,
+    limit: int | None,
+    warn: Callable[[str], None] = lambda warning: None,
 ) -> tuple[list[Task], dict[str, int | None]]:
     """The tasks with every field of its declared type, and each batch's size: None where it can be read only once."""
     tasks, templated = _conformed(workflow.tasks, agents)
@@ -38,7 +42,7 @@ def prepare_tasks(
                 rehearsal.fill()
             else:
                 task = tasks[index] = replace(task, for_each=item_source(task, workflow, cwd))
-                sizes[task.name] = _count_items(task, rehearsal, limit)
+                sizes[task.name] = _count_items(task, rehearsal, limit, warn)
         except InputError as error:
             raise fault(error.at or ("tasks", task.name, "for_each"), str(error)) from None
     return tasks, sizes
@@ -181,12 +185,12 @@ def _check_order(tasks: Sequence[Task], names: Collection[str]) -> None:
         raise fault(("tasks", cycle[0], "needs"), message) from None
 
 
-def _count_items(task: Task, rehearsal: Rehearsal, limit: int | None) -> int | None:
+def _count_items(task: Task, rehearsal: Rehearsal, limit: int | None, warn: Callable[[str], None]) -> int | None:
     source = task.for_each
     if source is None or isinstance(source, Iterator):
         return None
     count = 0
-    for count, (line, item) in enumerate(islice(numbered_items(task, source), limit), 1):
+    for count, (line, item) in enumerate(islice(numbered_items(task, source, warn), limit), 1):
         try:
             rehearsal.fill(item=item)
         except InputError as error:

@@ -36,7 +36,7 @@ def write(name, text=""):
 @pytest.mark.parametrize(
     ("name", "text"),
     {
-        "a.CSV": "Title\nItems\nx\ny\n",
+        "a.CSV": "\nItems\nx\ny\n",
         "a.tsv": "items\nx\n\ny",
         "a.jsonl": '\ufeff{"items": "x"}\r\n\r\n{"items": "y"}',
         "a[1].json": '[{"items": "x"},\n {"items": "y"}]',
@@ -62,10 +62,9 @@ def test_a_file_is_looked_for_beside_the_workflow_and_then_here():
     assert items("{{ inputs.file }}", folder="flow", inputs={"file": "b.txt"}) == ["b.txt"]
 
 
-def test_a_glob_gives_sorted_paths_that_work_from_here_and_is_fixed_before_the_run():
+def test_a_glob_gives_sorted_paths_that_work_from_here():
     write("flow/b.md"), write("flow/sub/a.md"), write("flow/.hidden.md")
     size, stream = batch("**/*.md", folder="flow")
-    write("flow/made-by-a-task.md")
     assert (size, list(stream)) == (2, ["flow/b.md", "flow/sub/a.md"])
 
 

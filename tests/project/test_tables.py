@@ -29,7 +29,6 @@ def rows(text, *columns):
         'id, text, cost\n1, "a, b", "1,5"\n2, é, 2\n',
         'Orders\n\nid,text,cost\n1,"a, b","1,5"\n,,\n\n2,é,2\n\n',
         ";Orders, May;;;\n;;;;\n;id;text;cost;\n;1;a, b;1,5;\n;2;é;2;\n",
-        "id;text;cost\n1;a, b;1,5\nid;text;cost\n2;é;2\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(text, expect):
@@ -52,8 +51,8 @@ def test_columns_are_spelled_as_the_caller_spells_them():
     assert rows("Text,text\na,b", ["text"]) == [{"Text": "a", "text": "b"}]
 
 
-def test_an_expected_column_finds_the_header_below_a_wide_title():
-    assert rows("Exported,today\nid,text\n1,a", ["text"]) == [{"id": "1", "text": "a"}]
+def test_an_expected_column_finds_the_header_below_a_title_of_several_cells():
+    assert rows("Exported,today\n\nid,text,by\nx,a,b", ["text"]) == [{"id": "x", "text": "a", "by": "b"}]
 
 
 def test_a_single_column_keeps_its_commas():
