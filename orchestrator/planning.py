@@ -56,7 +56,8 @@ def make_plan(
     with _located(workflow):
         _check_limits(workflow, options)
         agents = Agents(project, workflow.agents)
-        tasks, sizes = prepare_tasks(workflow, agents, cwd, options.limit)
+        warnings = list(workflow.warnings)
+        tasks, sizes = prepare_tasks(workflow, agents, cwd, options.limit, warnings.append)
         if options.allow:
             tasks = [replace(task, allow=(*task.allow, *options.allow)) for task in tasks]
         shapes = _shapes(tasks)
@@ -67,7 +68,7 @@ def make_plan(
             swapped = {id(backends[name]): stand_in(backends[name]) for name in specs}
             backends = {name: swapped.get(id(backend), backend) for name, backend in backends.items()}
         targets = {name: Target(b.runtime, specs[name].models if name in specs else ()) for name, b in backends.items()}
-        warnings = [*workflow.warnings, *agents.warnings()]
+        warnings += agents.warnings()
         policy = LivePolicy(
             project, workflow.config, agents, targets, options.escalate, warnings.append, auto_overlay(auto)
         )
