@@ -7,7 +7,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from orchestrator.core.events import Event
-from orchestrator.testing.trace import matches
+from orchestrator.testing.names import Names
 
 Action = Callable[[], object]
 
@@ -15,8 +15,8 @@ Action = Callable[[], object]
 class Cues:
     """A cue that one run does not reach waits for the next. `on_fault` hears of an action that raised."""
 
-    def __init__(self, now: Callable[[], float], on_fault: Callable[[Exception], None]) -> None:
-        self._now, self._on_fault = now, on_fault
+    def __init__(self, names: Names, now: Callable[[], float], on_fault: Callable[[Exception], None]) -> None:
+        self._names, self._now, self._on_fault = names, now, on_fault
         self._timed: list[tuple[float, Action]] = []
         self._awaited: list[tuple[str, dict[str, Any], Action]] = []
         self._group: TaskGroup | None = None
@@ -27,9 +27,16 @@ class Cues:
 
     def on(self, event: str, fields: dict[str, Any], action: Action) -> None:
         self._awaited.append((event, fields, action))
+        if self._group:
+            self.check()
+
+    def check(self) -> None:
+        """Refuse a cue that names what no run has had, since it would never be acted on."""
+        for _, fields, _ in self._awaited:
+            self._names.check_fields(fields)
 
     def hear(self, event: Event) -> None:
-        for cue in [cue for cue in self._awaited if matches(event, cue[0], cue[1])]:
+        for cue in [cue for cue in self._awaited if self._names.matches(event, cue[0], cue[1])]:
             self._awaited.remove(cue)
             self.at(event.time, cue[2])
 

@@ -5,7 +5,7 @@ import copy
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,6 @@ from orchestrator.core.errors import InputError, JournalError
 from orchestrator.core.events import KINDS, Event, Options
 from orchestrator.core.runs import Run
 from orchestrator.journal.store import Journal
-from orchestrator.planning import callers_of, routes_of
 from orchestrator.runtime.driver import Driver
 from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Judge, Plan
@@ -28,8 +27,9 @@ from orchestrator.runtime.runner import POLL_SECONDS, drive
 from orchestrator.simulation.clock import real_time, virtual_time
 from orchestrator.simulation.switch import Switch, killed
 from orchestrator.testing.cues import Cues
+from orchestrator.testing.names import check_event
 from orchestrator.testing.scripts import Lines, Script
-from orchestrator.testing.trace import Trace, check_event
+from orchestrator.testing.trace import Trace
 
 
 class Harness(Trace, Orchestrator):
@@ -65,7 +65,7 @@ class Harness(Trace, Orchestrator):
         self._elapsed = self._polled = 0.0
         # The loop's time at virtual time zero, while a run is in progress.
         self._zero: float | None = None
-        self._cues = Cues(lambda: self.now, self._give_up)
+        self._cues = Cues(self.names, lambda: self.now, self._give_up)
         self._fault: Exception | None = None
         self._killed = self._crashed = False
 
@@ -84,7 +84,7 @@ class Harness(Trace, Orchestrator):
 
     def on(self, event: str, action: Callable[[], object], **fields: Any) -> None:
         """Call `action` once, at the first event of this name whose fields have these values."""
-        check_event(event, list(fields))
+        check_event(event, fields)
         self._cues.on(event, fields, action)
 
     def kill_switch(self, thrown: bool = True) -> None:
@@ -108,7 +108,9 @@ class Harness(Trace, Orchestrator):
         # A copy shares the script's lines, but has a queue of its own, as the back end that it replaces would.
         stand_in = (lambda _: copy.copy(self.script)) if self._scripted else None
         plan = super()._plan(tasks, inputs, options, now=self._poll, stand_in=stand_in, **how)
-        self.script.refuse_strangers(set(_names(plan)))
+        self.names.add(plan)
+        self.script.refuse_strangers(self.names)
+        self._cues.check()
         built_in = set() if self._scripted else {id(plan.backends[name]) for name in plan.specs}
         tapped = {id(b): cast(Backend, _Tapped(b, id(b) in built_in, self._note)) for b in plan.backends.values()}
         backends = {name: tapped[id(backend)] for name, backend in plan.backends.items()}
@@ -190,13 +192,3 @@ class _Tapped:
             self._note(*args)
         with real_time() if self._real else nullcontext():
             return await self._called(*args)
-
-
-def _names(plan: Plan) -> Iterator[str]:
-    """Every task, agent and model that a script could mean, whether or not escalation is on."""
-    router = plan.policy.current()
-    yield from (*router.catalog.tiers.values(), *router.tier_models.values(), *router.config.provider_escalation)
-    for task in plan.tasks:
-        for caller in callers_of(task):
-            yield from (caller.name, caller.agent)
-            yield from (rung.model for rung in (*routes_of(plan, caller), *(caller.ladder or ())))

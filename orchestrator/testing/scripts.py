@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import anyio
@@ -11,6 +11,7 @@ from msgspec import Struct
 from orchestrator.core.calls import Backend, Call, Reply
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError, did_you_mean
 from orchestrator.core.tasks import batch_of
+from orchestrator.testing.names import Names
 
 Line = str | Sequence[str | Reply | BaseException]
 Lines = Line | Mapping[str, Line]
@@ -94,13 +95,13 @@ class Script(Backend):
                 return await self._next(key, call).play(call)
         return await Step("pass").play(call)
 
-    def refuse_strangers(self, known: Collection[str]) -> None:
+    def refuse_strangers(self, known: Names) -> None:
         """A misspelt key would leave its task to pass, and the test to prove nothing."""
         for key in self._lines.keys() - {ANYONE, *known}:
             name, _, model = key.partition("@")
             for part in filter(None, (*name.split("/", 1), model)):
-                if part not in known and batch_of(part) not in known:
-                    hint = did_you_mean(part, known)
+                if part not in known:
+                    hint = known.hint(part, known)
                     raise InputError(f"the script names '{part}', which is no task, agent or model of this run.{hint}")
 
     def _next(self, key: str, call: Call) -> Step:

@@ -1,78 +1,105 @@
 """What happened in a test's runs, and assertions on it that show every task's path when they fail."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 from typing import Any, NoReturn
 
 from orchestrator.core.calls import Call, Role
-from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.core.events import KINDS, Event
-from orchestrator.core.tasks import batch_of
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import Event, RunFinished, RunStarted, TaskEvent
+from orchestrator.testing.names import Names, check_event, check_value
 from orchestrator.testing.paths import paths
 
 __tracebackhide__ = True
 
-_EVENTS = {str(kind.__struct_config__.tag): kind.__struct_fields__ for kind in KINDS}
-
-
-def check_event(name: str, fields: Sequence[str] = ()) -> None:
-    """A misspelt name would match nothing, and so pass any test that expects nothing."""
-    if name not in _EVENTS:
-        raise InputError(f"there is no event '{name}'.{did_you_mean(name, _EVENTS)}")
-    for field in fields:
-        if field not in _EVENTS[name]:
-            raise InputError(f"'{name}' has no field '{field}'. It has {', '.join(_EVENTS[name])}.")
-
-
-def matches(event: Event, name: str, fields: dict[str, Any]) -> bool:
-    return event.event == name and all(getattr(event, field) == value for field, value in fields.items())
-
 
 class Trace:
-    """`calls` has every `Call` that a back end received, repeats included, and `events` every event, over all runs."""
+    """`calls` has every `Call` that a back end received, repeats included, and `events` every event, over all runs.
+
+    A batch's name stands for all its items. A name that no run has had fails the test.
+    """
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self.events: list[Event] = []
+        self.names = Names()
 
     def calls_of(self, task: str, role: Role = "producer") -> list[Call]:
-        return [call for call in self.calls if (call.task, call.role) == (task, role)]
+        check_value("role", role, Role)
+        self._check({"task": task})
+        return [call for call in self.calls if call.role == role and self.names.covers(task, call.task)]
 
     def models(self, task: str, role: Role = "producer") -> list[str]:
         return [call.model for call in self.calls_of(task, role)]
 
-    def heard(self, name: str, **fields: Any) -> list[Any]:
+    def heard(self, name: str, /, **fields: Any) -> list[Any]:
         """The events of this name whose fields have these values."""
-        check_event(name, list(fields))
-        return [event for event in self.events if matches(event, name, fields)]
+        check_event(name, fields)
+        self._check(fields)
+        return [event for event in self.events if self.names.matches(event, name, fields)]
 
     def paths(self) -> str:
         return paths(self.events)
 
     def assert_models(self, task: str, *models: str, role: Role = "producer") -> None:
-        """The task called exactly these models, in this order. A call repeated after a 429 counts again."""
-        self._check_task(task)
-        if self.models(task, role) != list(models):
-            self._fail(f"{task} called {self.models(task, role)}, not {list(models)}", task)
+        """The task, or each item, called exactly these models in this order. A repeat after a 429 counts again."""
+        called = defaultdict(list)
+        for call in self.calls_of(task, role):
+            called[call.task].append(call.model)
+        for subject in self._subjects(task):
+            if called[subject] != list(models):
+                self._fail(f"{subject} called {called[subject]}, not {list(models)}", subject)
 
     def assert_events(self, task: str, *names: str) -> None:
-        """The task had these events in this order, with any others between them."""
-        self._check_task(task)
-        had = (event.event for event in self.events if getattr(event, "task", None) == task)
-        for index, name in enumerate(names):
+        """The task, or each item, had these events in this order, with any others between them."""
+        if not names:
+            raise InputError("`assert_events` takes a task, and then the name of at least one event.")
+        for name in names:
             check_event(name)
-            if name not in had:
-                self._fail(f"{task} had no '{name}'" + (f" after {list(names[:index])}" if index else ""), task)
+        self._check({"task": task})
+        by_task = self._events_by_task()
+        for subject in self._subjects(task):
+            had = iter(by_task[subject])
+            for index, name in enumerate(names):
+                if name not in had:
+                    after = f" after {list(names[:index])}" if index else ""
+                    self._fail(f"{subject} had no '{name}'{after}", subject)
 
-    def assert_never(self, name: str, **fields: Any) -> None:
-        if "task" in fields:
-            self._check_task(fields["task"])
+    def assert_never(self, name: str, /, **fields: Any) -> None:
         if heard := self.heard(name, **fields):
             self._fail(f"there was '{name}' at {heard[0].time:g}s", getattr(heard[0], "task", None))
+        self._check_started()
 
-    def _check_task(self, task: str) -> None:
-        known = {name for started in self.heard("run started") for name in started.needs}
-        if task not in known and batch_of(task) not in known:
-            self._fail(f"there is no task '{task}'.{did_you_mean(task, known)}", None)
+    def _events_by_task(self) -> defaultdict[str, list[str]]:
+        by_task = defaultdict(list)
+        for event in self.events:
+            if isinstance(event, TaskEvent):
+                by_task[event.task].append(event.event)
+        return by_task
+
+    def _subjects(self, task: str) -> list[str]:
+        """A batch's items. A batch that has none, or was skipped whole, stands under its own name as any task does."""
+        if task not in self.names.sizes:
+            return [task]
+        seen = [name for name in self._events_by_task() if self.names.covers(task, name)]
+        if seen == [task]:
+            return seen
+        sizes = (event.batches.get(task) or 0 for event in self.events if isinstance(event, RunStarted | RunFinished))
+        items = [f"{task}[{index}]" for index in range(max(sizes, default=0))]
+        return list(dict.fromkeys((*items, *(name for name in seen if name != task)))) or [task]
+
+    def _check(self, fields: dict[str, Any]) -> None:
+        task = fields.get("task")
+        if task is not None:
+            self._check_started()
+        self.names.check_fields(fields)
+        # Only the events tell how long a batch was that came from a generator, or was cut by `limit`.
+        batch = self.names.batch_of(task) if isinstance(task, str) else None
+        if batch and self.names.sizes[batch] is None and task not in self._subjects(batch):
+            self._fail(f"there is no task '{task}'.", None)
+
+    def _check_started(self) -> None:
+        if not self.events:
+            raise AssertionError("no run has started, so there is nothing to look at. Is `run` awaited?")
 
     def _fail(self, message: str, task: str | None) -> NoReturn:
         raise AssertionError(f"{message}\n\n{paths(self.events, task)}")
