@@ -69,7 +69,7 @@ class Top:
             )
         heads = self._heads_values(index)
         likely = (heads and row.set_apart) if index else (heads or names)
-        if len(names) < 2 and (data or not likely):
+        if len(names & self._required) < 2 and (data or not likely):
             above = ", and what is above it for a title" if index else ""
             warn(
                 f"{path}:{row.line}: this row ({', '.join(filter(None, row.cells))[:80]}) is taken for the header"
