@@ -2,6 +2,7 @@
 
 import re
 
+from orchestrator.core.credentials import KEY_PREFIX
 from orchestrator.core.findings import clip, one_line
 from orchestrator.core.judgements import MAIN_AGENT
 from orchestrator.core.secrets import Secrets
@@ -16,7 +17,7 @@ _NAME = r"(?:api[_-]?key|(?:access|private|secret)[_-]?key|secret|token|password
 # Secrets that are in no variable of ours, known by their shape. Group 1 is kept.
 _SHAPES = (
     r"(?s)()-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
-    r"()\b(?:[spr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|npm_|hf_|pypi-|AIza|ya29\.)[\w-]{16,}",
+    rf"(){KEY_PREFIX}[\w-]{{16,}}",
     r"()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
     r"(?i)(\b(?:authorization[\"']?: {0,4}[\"']?(?:basic|bearer|token) |bearer (?=[a-z]{0,40}[\d_-])))[\w.~+/=-]{8,}",

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from orchestrator.core.secrets import secrets_in_use
 from orchestrator.core.tasks import Verdict
 
 MAX_FINDINGS = 8000
@@ -31,13 +32,18 @@ class Work(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 def clip(text: str, most: int = MAX_FINDINGS) -> str:
-    """The head and the tail of a long text: a test run names its cause at one end and its totals at the other."""
-    if len(text) <= most:
+    """The head and the tail of a long text: a test run names its cause at one end and its totals at the other.
+
+    The run's secrets go first, here and in `one_line`, since nothing would recognise a part of one.
+    """
+    if len(text) <= most or len(text := secrets_in_use().redact(text)) <= most:
         return text
     half = most // 2
     return f"{text[:half]}\n[... {len(text) - 2 * half} characters cut ...]\n{text[-half:]}"
 
 
 def one_line(text: str) -> str:
+    if len(text) > MAX_REASON or "  " in text or not text.isprintable():
+        text = secrets_in_use().redact(text)
     line = " ".join(text[: 4 * MAX_REASON].split())
     return line if len(line) <= MAX_REASON else line[: MAX_REASON - 1] + "…"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Tier = Literal["light", "standard", "heavy"]
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
@@ -126,6 +127,10 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     batch: str | None = None
     index: int = 0
     item: Any = None
+
+    def for_item(self, index: int, item: Any) -> "Task":
+        """The task that this batch makes for one of its items."""
+        return replace(self, name=f"{self.name}[{index}]", for_each=None, batch=self.name, index=index, item=item)
 
     def checker(self, index: int) -> "Task":
         """The checker agent at `checks[index]`, as the task that it is routed and called as."""

@@ -1,5 +1,6 @@
 """The tools as an MCP server on stdin and stdout."""
 
+import os
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -15,6 +16,7 @@ from mcp.server.stdio import stdio_server
 
 from orchestrator.core.errors import InputError, JournalError, did_you_mean
 from orchestrator.core.findings import clip
+from orchestrator.core.secrets import Secrets
 from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.requests import REQUESTS, Request
 from orchestrator.mcp.runs import Runs
@@ -73,10 +75,13 @@ def _server(tools: Tools) -> Server[Any]:
         async def progress(message: str) -> None:
             await context.session.report_progress(next(steps), message=message)
 
+        secrets = Secrets(os.environ)
         try:
-            view = await tools.answer(_request(REQUESTS[call.name], call.arguments or {}), progress)
+            with secrets.in_use():
+                view = await tools.answer(_request(REQUESTS[call.name], call.arguments or {}), progress)
         except (InputError, JournalError) as error:
-            return types.CallToolResult(content=[types.TextContent(text=clip(str(error)))], is_error=True)
+            said = clip(secrets.redact(str(error)))
+            return types.CallToolResult(content=[types.TextContent(text=said)], is_error=True)
         text = types.TextContent(text=msgspec.json.encode(view).decode())
         return types.CallToolResult(content=[text], structured_content=view)
 

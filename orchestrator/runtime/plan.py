@@ -1,5 +1,7 @@
 """A workflow that has been checked and is ready to run, with all that running it takes."""
 
+import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
@@ -17,12 +19,14 @@ from orchestrator.project.items import read_items
 from orchestrator.project.policy import LivePolicy
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
+from orchestrator.project.stored_sources import stored
 from orchestrator.routing.router import Router
 from orchestrator.runtime.caller import Caller
 from orchestrator.runtime.performer import Performer
 from orchestrator.runtime.retries import Retries
 
 DEFAULT_CONCURRENCY = 8
+_ONE_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
 
 
 class Judge(Protocol):
@@ -55,6 +59,22 @@ class Plan(Struct, dict=True):
     worktrees: bool = False
     judge: Judge | None = None
 
+    def __post_init__(self) -> None:
+        """`secrets` gains the keys of back ends and services that the run does not call, and what its author typed."""
+        specs = self.project.settings.backends.values() if self.project else ()
+        keys = {spec.api_key_env for spec in (*specs, *self.workflow.backends.values()) if spec.api_key_env}
+        if auto := self.policy.current().auto:
+            keys.add(auto.service.key)
+        self.secrets = Secrets(os.environ, self.secrets.names | keys, self._written())
+
+    def _written(self) -> Iterator[tuple[str, str]]:
+        """Inputs and tasks' variables. The input `token` goes by the name INPUT_TOKEN."""
+        inputs = {name: value for name, value in self.workflow.inputs.items() if isinstance(value, str)}
+        yield from ((re.sub(r"\W", "_", f"INPUT_{name.upper()}"), value) for name, value in inputs.items())
+        for env in {id(task.env): task.env for task in self.tasks if task.env}.values():
+            for name, value in env.items() if isinstance(env, Mapping) else ():
+                yield name, inputs.get(used[1], "") if (used := _ONE_INPUT.fullmatch(value)) else value
+
     @property
     def concurrency(self) -> int:
         return self.options.concurrency or self.workflow.concurrency or DEFAULT_CONCURRENCY
@@ -76,7 +96,7 @@ class Plan(Struct, dict=True):
 
     def started(self, resumed: bool, mark: str) -> RunStarted:
         workflow = self.workflow
-        source = workflow.source and self.secrets.redact_all(workflow.source)
+        source = workflow.source and stored(workflow.source, self.secrets)
         where = (self.cwd, mark, str(self.project.root) if self.project else "")
         return RunStarted(workflow.name, self.needs, self.sizes, self.budget_usd, resumed, self.options, source, *where)
 

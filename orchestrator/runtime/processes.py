@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from orchestrator.core.calls import Reply
 from orchestrator.core.errors import CallError, TransientError
-from orchestrator.core.secrets import is_secret
+from orchestrator.core.secrets import Secrets, is_secret, secrets_in_use
 from orchestrator.project.git import REPOSITORY_VARIABLES
 from orchestrator.runtime.guard import MARK, Guard, end_marked
 
@@ -27,10 +27,14 @@ MAX_OUTPUT = 16 * 2**20
 MAX_ERRORS = 64 * 2**10
 # How long a child has to clean up after SIGTERM, and how long its pipes may stay open once it has gone.
 _GRACE = 0.5
+_CUT = b"\n[... cut ...]\n"
 
 
 class Finished(Struct, frozen=True):
-    """`cut` says that stdout passed its limit, so that only its head and tail are here."""
+    """`cut` says that stdout passed its limit, so that only its head and tail are here.
+
+    `stderr` is redacted, so any part of it may be quoted.
+    """
 
     returncode: int
     stdout: str
@@ -59,12 +63,19 @@ _family: ContextVar[_Family] = ContextVar("family")
 
 
 @asynccontextmanager
-async def supervised(mark: str | None = None, secret_names: Collection[str] = ()) -> AsyncIterator[None]:
-    """End every process that `run_process` starts within, at the latest on leaving or when we are killed."""
-    family = _Family(mark or os.urandom(8).hex(), secret_names)
+async def supervised(
+    mark: str | None = None, secret_names: Collection[str] = (), secrets: Secrets | None = None
+) -> AsyncIterator[None]:
+    """End every process that `run_process` starts within, at the latest on leaving or when we are killed.
+
+    `secrets` are in use within. By default they are those of our environment.
+    """
+    secrets = secrets or Secrets(os.environ, secret_names)
+    family = _Family(mark or os.urandom(8).hex(), secrets.names)
     token = _family.set(family)
     try:
-        yield
+        with secrets.in_use():
+            yield
     finally:
         _family.reset(token)
         family.guard.close()
@@ -123,7 +134,7 @@ async def run_process(
             await process.aclose()
     if stdout.error:
         raise stdout.error
-    return Finished(process.returncode or 0, stdout.text(), stderr.text(), stdout.cut)
+    return Finished(process.returncode or 0, stdout.text(), secrets_in_use().redact(stderr.text()), stdout.cut)
 
 
 async def _communicate(process: Process, stdin: str, stdout: "_Output", stderr: "_Output") -> bool:
@@ -164,7 +175,10 @@ class _Output:
     """The head and the tail of a stream, or of its current line."""
 
     def __init__(self, most: int, on_line: Callable[[bytes], None] | None = None) -> None:
-        self._half = most // 2
+        self._most = most
+        self._secrets = secrets_in_use()
+        # Each end is kept with room to spare, in which a secret that the cut runs through is still whole.
+        self._half = most // 2 + self._secrets.reach
         self._on_line = on_line
         self._kept = bytearray()
         self.cut = False
@@ -193,14 +207,15 @@ class _Output:
         self._kept += chunk
         # Trimming only after a further half has built up keeps the copying linear.
         if len(self._kept) > 3 * self._half:
-            self._trim()
-
-    def _trim(self) -> None:
-        if len(self._kept) > 2 * self._half:
-            self._kept[self._half : -self._half] = b"\n[... cut ...]\n"
-            self.cut = True
+            self._kept[self._half : -self._half] = _CUT
 
     def _take(self) -> bytes:
-        self._trim()
         kept, self._kept = bytes(self._kept), bytearray()
-        return kept
+        if len(kept) <= self._most:
+            return kept
+        self.cut, spare = True, self._secrets.reach
+        head, tail = self._redacted(kept[: self._half]), self._redacted(kept[-self._half :])
+        return head[: max(len(head) - spare, 0)] + _CUT + tail[spare:]
+
+    def _redacted(self, part: bytes) -> bytes:
+        return self._secrets.redact(part.decode(errors="replace")).encode()

@@ -12,7 +12,7 @@ import anyio
 
 from orchestrator.core.errors import CallError, InputError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding, Work, clip
-from orchestrator.core.secrets import Secrets
+from orchestrator.core.secrets import secrets_in_use
 from orchestrator.core.tasks import Task
 from orchestrator.project.gates import mentions_of
 from orchestrator.project.git import Git, GitError, checkout_of
@@ -289,7 +289,7 @@ def _uncommitted(git: Git, besides: Iterable[str]) -> list[str]:
 
 
 def _subject(task: Task) -> str:
-    asked = Secrets(os.environ).redact(task.prompt.strip().partition("\n")[0])
+    asked = secrets_in_use().redact(task.prompt).strip().partition("\n")[0]
     if not asked or (task.template and "{" in asked):
         return f"Task {task.name}"
     subject = f"{task.name}: {asked}"

@@ -97,7 +97,7 @@ class Activities:
     async def _keep(self, key: bytes) -> None:
         stay = self._stays[key]
         try:
-            async with supervised(secret_names=stay.site.secrets.names):
+            async with supervised(secrets=stay.site.secrets):
                 stay.context.set_result(contextvars.copy_context())
                 while stay.busy or stay.used:
                     stay.used = False

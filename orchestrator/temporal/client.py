@@ -19,11 +19,13 @@ from orchestrator.core.runs import Run
 from orchestrator.core.tasks import Task
 from orchestrator.journal.store import Journal
 from orchestrator.project.families import check_bindings
+from orchestrator.project.stored_sources import predates_gaps
 from orchestrator.runtime.driver import Driver
 from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.runner import new_run_id, take_answers
 from orchestrator.temporal import remote
+from orchestrator.temporal.aliases import with_aliases
 from orchestrator.temporal.attachment import Attachment
 from orchestrator.temporal.connection import connect, task_queue
 from orchestrator.temporal.messages import Leg, Order, Stop
@@ -63,6 +65,8 @@ async def drive(
         cleanup.callback(writer.close)
         mirror = Mirror(client, store, writer, run, subscribers)
         attachment = Attachment(plan, mirror)
+        if resume and predates_gaps(event for _, event in store.events(run)):
+            order = with_aliases(order, plan)
         try:
             async with anyio.create_task_group() as beside:
                 for watcher in watchers:

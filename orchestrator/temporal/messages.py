@@ -6,6 +6,7 @@ from msgspec import Raw, Struct
 
 from orchestrator.core.budget import Quote, Spend
 from orchestrator.core.events import AnyEvent, Options, Status
+from orchestrator.core.gaps import Gap
 from orchestrator.core.history import History
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Agent, Effort
@@ -21,7 +22,11 @@ SentTask = dict[str, Any]
 
 
 class Setup(Struct, frozen=True, omit_defaults=True):
-    """What a worker needs to know of a run. `cwd` and `folder` are relative to the project's root, if within it."""
+    """What a worker needs to know of a run. `cwd` and `folder` are relative to the project's root, if within it.
+
+    `gaps` says where secrets were taken out of each part of the order. It is None in an order that holds no marker,
+    and in one from a release that kept no such record.
+    """
 
     run: str
     backends: dict[str, BackendSpec]
@@ -31,10 +36,14 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     cwd: str
     folder: str
     remote: str | None = None
+    gaps: dict[str, list[Gap]] | None = None
 
 
 class Order(Struct, frozen=True):
-    """The work of a stretch. Batches come with their `items`, since workers need not have the data files."""
+    """The work of a stretch. Batches come with their `items`, since workers need not have the data files.
+
+    `aliases` gives a task's digest as the run first knew it, where an earlier release redacted more of the task.
+    """
 
     name: str
     setup: Setup
@@ -43,6 +52,7 @@ class Order(Struct, frozen=True):
     items: dict[str, list[Any]]
     agents: dict[str, Agent]
     overlay: dict[str, Any]
+    aliases: dict[str, str] = {}
 
 
 class Routing(Struct, frozen=True):

@@ -18,6 +18,7 @@ from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.retries import Retries
+from orchestrator.temporal.gaps import without_secrets
 from orchestrator.temporal.messages import Order, Routing, SentTask, Setup
 
 _Message = TypeVar("_Message")
@@ -33,6 +34,17 @@ _STRUCTURED: Sequence[tuple[str, Any]] = (("checks", list[Check]), ("ladder", li
 def order_of(plan: Plan, run: str) -> Order:
     """Raises `InputError` for a plan that Temporal cannot run."""
     _check_limits(plan)
+    sent = msgspec.json.encode(without_secrets(whole_order(plan, run), plan.secrets))
+    if len(sent) > MOST_BYTES:
+        raise InputError(
+            f"the tasks, items and inputs come to {len(sent) >> 20} MiB, and Temporal takes {MOST_BYTES >> 20}. "
+            "Split the batch, or give each item the path of a file that the workers have."
+        )
+    return msgspec.json.decode(sent, type=Order)
+
+
+def whole_order(plan: Plan, run: str) -> Order:
+    """An order with its secrets still in it."""
     workflow, root = plan.workflow, plan.project.root if plan.project else Path(plan.cwd)
     backends = {name: spec for name, spec in plan.specs.items() if name}
     setup = Setup(
@@ -46,28 +58,27 @@ def order_of(plan: Plan, run: str) -> Order:
         plan.options.remote if plan.worktrees else None,
     )
     limits = {"concurrency": plan.concurrency, "budget_usd": plan.budget_usd, "deadline": plan.deadline}
-    order = Order(
+    return Order(
         workflow.name,
         setup,
         replace(plan.options, **limits, out=None),
-        [msgspec.to_builtins(replace(task, for_each=None, env=_without_secrets(task.env))) for task in plan.tasks],
+        [msgspec.to_builtins(replace(task, for_each=None)) for task in plan.tasks],
         {task.name: list(plan.items(task)) for task in plan.tasks if task.for_each is not None},
         dict(workflow.agents),
         dict(workflow.config),
     )
-    sent = msgspec.json.encode(plan.secrets.redact_all(msgspec.to_builtins(order)))
-    if len(sent) > MOST_BYTES:
-        raise InputError(
-            f"the tasks, items and inputs come to {len(sent) >> 20} MiB, and Temporal takes {MOST_BYTES >> 20}. "
-            "Split the batch, or give each item the path of a file that the workers have."
-        )
-    return msgspec.json.decode(sent, type=Order)
 
 
 def routing_of(plan: Plan) -> Routing:
     router = plan.policy.current()
     names = {name for task in plan.tasks for name in (task.agent, *(check.agent for check in task.checks)) if name}
     agents = {name: router.agents[name] for name in sorted(names)}
+    for name, agent in agents.items():
+        if held := plan.secrets.found(agent.prompt):
+            raise InputError(
+                f"the prompt of the agent '{name}' holds the value of {held[0]}, and secrets are not sent to Temporal. "
+                "Take it out, and list the variable in the task's `env`."
+            )
     targets = list(router.targets.items())
     judge = plan.judge.quote() if plan.judge else Quote("", 0.0)
     routing = Routing(
@@ -113,6 +124,11 @@ class SentPolicy(LivePolicy):
 class SentPlan(Plan):
     """A plan with no back ends and no files."""
 
+    aliases: Mapping[str, str] = msgspec.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """It holds no secret, and a workflow may not read its environment."""
+
     def items(self, task: Task) -> Iterator[Any]:
         return iter(task.for_each or ())
 
@@ -134,6 +150,7 @@ def plan_of(order: Order, policy: LivePolicy, now: Callable[[], float]) -> SentP
         warnings=[],
         retries=Retries(),
         now=now,
+        aliases=order.aliases,
     )
 
 
@@ -144,11 +161,6 @@ def _check_limits(plan: Plan) -> None:
         raise InputError(f"a run on Temporal has a concurrency of at most {MOST_CONCURRENCY:,}. Start several runs.")
     if (count := len(plan.tasks) - len(plan.sizes) + sum(size or 0 for size in plan.sizes.values())) > MOST_TASKS:
         raise InputError(f"this is {count:,} tasks, and a run on Temporal takes {MOST_TASKS:,}. Split the batch.")
-
-
-def _without_secrets(env: Any) -> Any:
-    """The plan knows one value for each name, and two tasks may write two."""
-    return Secrets(env).redact_all(env) if isinstance(env, Mapping) else env
 
 
 def _within(root: Path, path: str) -> str:

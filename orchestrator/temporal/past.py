@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from orchestrator.core.budget import Spend
-from orchestrator.core.digests import Digests
 from orchestrator.core.events import RunStarted
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.runs import RunState
 from orchestrator.core.tasks import Task, batch_of
 from orchestrator.runtime.log import Subscriber
-from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.recorder import Recorder
+from orchestrator.temporal.aliases import AliasedDigests
 from orchestrator.temporal.messages import Ended, Leg, Past
+from orchestrator.temporal.orders import SentPlan
 
 
 def past_of(
@@ -50,10 +50,10 @@ class LegRecorder(Recorder):
     past: RunState
 
     def __init__(
-        self, plan: Plan, past: RunState, now: Callable[[], float], subscribers: Sequence[Subscriber], leg: Leg
+        self, plan: SentPlan, past: RunState, now: Callable[[], float], subscribers: Sequence[Subscriber], leg: Leg
     ) -> None:
         super().__init__(past.run, plan.workflow, subscribers, now, past=past)
-        self.digests = Digests(plan.workflow)
+        self.digests = AliasedDigests(plan.workflow, plan.aliases)
         self.reached = set(leg.reached)
         self._retry_failed = leg.retry_failed
         self._noticed.update(leg.noticed)

@@ -1,14 +1,10 @@
 """A run as one worker knows it: its back ends, built with this machine's keys, in its copy of the project."""
 
 import os
-import re
 import socket
 import time
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from orchestrator.auto.judge import AutoJudge
 from orchestrator.backends import create_backend
@@ -18,7 +14,6 @@ from orchestrator.core.events import Judged
 from orchestrator.core.routes import Route
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
-from orchestrator.core.workflows import BackendSpec
 from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
 from orchestrator.runtime.caller import Caller
@@ -26,10 +21,9 @@ from orchestrator.runtime.checks import verify_check
 from orchestrator.runtime.performer import Performer
 from orchestrator.runtime.retries import Retries
 from orchestrator.runtime.workspaces import Workspaces
+from orchestrator.temporal.gaps import filled_backends, filled_inputs, filled_task
 from orchestrator.temporal.messages import Job, Setup
 from orchestrator.temporal.orders import router_of, secrets_of, task_of
-
-_MARK = re.compile(rb"\[redacted:(\w+)\]")
 
 
 def unfit(error: InputError, setup: Setup) -> str:
@@ -47,7 +41,7 @@ class Site:
         self.cwd = os.path.normpath(root / setup.cwd)
         if not Path(self.cwd).is_dir():
             raise NotReadyError(f"there is no folder {self.cwd}. Start the worker in a copy of the project.")
-        named = msgspec.convert(self._restored(setup.backends), dict[str, BackendSpec])
+        named = filled_backends(setup)
         self._backends: dict[str | None, Backend] = {name: create_backend(spec) for name, spec in named.items()}
         self._backends[None] = self._backends[setup.default]
         specs = {name: named[name or setup.default] for name in self._backends}
@@ -55,14 +49,12 @@ class Site:
         self._caller = Caller(self._backends, specs, prices, self.secrets, Retries(), time.time)
         self._judge = AutoJudge(lambda: self._router, prices, self.secrets)
         folder = os.path.normpath(root / setup.folder)
-        self._variables = {"inputs": self._restored(setup.inputs), "workflow_dir": folder}
+        self._variables = {"inputs": filled_inputs(setup), "workflow_dir": folder}
         self._checked: set[Route | str] = set()
 
     def admit(self, job: Job) -> Task:
         """The job's task, with this machine's secrets where the client's were."""
-        # Only what the workflow's author wrote: a mark in an item or a reply must not call up a key.
-        written = {name: job.task[name] for name in ("env", "checks", "setup") if name in job.task}
-        task = task_of(job.task | self._restored(written))
+        task = task_of(filled_task(job.task, self.setup))
         if isinstance(job.step, Spawn):
             if (route := job.step.route) not in self._checked:
                 self._backends[route.backend].check([route] if route.rule != "check_first" else [], self.cwd)
@@ -86,11 +78,3 @@ class Site:
         await self._judge.aclose()
         for name in self.setup.backends:
             await self._backends[name].aclose()
-
-    def _restored(self, written: Any) -> Any:
-        if not _MARK.search(msgspec.json.encode(written)):
-            return written
-        restored = self.secrets.restore_all(msgspec.to_builtins(written))
-        if missing := _MARK.search(msgspec.json.encode(restored)):
-            raise NotReadyError(f"secrets are not sent to workers, and it lacks one. Set {missing[1].decode()} there.")
-        return restored

@@ -62,11 +62,11 @@ def test_an_oversized_reply_is_a_hard_failure_that_says_so_and_is_still_charged(
 
 
 def test_no_secret_enters_a_history_and_the_agent_gets_the_workers_own(cluster, project):
-    ours = {"DEPLOY_TOKEN": "client-token-0123456789", "AGENT_CREDENTIAL": "client-credential-0123456789"}
+    ours = {"DEPLOY_TOKEN": cluster.keys["DEPLOY_TOKEN"], "AGENT_CREDENTIAL": "client-credential-0123456789"}
     padding = random.Random(0).randbytes(20_000).hex()
     project = project(
         {
-            "a": {"prompt": "do:leak,ask {{ inputs.token }}", "env": {"DEPLOY_TOKEN": "written-token-0123456789"}},
+            "a": {"prompt": "do:leak,ask {{ inputs.token }}", "env": {"DEPLOY_TOKEN": ours["DEPLOY_TOKEN"]}},
             "b": {"prompt": "do:hold {{ item }}", "for_each": [f"{ours['DEPLOY_TOKEN']} {padding}"]},
         },
         backend={"api_key_env": "AGENT_CREDENTIAL"},
@@ -81,11 +81,11 @@ def test_no_secret_enters_a_history_and_the_agent_gets_the_workers_own(cluster, 
     assert project.finish(client)["code"] == 0
 
     assert (project.folder / "seen").read_text().endswith("worker-credential-0123456789 deploy-token-0123456789")
-    assert "deploy-token" not in next(call["prompt"] for call in project.calls if call["task"] == "b[0]")
+    assert ours["DEPLOY_TOKEN"] in next(call["prompt"] for call in project.calls if call["task"] == "b[0]")
     everything = b"".join(map(readable, [*cluster.legs(project.run_id), *stored]))
     assert padding.encode() in everything
     assert b"[redacted:DEPLOY_TOKEN]" in everything
-    for secret in (*ours.values(), *cluster.keys.values(), "written-token"):
+    for secret in (*ours.values(), *cluster.keys.values()):
         assert secret.encode() not in everything
 
 
