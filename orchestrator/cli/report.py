@@ -8,7 +8,7 @@ from orchestrator.cli.output import counted, dollars, json_option, plain, print_
 from orchestrator.cli.replay import arrows
 
 if TYPE_CHECKING:
-    from orchestrator.tuning.report import Report, Total
+    from orchestrator.tuning.report import Balance, Report, Total
 
 
 @click.command("report")
@@ -70,14 +70,19 @@ def _comparison(report: "Report") -> str:
                 f"{ladder.escalation_rate:.0%}",
                 dollars(ladder.cost_usd),
                 dollars(ladder.top_cost_usd),
-                _balance(ladder.saved_usd),
+                _balance(ladder),
+                _interval(ladder),
             )
             for ladder in top.ladders
         ]
         lines = [
             f"Always using the top model would have cost {dollars(top.top_cost_usd)} (an estimate). "
-            f"Against that, {dollars(top.cost_usd)} is a {_balance(top.saved_usd)}.",
-            table([("agent", "ladder", "rule", "tasks", "escalated", "spent", "top alone", ""), *rows], "  "),
+            f"Against that, {dollars(top.cost_usd)} is {'' if top.verdict == 'unclear' else 'a '}{_balance(top)} "
+            f"(95% interval: {_interval(top)}).",
+            table(
+                [("agent", "ladder", "rule", "tasks", "escalated", "spent", "top alone", "", "95% interval"), *rows],
+                "  ",
+            ),
             *(plain(f"To end the loss on {one.agent}, {one.change}.") for one in top.ladders if one.change),
         ]
         if top.judging_usd:
@@ -88,8 +93,8 @@ def _comparison(report: "Report") -> str:
         )
     if report.unestimated:
         lines.append(
-            f"No estimate of always using the top model for {counted(report.unestimated, 'task')}: a price is unknown. "
-            "Set it under [prices] in orchestrator.toml."
+            f"No estimate of always using the top model for {counted(report.unestimated, 'task')}: a cost is unknown. "
+            "Set the price of each model on the ladder under [prices] in orchestrator.toml."
         )
     elif report.tasks and not lines:
         lines.append("No task had a ladder to climb, so there is no top model to compare with.")
@@ -129,5 +134,14 @@ def _amount(total: "Total") -> str:
     return dollars(total.cost_usd)
 
 
-def _balance(saved_usd: float) -> str:
-    return f"{'loss' if saved_usd < 0 else 'saving'} of {dollars(abs(saved_usd))}"
+def _balance(balance: "Balance") -> str:
+    if balance.verdict == "unclear":
+        return "too close to call"
+    return f"{balance.verdict} of {dollars(abs(balance.saved_usd))}"
+
+
+def _interval(balance: "Balance") -> str:
+    """How much less or more was spent than the top model would have cost."""
+    low, high = dollars(abs(balance.saved_low_usd)), dollars(abs(balance.saved_high_usd))
+    words = {"saving": f"{low} to {high} less", "loss": f"{high} to {low} more"}
+    return words.get(balance.verdict, f"{low} more to {high} less")

@@ -1,57 +1,125 @@
 """What tasks would have cost had they started higher up their ladder.
 
-Stronger models see only the tasks that weaker ones failed, so their average cost and pass rate say little about the
-rest. A task that got to a rung counts what it really cost from there on. A task that ended below it counts as ending
-there in one call, priced from that task's own last call.
+A task that got to the rung counts what it cost from there on, less the feedback in its first call there. A task that
+ended below it counts as ending there in one call, which is predicted from the task's own first call.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from itertools import combinations
+from collections.abc import Iterable, Sequence
+from statistics import fmean, pstdev
 
-from orchestrator.core.calls import Usage
+from msgspec import Struct
+
 from orchestrator.core.tasks import Tier
-from orchestrator.tuning.ledger import Bill, Climb
+from orchestrator.tuning.intervals import Estimate, exactly, spanning, student
+from orchestrator.tuning.ledger import Bill, Climb, batch_or_task
+from orchestrator.tuning.prediction import Pair, Predictor
+from orchestrator.tuning.tariffs import ListPrice, Tariff
 
-ListPrice = Callable[[str, Usage | None], float | None]
-
-# With this many tasks seen on two models, their measured costs outrank the price list: models differ in wordiness.
+# With fewer tasks than this seen on both models, those of other agents and ladders are drawn on too.
 _ENOUGH_PAIRS = 5
 _MOST_NAMES = 5
 
 
+class Projection(Struct, frozen=True):
+    """Each task's cost, checkers included, and the total of those that are not None."""
+
+    costs: list[float | None]
+    total: Estimate
+
+
 class Estimator:
     def __init__(self, climbs: Iterable[Climb], list_price: ListPrice) -> None:
-        self._list_price = list_price
-        # For two models: the tasks that both answered, and what each charged for them.
-        self._pairs: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0, 0.0, 0.0])
+        answers: dict[str, list[Bill]] = defaultdict(list)
+        # By a task's first model and a later one: its first call, and its first on the later model.
+        self._seen: dict[tuple[str, str], list[tuple[Bill, Bill]]] = defaultdict(list)
         for climb in climbs:
-            firsts = {bill.model: bill.cost_usd for bill in reversed(climb.attempts) if bill.answered}
-            for (high, high_usd), (low, low_usd) in combinations(firsts.items(), 2):
-                if low_usd is not None and high_usd is not None:
-                    pair = self._pairs[low, high]
-                    pair[:] = pair[0] + 1, pair[1] + low_usd, pair[2] + high_usd
+            first = climb.attempts[0]
+            for model, bill in {bill.model: bill for bill in reversed(climb.attempts)}.items():
+                if _is_measured(bill):
+                    answers[model].append(bill)
+                    if bill is not first and _is_measured(first):
+                        self._seen[first.model, model].append((first, bill))
+        self._answers, self._list_price = answers, list_price
+        self._tariffs: dict[str, Tariff] = {}
+        self._pooled: dict[tuple[str, str, bool], Predictor] = {}
 
-    def costs(self, climb: Climb) -> list[float | None]:
-        """The task's cost, checkers included, from each model of its ladder. The first is what it did cost."""
-        models, last = climb.course.models, climb.attempts[-1]
-        if not climb.priced:
-            return [None] * len(models)
-        paid = [bill.paid_usd for bill in climb.attempts]
-        arrivals = arrivals_of(climb)
-        costs: list[float | None] = [sum(paid[arrival:]) for arrival in arrivals]
-        for model in models[len(arrivals) :]:
-            call = self._on(model, last)
-            costs.append(None if call is None else call + last.checks_usd)
-        return costs
+    def project(self, climbs: Sequence[Climb], start: int) -> Projection:
+        """The tasks, which share a course and are priced, had they started on its model number `start`."""
+        if start == 0:
+            paid = [sum(bill.paid_usd for bill in climb.attempts) for climb in climbs]
+            return Projection(list(paid), exactly(math.fsum(paid)))
+        model = climbs[0].course.models[start]
+        groups = defaultdict(list)
+        for at, climb in enumerate(climbs):
+            groups[climb.attempts[0].model, climb.attempts[0].usage is not None].append(at)
+        costs: list[float | None] = [None] * len(climbs)
+        total = exactly(0)
+        for places in groups.values():
+            part = self._project_alike([climbs[at] for at in places], model, start)
+            total += part.total
+            for at, cost in zip(places, part.costs, strict=True):
+                costs[at] = cost
+        return Projection(costs, total)
 
-    def _on(self, model: str, bill: Bill) -> float | None:
-        count, low_usd, high_usd = self._pairs.get((bill.model, model), (0, 0.0, 0.0))
-        if count < _ENOUGH_PAIRS and (listed := self._list_price(model, bill.usage)) is not None:
-            return listed
-        if low_usd:
-            return (bill.cost_usd or 0.0) * high_usd / low_usd
-        return high_usd / count if count else None
+    def _project_alike(self, climbs: list[Climb], model: str, start: int) -> Projection:
+        """Tasks whose first calls went to one model, and all have tokens or all lack them."""
+        tariff, firsts = self._tariff(model), [climb.attempts[0] for climb in climbs]
+        arrivals = [next(iter(arrivals_of(climb)[start:]), None) for climb in climbs]
+        seen, pairs = {}, []
+        for at, (climb, first, arrival) in enumerate(zip(climbs, firsts, arrivals, strict=True)):
+            if arrival is not None:
+                bill = climb.attempts[arrival]
+                seen[at] = self._tariff(bill.model).as_first(bill, first)
+                if arrival and bill.model == model and bill.answered and first.answered:
+                    pairs.append(Pair(first, bill, seen[at]))
+        predictor = self._predictor(firsts[0], tariff, pairs)
+        unseen = [first for at, first in enumerate(firsts) if at not in seen]
+        guesses, total = predictor.predict(unseen, len(seen)) or ([], exactly(0))
+
+        costs: list[float | None] = []
+        guess, checks = iter(guesses), []
+        for at, (climb, arrival) in enumerate(zip(climbs, arrivals, strict=True)):
+            if (call := seen[at].value if at in seen else next(guess, None)) is None:
+                costs.append(None)
+                continue
+            # A checkpoint or a merge conflict repeats a call on any model, though a stronger one may ask less.
+            repeats = sum(bill.outcome == "unfinished" for bill in climb.attempts[:arrival]) * call
+            rest = spanning(repeats, 0)
+            checks.append(climb.attempts[-1].checks_usd)
+            if arrival is None:
+                # A checker is paid for reading the reply, which is longer or shorter on another model.
+                rest += spanning(checks[-1], checks[-1] * predictor.wordiness)
+            else:
+                total += seen[at]
+                later = sum(bill.paid_usd for bill in climb.attempts[arrival + 1 :])
+                rest += exactly(climb.attempts[arrival].checks_usd + later)
+            total += rest
+            costs.append(call + rest.value)
+        if len(checks) > 1 and any(checks):
+            noise = student(len(checks) - 1) * pstdev(checks, fmean(checks)) * math.sqrt(2 * len(checks))
+            total += Estimate(0, -noise, noise)
+        return Projection(costs, Estimate(total.value, max(total.low, 0), total.high))
+
+    def _predictor(self, first: Bill, tariff: Tariff, own: list[Pair]) -> Predictor:
+        if len(own) >= _ENOUGH_PAIRS:
+            return Predictor(self._tariff(first.model), tariff, own)
+        key = (first.model, tariff.model, first.usage is None)
+        if key not in self._pooled:
+            alike = [(low, high) for low, high in self._seen.get(key[:2], ()) if (low.usage is None) == key[2]]
+            pairs = [Pair(low, high, tariff.as_first(high, low)) for low, high in alike]
+            self._pooled[key] = Predictor(self._tariff(first.model), tariff, pairs)
+        return self._pooled[key]
+
+    def _tariff(self, model: str) -> Tariff:
+        if model not in self._tariffs:
+            self._tariffs[model] = Tariff(model, self._answers.get(model, []), self._list_price)
+        return self._tariffs[model]
+
+
+def _is_measured(bill: Bill) -> bool:
+    return bill.answered and bill.cost_usd is not None
 
 
 def arrivals_of(climb: Climb) -> list[int]:
@@ -63,9 +131,13 @@ def arrivals_of(climb: Climb) -> list[int]:
     return arrivals
 
 
+def named(tasks: Iterable[str]) -> str:
+    names = sorted(set(map(batch_or_task, tasks)))
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return f"{'task' if len(names) == 1 else 'tasks'} {', '.join(names[:_MOST_NAMES])}{more}"
+
+
 def workflow_edit(tasks: Iterable[str], model: str, tier: Tier | None) -> str:
     """The edit that makes these tasks start on a model, which fills `tier` or else is a rung of their own ladder."""
-    names = sorted({task.partition("[")[0] for task in tasks})
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    where = f"{'task' if len(names) == 1 else 'tasks'} {', '.join(names[:_MOST_NAMES])}{more}"
+    where = named(tasks)
     return f"set `tier: {tier}` on {where}" if tier else f"begin the `ladder` of {where} at {model}"

@@ -8,7 +8,7 @@ from msgspec import Struct
 from orchestrator.core import events as e
 from orchestrator.core.calls import Usage
 from orchestrator.core.steps import CHECK_FIRST
-from orchestrator.core.tasks import Tier
+from orchestrator.core.tasks import Tier, batch_of
 from orchestrator.routing.tiers import raised
 
 # The rule that routes the trials of `run --explore`.
@@ -25,9 +25,16 @@ class Bill(Struct, gc=False):
     cost_usd: float | None
     usage: Usage | None = None
     answered: bool = False
-    # What checkers were paid to look at this call's work.
-    checks_usd: float = 0.0
+    # In characters.
+    prompt: int = 0
+    feedback: int = 0
+    # The checkers' calls about this call's work.
+    checks: tuple["Bill", ...] = ()
     escalated: bool = False
+
+    @property
+    def checks_usd(self) -> float:
+        return sum(check.paid_usd for check in self.checks)
 
     @property
     def paid_usd(self) -> float:
@@ -53,17 +60,26 @@ class Course(Struct, frozen=True, gc=False):
 
 
 class Climb(Struct, gc=False):
-    """One task's way up its ladder. `attempts` are the producer's."""
+    """One task's way up its ladder. `attempts` are the producer's, and `run` is the run's place in the ledger."""
 
-    run: str
+    run: int
     task: str
     course: Course
     attempts: list[Bill]
     status: e.Status = "pending"
 
     @property
+    def calls(self) -> list[Bill]:
+        return [call for bill in self.attempts for call in (bill, *bill.checks)]
+
+    @property
     def priced(self) -> bool:
-        return all(bill.cost_usd is not None for bill in self.attempts)
+        return all(call.cost_usd is not None for call in self.calls)
+
+
+def batch_or_task(name: str) -> str:
+    """The name under which a task or an item stands in its workflow."""
+    return batch_of(name) or name
 
 
 class Ledger:
@@ -102,14 +118,15 @@ class Ledger:
                     if event.redo == "retry":
                         climbs.pop(event.digest, None)
                 case e.AttemptStarted():
-                    calls[event.task] = event
+                    calls[work] = event
                     # A stand-in for a rate-limited model does not say what ladder the task is on.
                     if climb is None or not (climb.attempts or event.role == "checker" or event.rule == _STAND_IN):
-                        climbs[work] = Climb(event.run, event.task, self._course(event, climb), [])
+                        climbs[work] = Climb(self.runs, event.task, self._course(event, climb), [])
                 case e.Replied() if climb:
-                    self._replied(calls.pop(event.task), event, climb)
-                case e.NoReply():
-                    self.bills.append(Bill(calls.pop(event.task).agent, event.model, "no reply", event.cost_usd))
+                    self._replied(calls.pop(work), event, climb)
+                # Once an account has refused, other tasks are given its refusal with no call made.
+                case e.NoReply() if work in calls:
+                    self.bills.append(Bill(calls.pop(work).agent, event.model, "no reply", event.cost_usd))
                 case e.Judged() if event.judgement.cost_usd != 0:
                     self.bills.append(Bill("(auto)", "(decision service)", "judging", event.judgement.cost_usd))
                 case e.AttemptFinished(role="producer") if climb and climb.attempts:
@@ -120,8 +137,8 @@ class Ledger:
                     climb.status = event.status
 
     def _course(self, call: e.AttemptStarted, before: Climb | None) -> Course:
-        # Only attempt 0 lists the rungs, and under `check_first` that is not the first call to a model.
-        rungs = before.course.rungs if before and call.attempt else call.rungs
+        # Under `check_first`, the entry that only runs checks may be the one that lists the rungs.
+        rungs = call.rungs or (before.course.rungs if before and call.attempt else ())
         course = Course(call.agent, call.rule, call.tier, rungs if len(rungs) > 1 else (call.model,))
         return self._courses.setdefault(course, course)
 
@@ -130,10 +147,11 @@ class Ledger:
             return
         outcome = "check" if call.role == "checker" else "unfinished"
         bill = Bill(call.agent, call.model, outcome, reply.cost_usd, reply.usage, reply.answered)
+        bill.prompt, bill.feedback = len(call.prompt), len(call.feedback or "")
         self.bills.append(bill)
         if call.role == "producer":
             if not climb.attempts:
                 self.climbs.append(climb)
             climb.attempts.append(bill)
         elif climb.attempts:
-            climb.attempts[-1].checks_usd += reply.cost_usd or 0.0
+            climb.attempts[-1].checks += (bill,)

@@ -1,16 +1,19 @@
 """Where the money of some runs went, and whether escalation paid."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import fsum
 from operator import attrgetter
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from orchestrator.auto.learning import Record
 from orchestrator.core.judgements import AUTO_RULE
-from orchestrator.tuning.estimates import Estimator, ListPrice, arrivals_of, workflow_edit
+from orchestrator.tuning.estimates import Estimator, arrivals_of, workflow_edit
+from orchestrator.tuning.intervals import Estimate, spanning
 from orchestrator.tuning.ledger import EXPLORE, Bill, Climb, Course, Ledger
+from orchestrator.tuning.tariffs import ListPrice
 
 
 class Total(Struct, frozen=True):
@@ -22,27 +25,33 @@ class Total(Struct, frozen=True):
     unpriced_calls: int
 
 
-class LadderReport(Struct, frozen=True):
+class Balance(Struct, frozen=True, kw_only=True):
+    """Spend against an estimate of the top model's. A saving is below zero for a loss, and has a 95% interval."""
+
+    cost_usd: float
+    top_cost_usd: float
+    saved_usd: float
+    saved_low_usd: float
+    saved_high_usd: float
+    # `unclear` while the interval holds zero.
+    verdict: Literal["saving", "loss", "unclear"]
+
+
+class LadderReport(Balance, frozen=True):
     """One agent on one ladder, over the tasks whose cost on the top model can be estimated."""
 
     agent: str
     ladder: tuple[str, ...]
     tasks: int
     escalation_rate: float
-    cost_usd: float
-    top_cost_usd: float
-    # Below zero for a loss, and then `change` says what would end it, unless AUTO chose the start.
-    saved_usd: float
+    # What would end a loss, unless AUTO chose the start.
     change: str | None
     rule: str
 
 
-class Comparison(Struct, frozen=True):
+class Comparison(Balance, frozen=True):
     """Spend against sending each task straight to the top of its ladder. A task with no ladder is the same in both."""
 
-    cost_usd: float
-    top_cost_usd: float
-    saved_usd: float
     ladders: list[LadderReport]
     # Counted against the saving, since going straight to the top needs no decision service.
     judging_usd: float
@@ -77,13 +86,20 @@ def report(ledger: Ledger, list_price: ListPrice, auto: Record | None = None) ->
 
     estimator = Estimator(work, list_price)
     laddered = {course: climbs for course, climbs in courses.items() if len(course.models) > 1}
-    ladders = [found for course, climbs in laddered.items() if (found := _ladder_report(course, climbs, estimator))]
+    dearest: dict[str, float] = {}
+    for bill in ledger.bills:
+        if bill.cost_usd:
+            dearest[bill.model] = max(bill.cost_usd, dearest.get(bill.model, 0))
+    reports = (_ladder_report(course, climbs, estimator, dearest) for course, climbs in laddered.items())
+    ladders = sorted(filter(None, reports), key=attrgetter("saved_usd"))
     comparable = Counter(_is_comparable(climb) for climbs in laddered.values() for climb in climbs)
     spent = whole.known_cost_usd - fsum(bill.paid_usd for bill in trials)
-    judging = fsum(bill.paid_usd for bill in ledger.bills if bill.outcome == "judging")
-    saved = fsum(ladder.saved_usd for ladder in ladders) - judging
-    ladders.sort(key=attrgetter("saved_usd"))
-    comparison = Comparison(round(spent, 10), round(spent + saved, 10), round(saved, 10), ladders, round(judging, 10))
+    judgements = [bill for bill in ledger.bills if bill.outcome == "judging"]
+    judging = fsum(bill.paid_usd for bill in judgements)
+    # A decision service that never gave a cost is taken to cost no more than a call to the cheapest model.
+    top = spanning(spent - judging, spent - _most_usd(judgements, dearest, min(dearest.values(), default=0)))
+    top = sum((Estimate(one.saved_usd, one.saved_low_usd, one.saved_high_usd) for one in ladders), top)
+    comparison = Comparison(ladders, round(judging, 10), **_balance(spent, top))
     return Report(
         whole.calls,
         whole.cost_usd,
@@ -104,27 +120,63 @@ def report(ledger: Ledger, list_price: ListPrice, auto: Record | None = None) ->
     )
 
 
-def _ladder_report(course: Course, climbs: list[Climb], estimator: Estimator) -> LadderReport | None:
-    known = [
-        (climb, costs) for climb in filter(_is_comparable, climbs) if (costs := estimator.costs(climb))[-1] is not None
-    ]
+def _ladder_report(
+    course: Course, climbs: list[Climb], estimator: Estimator, dearest: Mapping[str, float]
+) -> LadderReport | None:
+    comparable, last = list(filter(_is_comparable, climbs)), len(course.models) - 1
+    if not (priced := [climb for climb in comparable if climb.priced]):
+        return None
+    projection = estimator.project(priced, last)
+    known = [climb for climb, cost in zip(priced, projection.costs, strict=True) if cost is not None]
     if not known:
         return None
-    climbs = [climb for climb, _ in known]
-    columns = enumerate(zip(*(costs for _, costs in known), strict=True))
-    totals = {start: round(fsum(column), 10) for start, column in columns if None not in column}
-    spent, top = totals[0], totals[len(course.models) - 1]
+    spent, top = estimator.project(known, 0).total.value, projection.total
+    usual, estimated = top.high / len(known), set(map(id, known))
+    top = sum((_left_out(climb, dearest, usual) for climb in comparable if id(climb) not in estimated), top)
+    balance = _balance(spent, top)
     change = None
-    if spent > top and course.rule != AUTO_RULE:
+    if balance["verdict"] == "loss" and course.rule != AUTO_RULE:
+        middles = {start: estimator.project(known, start) for start in range(1, last)}
+        totals = {start: one.total.value for start, one in middles.items() if None not in one.costs}
+        totals[last] = top.value
         best = min(totals, key=totals.__getitem__)
-        change = workflow_edit((climb.task for climb in climbs), course.models[best], course.tier_of(best))
-    rate, saved = _escalation_rate(climbs), round(top - spent, 10)
-    return LadderReport(course.agent, course.models, len(climbs), rate, spent, top, saved, change, course.rule)
+        change = workflow_edit((climb.task for climb in known), course.models[best], course.tier_of(best))
+    return LadderReport(
+        course.agent, course.models, len(known), _escalation_rate(known), change, course.rule, **balance
+    )
+
+
+def _left_out(climb: Climb, dearest: Mapping[str, float], top_call_usd: float) -> Estimate:
+    """What a task with no estimate adds to the interval: it may have wasted all that it spent, or saved a call."""
+    wasted = _most_usd(climb.calls, dearest, top_call_usd)
+    return Estimate(0, -wasted, 0 if _reached_top(climb) else top_call_usd)
+
+
+def _balance(spent: float, top: Estimate) -> dict[str, Any]:
+    """The fields of `Balance`."""
+    saved, low, high = (round(cost - spent, 10) for cost in (top.value, top.low, top.high))
+    return {
+        "cost_usd": round(spent, 10),
+        "top_cost_usd": round(top.value, 10),
+        "saved_usd": saved,
+        "saved_low_usd": low,
+        "saved_high_usd": high,
+        "verdict": "saving" if low > 0 else "loss" if high < 0 else "unclear",
+    }
+
+
+def _most_usd(bills: Iterable[Bill], dearest: Mapping[str, float], otherwise: float) -> float:
+    """A call of unknown cost counts as its model's dearest."""
+    return fsum(dearest.get(bill.model, otherwise) if bill.cost_usd is None else bill.cost_usd for bill in bills)
 
 
 def _is_comparable(climb: Climb) -> bool:
     """Giving up early is no saving."""
-    return climb.status == "succeeded" or len(arrivals_of(climb)) == len(climb.course.models)
+    return climb.status == "succeeded" or _reached_top(climb)
+
+
+def _reached_top(climb: Climb) -> bool:
+    return len(arrivals_of(climb)) == len(climb.course.models)
 
 
 def _escalation_rate(climbs: Sequence[Climb]) -> float:

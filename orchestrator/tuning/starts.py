@@ -6,7 +6,7 @@ Where AUTO chose the start, see `slots`.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -17,12 +17,13 @@ from orchestrator.core.judgements import AUTO_RULE
 from orchestrator.core.routes import Ladder
 from orchestrator.core.tasks import Tier
 from orchestrator.routing.tiers import TIERS
-from orchestrator.tuning.estimates import Estimator, ListPrice, arrivals_of, workflow_edit
-from orchestrator.tuning.intervals import Estimate, mean
-from orchestrator.tuning.ledger import EXPLORE, Climb, Course, Ledger
+from orchestrator.tuning.estimates import Estimator, arrivals_of, workflow_edit
+from orchestrator.tuning.intervals import Estimate, exactly, mean
+from orchestrator.tuning.ledger import EXPLORE, Climb, Course, Ledger, batch_or_task
 from orchestrator.tuning.outcomes import Floats, Outcomes
 from orchestrator.tuning.replay import PERFECT, CheckErrors, climb
 from orchestrator.tuning.search import EPSILON
+from orchestrator.tuning.tariffs import ListPrice
 from orchestrator.tuning.trials import trial_of
 from orchestrator.tuning.tune import MIN_TASKS
 
@@ -54,6 +55,10 @@ class Advice(Struct, frozen=True):
     # The change, as the agent's new starting tier or else as an edit to the workflow.
     tier: Tier | None = None
     edit: str | None = None
+    # The models that a task is then meant to climb.
+    ladder: tuple[str, ...] = ()
+    # The tasks and batches that the change is advised for.
+    names: tuple[str, ...] = ()
 
 
 def advise(
@@ -82,7 +87,8 @@ def advise(
 
 def _from_runs(climbs: list[Climb], now: Ladder, estimator: Estimator) -> Advice:
     course = climbs[0].course
-    costs = np.array([estimator.costs(one) for one in climbs], float).T
+    projections = [estimator.project(climbs, at) for at in range(len(course.models))]
+    costs = np.array([projection.costs for projection in projections], float)
     pass_rate = sum(one.status == "succeeded" for one in climbs) / len(climbs)
     ends = [(len(arrivals_of(one)) - 1, one.status) for one in climbs]
     starts = [
@@ -99,7 +105,11 @@ def _from_runs(climbs: list[Climb], now: Ladder, estimator: Estimator) -> Advice
     rivals = [at for at, start in enumerate(starts) if start.cost_usd is not None]
     advice = Advice(course.agent, "runs", len(climbs), starts, current=0, best=0, verdict="thin")
     if len(starts) > 1:
-        advice = _decided(advice, costs, rivals, [one.task for one in climbs])
+        totals = [projection.total for projection in projections]
+        doubts = [
+            Estimate(0, (one.value - one.high) / len(climbs), (one.value - one.low) / len(climbs)) for one in totals
+        ]
+        advice = _decided(advice, costs, {at: doubts[at] for at in rivals}, [one.task for one in climbs], len(starts))
     # A start that is not the agent's own was set by the task, and can be changed only there.
     return advice if course.tier == now.agent.tier else replace(advice, tier=None)
 
@@ -127,27 +137,33 @@ def _from_trials(tasks: list[list[Climb]], now: Ladder, tolerance: float, errors
     ]
     rivals = [at for at in rungs if round(100 * (rates[current] - rates[at]), 7) <= tolerance]
     advice = Advice(courses[0].agent, "trials", len(table), starts, current, current, "thin")
-    return _decided(advice, costs, rivals, [trial_of(task[0].task)[0] for task in tasks])
+    names = [trial_of(task[0].task)[0] for task in tasks]
+    return _decided(advice, costs, dict.fromkeys(rivals, exactly(0)), names, reach)
 
 
-def _decided(advice: Advice, costs: Floats, rivals: Sequence[int], tasks: Sequence[str]) -> Advice:
-    """Move to the cheapest rival start, but only if its saving is clear of zero."""
+def _decided(advice: Advice, costs: Floats, rivals: Mapping[int, Estimate], tasks: Sequence[str], reach: int) -> Advice:
+    """Move to the cheapest rival start, but only if its saving is clear of zero.
+
+    Each rival comes with the error that estimating its costs adds to its saving. A task tries `reach` rungs.
+    """
     if advice.tasks < MIN_TASKS:
         return advice
-    savings = {at: mean(costs[advice.current] - costs[at]) for at in rivals}
+    savings = {at: mean(costs[advice.current] - costs[at]) + doubt for at, doubt in rivals.items()}
     clear = [at for at, saving in savings.items() if saving.low > EPSILON]
     if not clear:
         return advice if any(saving.value > EPSILON for saving in savings.values()) else replace(advice, verdict="keep")
     best = max(clear, key=lambda at: savings[at].value)
     start = advice.starts[best]
     edit = workflow_edit(tasks, start.model, start.tier)
-    return replace(advice, best=best, verdict="change", saving_usd=savings[best], tier=start.tier, edit=edit)
+    ladder = tuple(one.model for one in advice.starts[best : best + reach])
+    advice = replace(advice, best=best, verdict="change", saving_usd=savings[best], tier=start.tier, edit=edit)
+    return replace(advice, ladder=ladder, names=tuple(sorted(set(map(batch_or_task, tasks)))))
 
 
 def _trials(ledger: Ledger) -> dict[str, list[list[Climb]]]:
     """For each agent, the tasks that were judged on all the rungs it was last explored on. A repeat counts once."""
-    found: dict[tuple[str, str], dict[int, Climb]] = defaultdict(dict)
-    heights: dict[str, int] = defaultdict(int)
+    found: dict[tuple[int, str], dict[int, Climb]] = defaultdict(dict)
+    heights: dict[int, int] = defaultdict(int)
     for trial in ledger.climbs:
         if trial.course.rule == EXPLORE:
             task, number = trial_of(trial.task)

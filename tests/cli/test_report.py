@@ -27,10 +27,10 @@ def test_the_top_model_is_not_priced_by_the_long_hard_tasks_that_it_saw():
 
 
 def test_a_loss_is_shown_as_a_loss_with_the_change_that_ends_it():
-    spend("1112", prices=(3, 3, 5))
+    spend("1122", prices=(3, 3, 5))
     shown = orchestrate("report").stdout
-    assert "loss of $9.00" in shown
-    assert "set `tier: standard` on tasks t0, t1, t2, t3" in shown
+    assert "loss of $14.00" in shown
+    assert "set `tier: heavy` on tasks t0, t1, t2, t3" in shown
     spend("1112", prices=(3, 3, 5), tier="standard")
     latest = as_json("show")["run"]
     assert as_json("report", latest)["always_top"]["saved_usd"] == 3
@@ -46,7 +46,10 @@ def test_a_top_model_that_never_ran_is_estimated_only_from_its_price():
     spend("00")
     assert (as_json("report")["always_top"], as_json("report")["unestimated"]) == (None, 2)
     Path("orchestrator.toml").write_text("[prices.large]\nper_call = 7\n")
-    assert as_json("report")["always_top"]["top_cost_usd"] == 14
+    assert as_json("report")["always_top"] is None
+    # The back end reported half the listed price for the model that did run.
+    Path("orchestrator.toml").write_text("[prices.large]\nper_call = 7\n[prices.small]\nper_call = 2\n")
+    assert as_json("report")["always_top"]["top_cost_usd"] == 7
 
 
 def test_an_unknown_cost_is_never_zero():

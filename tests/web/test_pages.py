@@ -65,6 +65,7 @@ def test_the_figures_are_those_of_report_and_tune(page, visit, showcase):
     top = json.loads(orchestrate("report", "--json", cwd=showcase[0]).stdout)["always_top"]
     visit("spend")
     expect(page.locator(".stat", has_text="top model")).to_contain_text(f"about ${top['top_cost_usd']:.2f}")
+    expect(page.locator(".stat", has_text="top model")).to_contain_text(f"${abs(top['saved_high_usd']):.2f}")
     tuning = json.loads(orchestrate("tune", TABLE, "--json").stdout)
     visit("frontier")
     expect(page.locator("tr", has_text="recommended").locator(".chip")).to_have_text(tuning["ladder"])

@@ -30,13 +30,26 @@ export function againstTop(report) {
   const label = "Against the top model";
   const top = report?.always_top;
   if (!top)
-    return stat(label, "–", report && h("small", report.unestimated ? "a price is unknown" : "nothing to compare"));
+    return stat(label, "–", report && h("small", report.unestimated ? "a cost is unknown" : "nothing to compare"));
   return stat(
     label,
-    [dollars(Math.abs(top.saved_usd)), h("span", top.saved_usd < 0 ? " lost" : " saved")],
-    meter(top.cost_usd / top.top_cost_usd, top.saved_usd < 0 && "is-failed"),
+    balance(top),
+    meter(top.cost_usd / top.top_cost_usd, top.verdict === "loss" && "is-failed"),
     h("small", `it would cost about ${dollars(top.top_cost_usd)}`),
+    h("small", `95% interval: ${interval(top)}`),
   );
+}
+
+function balance({ verdict, saved_usd }) {
+  if (verdict === "unclear") return "Too close to call";
+  return [dollars(Math.abs(saved_usd)), h("span", verdict === "loss" ? " lost" : " saved")];
+}
+
+/** How much less or more was spent than the top model would have cost. */
+function interval({ verdict, saved_low_usd, saved_high_usd }) {
+  const [low, high] = [saved_low_usd, saved_high_usd].map((end) => dollars(Math.abs(end)));
+  const words = { saving: `${low} to ${high} less`, loss: `${high} to ${low} more` };
+  return words[verdict] ?? `${low} more to ${high} less`;
 }
 
 export function spendReport(report) {
@@ -46,10 +59,11 @@ export function spendReport(report) {
   const breakdowns = { model: report.by_model, agent: report.by_agent, outcome: report.by_outcome };
   return [
     top && comparison(top),
+    top?.judging_usd > 0 && note(`AUTO's decision service adds ${dollars(top.judging_usd)}, which the top alone would not.`),
     cut_short > 0 && note(`no saving is counted for ${some(cut_short, "task")} that stopped below the top, unsolved.`),
     unestimated > 0 &&
       note(
-        `there is no estimate for ${some(unestimated, "task")}: a price is unknown. Set it under \`[prices]\` in orchestrator.toml.`,
+        `there is no estimate for ${some(unestimated, "task")}: a cost is unknown. Set the price of each model on the ladder under \`[prices]\` in orchestrator.toml.`,
       ),
     h(
       "div.columns",
@@ -67,15 +81,14 @@ function comparison(top) {
     percent(one.escalation_rate),
     dollars(one.cost_usd),
     dollars(one.top_cost_usd),
-    h(
-      "b",
-      { class: one.saved_usd < 0 ? "is-failed" : "is-succeeded" },
-      `${dollars(Math.abs(one.saved_usd))} ${one.saved_usd < 0 ? "lost" : "saved"}`,
-    ),
+    [
+      h("b", { class: { saving: "is-succeeded", loss: "is-failed" }[one.verdict] }, balance(one)),
+      h("small", interval(one)),
+    ],
   ];
   return card(
     "Against always using the top model",
-    "An estimate: a task that passed lower down is priced as one call to the top of its ladder.",
+    "An estimate: each task is priced as a first attempt on the top of its ladder. Balances have 95% intervals.",
     h(
       "ul.amounts",
       amount("Starting cheap, as run", dollars(top.cost_usd), top.cost_usd / most),

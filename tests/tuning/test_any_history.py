@@ -1,0 +1,142 @@
+"""Whatever the engine writes to a journal, the commands that read money from it work, and their sums are true."""
+
+import random
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import pytest
+
+from orchestrator import AccountError, Conversation, Orchestrator, Reply, Task, TransientError, Usage
+from orchestrator.core.errors import CallError
+from orchestrator.journal.store import Journal
+from orchestrator.runtime.retries import Retries
+from orchestrator.web.export import run_page
+from orchestrator.web.reads import Reads
+from orchestrator.web.wire import to_json
+from tests.support.judging import JOURNAL, OPUS
+from tests.support.mock_decisions import KEY, KEY_VARIABLE, MockDecisions
+from tests.support.repositories import repository
+from tests.support.spending import MODELS, as_json, configure, orchestrate
+
+FAULTS = ("quota", "login", "busy", "crash", "stop", "abort", "kill-switch", "VERDICT: NEEDS_HUMAN")
+
+
+class Unreliable:
+    def __init__(self, seed):
+        self.luck = random.Random(seed)
+        self.faults = self.luck.sample(FAULTS, 3)
+        self.orchestrator = None
+
+    async def __call__(self, call):
+        luck = self.luck
+        await anyio.lowlevel.checkpoint()
+        fault = luck.choice(self.faults) if luck.random() < 0.15 else None
+        if fault in ("quota", "login"):
+            raise AccountError("refused", fault)
+        if fault == "busy":
+            raise TransientError("busy", retry_after=0)
+        if fault == "crash":
+            raise RuntimeError("boom")
+        if fault == "kill-switch":
+            configure(escalate_on_failure=False)
+        if fault in ("stop", "abort") and self.orchestrator:
+            self.orchestrator.stop(now=fault == "abort")
+            await anyio.lowlevel.checkpoint()
+        if call.cwd != str(Path.cwd()) and call.role == "producer":
+            Path(call.cwd, "shared.txt").write_text(str(luck.random()))
+        text = fault if fault and fault.startswith("VERDICT") else luck.choice(["ok\nVERDICT: PASS", "VERDICT: FLAG"])
+        usage = luck.choice([None, Usage(0, 0), Usage(len(call.message), 9), Usage(50, 5, 40, 10)])
+        return Reply(text, cost_usd=luck.choice([None, 0, *[luck.random()] * 8]), usage=usage)
+
+
+def random_tasks(pick, worktrees):
+    kinds = [{}, {}, {"ladder": ["small", "large"]}, {"ladder": ["large", "small", "large"]}, {"model": "small"}]
+    extras = [{}, {}, {"check_first": True}, {"approval": True}, {"checkpoints": ["Go on?"]}, {"budget_usd": 1}]
+    checks = [[{"matches": "ok"}], [{"agent": "gsd-verifier"}]]
+    if worktrees:
+        return [Task(f"t{at}", prompt="edit", workspace="worktree") for at in range(3)]
+    if pick([True, False, False, False]):
+        rungs = enumerate(MODELS[: pick([2, 3])], 1)
+        return [Task(f"t@{at}", prompt="try", model=model, trial=True, for_each=range(12)) for at, model in rungs]
+    return [
+        Task(
+            f"t{at}", prompt="go", for_each=range(pick([0, 1, 14])), checks=pick(checks), **pick(kinds), **pick(extras)
+        )
+        for at in range(pick([1, 3]))
+    ]
+
+
+async def make_history(seed, worktrees=False):
+    backend = Unreliable(seed)
+    pick = backend.luck.choice
+    for _ in range(pick([1, 2])):
+        tasks = random_tasks(pick, worktrees)
+        for stretch in range(pick([1, 3])):
+            configure(provider_escalation=pick([[], ["spare"], ["large"]]))
+            prices = {model: {"per_call": 0.4} for model in (*MODELS, "spare", "haiku", "sonnet", "opus")}
+            budgeted = pick([True, False]) or any(task.budget_usd for task in tasks)
+            options = {"prices": prices, "budget_usd": pick([3, 99])} if budgeted else {}
+            retries = Retries(tries=pick([1, 2]), first_wait=0)
+            orchestrator = Orchestrator(backend, cwd=".", journal=JOURNAL, retries=retries, **options)
+            backend.orchestrator = orchestrator
+            resumed = (
+                orchestrator.resume(tasks, retry_failed=pick([True, False])) if stretch else orchestrator.run(tasks)
+            )
+            for name, history in (await resumed).tasks.items():
+                if history.question:
+                    orchestrator.approve(name, "yes")
+
+
+def read_everything():
+    report = as_json("report")
+    with Journal(JOURNAL) as journal:
+        runs = [journal.read(summary.run) for summary in journal.runs()]
+        assert run_page(journal, None)
+    for split in "by_agent", "by_model", "by_outcome":
+        total = sum(one["known_cost_usd"] for one in report[split].values())
+        assert total == pytest.approx(sum(run.spend.known_usd for run in runs))
+    for one in [top, *top["ladders"]] if (top := report["always_top"]) else ():
+        assert one["saved_low_usd"] <= one["saved_usd"] <= one["saved_high_usd"]
+    assert orchestrate("report").exit_code == 0
+    tuned = orchestrate("tune", "--apply")
+    assert tuned.exit_code == 0 or "too few tasks" in tuned.stderr
+    assert to_json([Reads(".").spend(), Reads(".").frontier()])
+
+
+SEEDS = range(40)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_runs_with_random_faults(seed):
+    anyio.run(make_history, seed)
+    read_everything()
+
+
+@pytest.mark.parametrize("seed", SEEDS[:8])
+def test_a_journal_that_a_crash_cut_off_at_any_event(seed):
+    anyio.run(make_history, seed)
+    with Journal(JOURNAL) as journal:
+        cut = "DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id DESC LIMIT ?)"
+        events = len(list(journal.events(journal.find())))
+        journal.database.execute(cut, (random.Random(seed).randrange(events),))
+    read_everything()
+
+
+@pytest.mark.parametrize("seed", SEEDS[:3])
+def test_runs_whose_work_conflicts(seed):
+    repository(Path.cwd(), {"shared.txt": ""})
+    anyio.run(make_history, seed, True)
+    read_everything()
+
+
+@pytest.mark.parametrize("seed", SEEDS[:3])
+def test_a_judged_conversation_with_random_faults(seed, monkeypatch):
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
+    with MockDecisions() as service:
+        service.write_settings()
+        chat = Conversation(Unreliable(seed), OPUS, journal=JOURNAL)
+        for send in (chat.send, chat.delegate) * 6:
+            with suppress(CallError):
+                anyio.run(send, "bounded")
+    read_everything()
