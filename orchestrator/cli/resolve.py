@@ -55,6 +55,6 @@ def _rungs(ladder: Ladder) -> str:
 
 def _on_failure(ladder: Ladder) -> str:
     if ladder.disabled or not ladder.max_escalations:
-        return f"A soft failure is not re-spawned: {ladder.disabled or 'max_escalations is 0'}."
+        return f"A soft failure is not re-spawned: {ladder.disabled or 'it may make one attempt'}."
     times = "once" if ladder.max_escalations == 1 else f"up to {ladder.max_escalations} times"
     return f"A soft failure is re-spawned {times}."

@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 15
 _EXPLORE = "`orchestrate run FILE --explore 50` tries 50 tasks on every rung"
+_PERFECT_TABLE = (
+    "These figures assume a perfect check: one that rejects all wrong work and accepts all right work. A task with no\n"
+    "check, or with one of format alone, keeps its first answer. Give your check's errors with --false-accept and\n"
+    "--false-reject."
+)
+_PERFECT_RUNS = "These figures assume a perfect check: whatever a task's checks accepted counts as right."
 
 
 @click.command("tune")
@@ -40,10 +46,10 @@ def command(
     # Set before numpy loads. On a busy machine, threads make the search's many small products several times slower.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from orchestrator.project.root import Project
-    from orchestrator.tuning.apply import apply_ladder, apply_starts
+    from orchestrator.tuning.apply import Applied, apply_ladder, apply_starts
     from orchestrator.tuning.learning import learn, learn_auto
     from orchestrator.tuning.outcomes import read_outcomes
-    from orchestrator.tuning.replay import CheckErrors
+    from orchestrator.tuning.replay import PERFECT, CheckErrors
     from orchestrator.tuning.tune import tune
 
     errors = CheckErrors(false_accept, false_reject)
@@ -59,23 +65,32 @@ def command(
             )
         result: dict[str, object] = {"agents": agents, "auto": proposals}
         text = "\n\n".join(filter(None, (*map(_describe_advice, agents), _describe_proposals(proposals))))
-        tiers = {advice.agent: advice.tier for advice in agents if advice.tier}
-        target, wanted = project.settings_path, bool(tiers or proposals)
-        write = partial(apply_starts, project, tiers, proposals or ())
+        target, wanted = project.settings_path, bool(proposals or any(advice.tier for advice in agents))
+        write = partial(apply_starts, project, agents, proposals or ())
+        # Ordinary runs record only what the checks said, so no rate of errors can be applied to them.
+        perfect = errors == PERFECT or not agents or any(advice.evidence == "runs" for advice in agents)
+        caveat = _PERFECT_RUNS if perfect else None
     else:
-        tuning = tune(read_outcomes(path), tolerance, errors)
+        outcomes = read_outcomes(path)
+        tuning = tune(outcomes, tolerance, errors)
         result, text = msgspec.structs.asdict(tuning), _describe_tuning(tuning)
-        target, write, wanted = project.config_path, partial(apply_ladder, project, tuning.ladder, warn), True
+        target, wanted = project.config_path, True
+        write = partial(apply_ladder, project, tuning.ladder, outcomes.tasks)
+        caveat = _PERFECT_TABLE if errors == PERFECT else None
     if not as_json:
-        click.echo(text)
-    changes = write() if apply else []
+        click.echo(f"{text}\n\n{caveat}" if caveat else text)
+    applied = write() if apply else Applied()
+    for edit in applied.edits:
+        warn(edit)
     if as_json:
-        print_json({**result, "applied": changes})
-    elif changes:
+        print_json(
+            {**result, "assumes_perfect_check": bool(caveat), "applied": applied.changes, "edits": applied.edits}
+        )
+    elif changes := applied.changes:
         rows = [(change.key, f"{_json(change.old)} → {_json(change.new)}") for change in changes]
         click.echo(f"\nWrote {plain(str(target))}\n{table(rows, '  ')}")
     elif apply:
-        click.echo(f"\nNothing to change in {plain(str(target))}.")
+        click.echo(f"\nNothing {'was written to' if applied.edits else 'to change in'} {plain(str(target))}.")
     elif wanted:
         click.echo("\nAdd --apply to write this.")
 

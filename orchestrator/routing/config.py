@@ -49,6 +49,8 @@ class Config(Struct, frozen=True, kw_only=True):
     escalate_on_failure: bool
     max_escalations: int | None
     tier_models: Mapping[str, str]
+    # While the first tiers hold these models, a task that starts on the light tier stops after the last of them.
+    light_ladder: tuple[str, ...]
     provider_escalation: Sequence[str]
     default_effort: Effort | None
     agent_efforts: Mapping[str, Effort]
@@ -80,6 +82,7 @@ def parse_config(data: Mapping[str, Any]) -> Config:
         escalate_on_failure=dynamic.switch("escalate_on_failure") is not False,
         max_escalations=dynamic.cap("max_escalations"),
         tier_models=dynamic.section("tier_models", TIERS).each(_Section.text),
+        light_ladder=dynamic.texts("light_ladder"),
         provider_escalation=dynamic.texts("provider_escalation"),
         default_effort=effort.effort("default"),
         agent_efforts=effort.section("agent_overrides").each(_Section.effort),

@@ -8,6 +8,7 @@ from orchestrator.routing.tiers import TIERS
 
 PHASES = ("planning", "discuss", "research", "execution", "verification", "completion")
 KILL_SWITCH = "dynamic_routing.escalate_on_failure"
+LIGHT_LADDER = "dynamic_routing.light_ladder"
 
 # A `*` stands for one name, such as an agent's.
 ROUTING_KEYS = (
@@ -18,6 +19,7 @@ ROUTING_KEYS = (
     KILL_SWITCH,
     "dynamic_routing.max_escalations",
     "dynamic_routing.provider_escalation",
+    LIGHT_LADDER,
     *(f"dynamic_routing.tier_models.{tier}" for tier in TIERS),
     *(f"models.{phase}" for phase in PHASES),
     "model_overrides.*",

@@ -118,7 +118,12 @@ class Router:
         return not vendor or runtime.provider in (None, vendor)
 
     def _build(self, task: Task, bound: tuple[Rung, ...]) -> Ladder:
-        first, cap, disabled = replace(self.question(task), bound=bound), self._cap(task), self._disabled(task)
+        first, disabled = replace(self.question(task), bound=bound), self._disabled(task)
+        cap = self._cap(task)
+        fallbacks = self._fallbacks(first)[:cap]
+        if self._is_on_light_ladder(first):
+            steps = len(self.config.light_ladder) - 1
+            cap = steps if self.config.max_escalations is None else min(steps, cap)
         # No rule changes its answer past this attempt, so a repeat there is final, however high the cap.
         settled = max(len(task.ladder or ()), len(TIERS))
         routes = [self._route(first, *choose(first))]
@@ -129,7 +134,7 @@ class Router:
                 break
         while len(routes) > 1 and routes[-1] == routes[-2]:
             routes.pop()
-        return Ladder(first.agent, tuple(routes), cap, disabled, self._fallbacks(first)[:cap])
+        return Ladder(first.agent, tuple(routes), cap, disabled, fallbacks)
 
     def _cap(self, task: Task) -> int:
         if task.trial:
@@ -139,6 +144,12 @@ class Router:
         if task.ladder:
             return len(task.ladder) - 1
         return FULL_CAP if self.escalate else DEFAULT_CAP
+
+    def _is_on_light_ladder(self, ask: Question) -> bool:
+        ladder = self.config.light_ladder
+        if not ladder or ladder != tuple(map(self.tier_models.get, TIERS))[: len(ladder)]:
+            return False
+        return ask.start == TIERS[0] and choose(ask)[0].kind == "slot"
 
     def _disabled(self, task: Task) -> str | None:
         if not self.config.escalate_on_failure:

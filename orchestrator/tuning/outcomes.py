@@ -34,6 +34,8 @@ class Outcomes(Struct, frozen=True):
     models: tuple[str, ...]
     passed: Floats
     cost: Floats
+    # The tasks' names, in a table that was read from a file.
+    tasks: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.passed)
@@ -82,7 +84,8 @@ def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Out
         )
     order = np.argsort([tasks[task] * len(models) + models[model] for task, model in lines])
     columns = passed, _costs(amounts, list(lines.values()), path)
-    return Outcomes(tuple(models), *(np.array(cells, float)[order].reshape(len(tasks), -1) for cells in columns))
+    passes, costs = (np.array(cells, float)[order].reshape(len(tasks), -1) for cells in columns)
+    return Outcomes(tuple(models), passes, costs, tuple(tasks))
 
 
 def _refuse_long(path: str | os.PathLike[str]) -> None:

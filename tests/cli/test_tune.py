@@ -25,7 +25,7 @@ def test_the_recommendation_is_shown_and_nothing_is_written(table):
 def test_a_task_climbs_the_applied_ladder(table):
     CONFIG.parent.mkdir()
     CONFIG.write_text(json.dumps({"mode": "yolo", "dynamic_routing": {"enabled": False, "max_escalations": 2}}))
-    assert "dynamic_routing.max_escalations       2 → 1" in orchestrate("tune", table, "--apply").stdout
+    assert 'light_ladder          (unset) → ["small","large"]' in orchestrate("tune", table, "--apply").stdout
     assert spend("03") == {0: ["small"], 1: ["small", "large"]}
     assert json.loads(CONFIG.read_text())["mode"] == "yolo"
     assert as_json("tune", table, "--apply")["applied"] == []

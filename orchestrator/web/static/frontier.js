@@ -4,13 +4,15 @@ import { use } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { count, dollars, percent, some } from "./format.js";
-import { badge, card, empty, heading, loaded, prose, stat, table } from "./parts.js";
+import { badge, card, empty, heading, loaded, note, prose, stat, table } from "./parts.js";
 import { TIERS, chip, ladder } from "./rungs.js";
 
 export function frontierPage() {
   return [
     heading("Frontier", "The most that each amount of money passes, and the ladder or start that gets it."),
     loaded(use("frontier", { stamp: "once" }), ({ table, agents }) => [
+      (table || agents.length > 0) &&
+        note("these figures assume a perfect check: one that rejects all wrong work and accepts all right work."),
       table && fromTable(table),
       agents.filter((one) => one.verdict !== "thin").map(advice),
       thin(agents.filter((one) => one.verdict === "thin")),

@@ -1,0 +1,75 @@
+"""The tasks that a project is known to have, so that a change to its routing can be tried on them first."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.tasks import Agent, Task
+from orchestrator.core.workflows import Workflow
+from orchestrator.journal.store import Journal
+from orchestrator.planning import callers_of
+from orchestrator.project.agents import Agents
+from orchestrator.project.root import Project
+from orchestrator.project.workflows import load_workflow
+from orchestrator.tuning.learning import read_ledger
+from orchestrator.tuning.ledger import Course, batch_or_task
+
+
+class Known(NamedTuple):
+    """Tasks that are routed under one workflow's config. A checker agent has the name of its task."""
+
+    where: str
+    tasks: list[Task]
+    checkers: list[Task]
+    config: Mapping[str, Any] = {}
+    agents: Mapping[str, Agent] = {}
+    escalate: bool = False
+
+
+def known_tasks(project: Project) -> list[Known]:
+    """Those of the workflow files that have been run or lie near the project's root, and any others in the journal."""
+    nearby = (path for pattern in ("*.y*ml", "*/*.y*ml") for path in sorted(project.root.glob(pattern)))
+    files: dict[Path, tuple[Mapping[str, str], bool]] = {path.resolve(): ({}, False) for path in nearby}
+    escalate = False
+    if project.journal_path.exists():
+        with Journal(project.journal_path) as journal:
+            for summary in reversed(journal.runs()):
+                with suppress(InputError):
+                    started = journal.started(summary.run)
+                    escalate = started.options.escalate
+                    if started.source and started.source["type"] == "file":
+                        files[Path(started.cwd, started.source["path"]).resolve()] = started.source["inputs"], escalate
+    known = []
+    for path, (inputs, escalated) in files.items():
+        with suppress(InputError):
+            known.append(_of_file(path, load_workflow(path, inputs, project.root), escalated))
+    named = {task.name for one in known for task in one.tasks}
+    others = [task for task in _journalled(project) if task.name not in named]
+    return [*known, Known("the journal", others, [], escalate=escalate)]
+
+
+def _of_file(path: Path, workflow: Workflow, escalate: bool) -> Known:
+    checkers = [checker for task in workflow.tasks for checker in callers_of(task)[1:]]
+    return Known(path.name, list(workflow.tasks), checkers, workflow.config, workflow.agents, escalate)
+
+
+def _journalled(project: Project) -> Iterator[Task]:
+    """Each task as it was last routed."""
+    agents = Agents(project)
+    courses = read_ledger(project, None).by_course()
+    latest = {batch_or_task(climb.task): course for course, climbs in courses.items() for climb in climbs}
+    for name, course in latest.items():
+        with suppress(KeyError, InputError):
+            yield _task(name, course, agents[course.agent])
+
+
+def _task(name: str, course: Course, agent: Agent) -> Task:
+    return Task(
+        name,
+        agent.name,
+        tier=None if course.tier == agent.tier else course.tier,
+        ladder=course.rungs if course.rule == "ladder" else None,
+        model=course.rungs[0] if course.rule == "model" else None,
+    )
