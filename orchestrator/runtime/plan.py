@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrator.core.budget import Quote
 from orchestrator.core.calls import Backend
@@ -98,7 +99,8 @@ class Plan(Struct, dict=True):
         workflow = self.workflow
         source = workflow.source and stored(workflow.source, self.secrets)
         where = (self.cwd, mark, str(self.project.root) if self.project else "")
-        return RunStarted(workflow.name, self.needs, self.sizes, self.budget_usd, resumed, self.options, source, *where)
+        options = replace(self.options, allow=tuple(map(self.secrets.redact, self.options.allow)))
+        return RunStarted(workflow.name, self.needs, self.sizes, self.budget_usd, resumed, options, source, *where)
 
     def performer(self, run: str) -> Performer:
         """Call this on the event loop that will use it."""

@@ -113,7 +113,7 @@ async def _start(plan: Plan, mirror: Mirror, order: Order, leg: Leg) -> None:
     before = state.started or started
     mirror.record(started)
     for warning in dict.fromkeys([*plan.warnings, *remote.warnings(plan)]):
-        mirror.record(e.Notice(warning))
+        mirror.record(e.Notice(plan.secrets.redact(warning)))
     take_answers(mirror, mirror.writer)
     # The journal comes first, so that no workflow can be at work without a record of where it is.
     mirror.commit()

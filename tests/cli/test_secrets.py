@@ -107,3 +107,9 @@ def test_secrets_that_are_in_no_variable_of_ours_are_not_stored():
     done = orchestrate("run", "w.yaml", "--json", f"--input=api_key={keys[2]}", f"--input=text={keys[3]}")
     assert json.loads(done.stdout)["tasks"]["a"]["output"] == "[redacted:INPUT_API_KEY] [redacted:DEPLOY_KEY]"
     assert "a1B2c3D4e5F6" not in stored()
+
+
+def test_a_secret_in_a_granted_rule_is_not_stored():
+    begin()
+    assert orchestrate("resume", "--allow", f"Bash(login {TOKEN})", env=ENV).returncode == 0
+    assert TOKEN not in stored()
