@@ -138,7 +138,7 @@ class Ledger:
 
     def _course(self, call: e.AttemptStarted, before: Climb | None) -> Course:
         # Under `check_first`, the entry that only runs checks may be the one that lists the rungs.
-        rungs = call.rungs or (before.course.rungs if before and call.attempt else ())
+        rungs = call.rungs or (before.course.rungs if before and call.model in before.course.rungs else ())
         course = Course(call.agent, call.rule, call.tier, rungs if len(rungs) > 1 else (call.model,))
         return self._courses.setdefault(course, course)
 
