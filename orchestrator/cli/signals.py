@@ -23,6 +23,8 @@ from orchestrator.cli.main import EXIT_INTERRUPTED
 GRACE = 5.0
 
 _Result = TypeVar("_Result")
+# What is never undone. Collecting it would end the watchdog.
+_kept: list[ExitStack] = []
 
 
 def run_with_signals(
@@ -68,9 +70,6 @@ def run_with_signals(
                 # The watchdog stays, since the interpreter waits for threads as it exits.
                 _kept.append(undo.pop_all())
                 click.get_current_context().call_on_close(lambda: _start_countdown(pipe, bytes(heard[:1] * last)))
-
-
-_kept: list[ExitStack] = []
 
 
 @contextmanager

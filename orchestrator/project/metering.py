@@ -6,7 +6,6 @@ that could explode in one step is estimated first.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import wraps
 from time import monotonic
@@ -106,11 +105,11 @@ def _made(value: Any) -> Any:
 
 
 def _estimate(estimate: Callable[..., int], *args: Any, **kwargs: Any) -> None:
-    size = 0
-    # The operation itself has the better error for wrong arguments.
-    with suppress(TypeError, AttributeError):
-        size = int(estimate(*args, **kwargs))
-    _refuse_over(size)
+    try:
+        _refuse_over(estimate(*args, **kwargs))
+    except (TypeError, AttributeError):
+        # The operation itself has the better error for wrong arguments.
+        return
 
 
 def _joined(parts: Iterable[str]) -> str:
@@ -126,9 +125,11 @@ def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def metered(*given: Any, **kwargs: Any) -> Any:
+        if len(given) == at + 1 and type(given[at]) is str and len(given[at]) < _SHORT and not kwargs:
+            return function(*given)
         _meter.get()
         args = list(given)
-        if name == "join":
+        if name == "join" and type(args[at]) is not list:
             args[at] = list(_ticking(args[at]))
         elif not walks:
             bounded(args[at])

@@ -19,7 +19,8 @@ ITEM = 16
 
 _PLAIN = Environment()
 _TEXT = (str, bytes)
-_LISTS = (list, tuple, set, ItemsView, ValuesView)
+_MAPPINGS = (dict, Mapping)
+_CONTAINERS = (dict, list, tuple, set, Mapping, ItemsView, ValuesView)
 _PERCENT = re.compile(r"%(?:\([^)]*\))?[-#0 +]*(\d*|\*)(?:\.(\d*|\*))?[hlL]?[^\d*.]")
 # The characters that are copied in the time that it takes to produce one.
 _COPIED = 200
@@ -27,6 +28,8 @@ _COPIED = 200
 
 def size_of(value: Any, indent: int = 0) -> int:
     """About the length of a value as text, counting a part as often as it appears. It gives up above the limit."""
+    if type(value) is str:
+        return len(value)
     size, level, depth = 0, [value], 0
     while level:
         below: list[Any] = []
@@ -36,12 +39,12 @@ def size_of(value: Any, indent: int = 0) -> int:
                 size += len(each)
             elif isinstance(each, int):
                 size += each.bit_length() // 3
-            elif isinstance(each, _LISTS) or isinstance(each, Mapping):  # noqa: SIM101
+            elif isinstance(each, _CONTAINERS):
                 size += len(each) * (ITEM + indent * depth)
                 if size > MAX_TEXT:
                     return size
                 below += each
-                if isinstance(each, Mapping):
+                if type(each) is not list and isinstance(each, _MAPPINGS):
                     below += each.values()
         level = below
     return size
@@ -122,7 +125,7 @@ FILTERS: dict[str, _Estimate] = {
     "round": lambda value, precision=0, method="": _power(10, abs(precision)),
     "slice": lambda value, slices, fill_with=None: slices * ITEM * ITEM,
     "striptags": lambda value: str(value).count("<") * size_of(value) // _COPIED,
-    "tojson": lambda value, indent=None: size_of(value, _indent_width(indent)) + _indent_width(indent),
+    "tojson": lambda value, indent=None: size_of([value], _indent_width(indent)) if indent else 0,
     "trim": lambda value, chars=None: size_of(value) * size_of(chars) // _COPIED,
     "urlize": lambda value, *args, **kwargs: size_of(value) * (ITEM + size_of((args, kwargs))) + _long_words(value),
     "wordwrap": _wordwrap,

@@ -6,6 +6,7 @@ A pattern with syntax that only Python has keeps Python's meaning throughout.
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from orchestrator.runtime.checks.patterns import compiled
@@ -49,7 +50,9 @@ def ecma(pattern: str) -> "regex.Pattern[str]":
     """Raises `ValueError` or `regex.error` if it is no pattern."""
     tokens: list[str] = _TOKEN.findall(pattern)
     # To Python, `[]a]` and `[^][]` are each one set.
-    bracket_first = ("]" in tokens and not {"[]", "[^]"}.isdisjoint(tokens)) or ("[]" in tokens and "][]" in pattern)
+    bracket_first = any(
+        token in ("[]", "[^]") and (after == "[]" or "]" in tokens) for token, after in pairwise(tokens)
+    )
     if bracket_first or any(map(_PYTHON.fullmatch, tokens)):
         return compiled(pattern)
     # Version 1 has sets within sets.
@@ -72,7 +75,7 @@ def _rewritten(tokens: list[str]) -> str:
         elif token == ")" and len(groups) > 1:
             groups.pop()
             part = token
-        elif re.fullmatch(r"\\(?:k<.*|[1-9][0-9]*)", token):
+        elif re.fullmatch(r"\\(?:k<.*|[1-9][0-9]?)", token):
             meant = [n for start, n in numbers.items() if token == f"\\{n}" or token[2:] == tokens[start][2:] != ""]
             if not meant:
                 raise ValueError(f"{token} names no group")
