@@ -5,6 +5,21 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from orchestrator.core.errors import InputError
+from orchestrator.project.allowance import Allowance, OutOfTimeError
+
+MAX_SECONDS = 60.0
+
+
+def all_matching(pattern: str, folder: str) -> list[str]:
+    """The paths that match, sorted."""
+    try:
+        return sorted(matching(pattern, folder, Allowance(MAX_SECONDS).check))
+    except OutOfTimeError:
+        raise InputError(
+            f"looking for '{pattern}' took over {MAX_SECONDS:g} s. Start it at a folder with fewer files in it."
+        ) from None
+
 
 def matching(pattern: str, folder: str, check_time: Callable[[], None]) -> Iterator[str]:
     """Each path that matches, once, as the pattern spells it. `check_time` is called at each step, and may raise."""

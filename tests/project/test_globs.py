@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.core.errors import CallError
+from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.tasks import Check
-from orchestrator.project.globs import matching
+from orchestrator.project import globs
 from orchestrator.runtime.checks import Scene, patterns, run_check
 
 
 def matches(pattern):
-    return sorted(matching(pattern, ".", lambda: None))
+    return globs.all_matching(pattern, ".")
 
 
 def test_a_glob_matches_what_it_does_in_python(tmp_path):
@@ -37,9 +37,12 @@ def test_links_back_up_the_tree_are_not_followed():
     assert matches("**/*.py") == matches("**/" * 30 + "*.py") == ["x.py"]
 
 
-async def test_a_files_check_that_cannot_end_is_a_hard_failure(monkeypatch):
+async def test_a_glob_that_cannot_end_is_stopped(monkeypatch):
+    monkeypatch.setattr(globs, "MAX_SECONDS", 0.1)
     monkeypatch.setattr(patterns, "MAX_SECONDS", 0.1)
     for name in "abc":
         Path(name).symlink_to(".")
+    with pytest.raises(InputError, match="took over"):
+        matches("*/" * 30 + "none")
     with pytest.raises(CallError, match="looking for the files took over"):
         await run_check(Check(files=["*/" * 30 + "none"]), Scene("", ".", {}, str))

@@ -167,6 +167,11 @@ def test_our_keywords_agree_with_jsonschemas(part, values):
     assert patterns.within(Allowance(60), lambda: [*map(ours.is_valid, values)]) == [*map(theirs.is_valid, values)]
 
 
+async def test_a_reply_with_two_values_is_told_that_it_is_ambiguous():
+    finding = await run_check(Check(schema={"type": "object"}), Scene('{"a": 1} or {"a": 2}', ".", {}, str))
+    assert (finding.verdict, finding.reason) == ("FLAG", "the reply is ambiguous: it has more than one JSON value")
+
+
 async def test_a_price_is_a_multiple_of_a_cent():
     assert [price for price in (19.99, 0.07, 3, 0.075) if await fits({"multipleOf": 0.01}, price)] == [19.99, 0.07, 3]
 

@@ -9,9 +9,9 @@ import msgspec
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.findings import PASSED, Finding, clip, one_line
+from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.tasks import Check
 from orchestrator.project.allowance import Allowance, OutOfTimeError
-from orchestrator.project.documents import unfenced
 from orchestrator.runtime.checks.patterns import searching, within
 
 if TYPE_CHECKING:
@@ -39,9 +39,12 @@ async def run(check: Check, scene: "Scene") -> Finding:
     schema = msgspec.json.encode(check.schema)
     validator = _validator(schema)
     try:
-        value = json.loads(unfenced(scene.output), parse_constant=_refuse_constant)
+        # The output is the value already, unless it was unclear. This then says why.
+        value = json.loads(json_value(scene.output, check.schema or {}), parse_constant=_refuse_constant)
         errors = await searching(lambda: list(islice(validator.iter_errors(value), _MOST_FAULTS)), _SLOW)
         faults = [f"{best.json_path}: {clip(best.message, 400)}" for best in (best_match([one]) for one in errors)]
+    except UnclearValueError as error:
+        faults = [str(error)]
     except (ValueError, RecursionError) as error:
         faults = [f"the reply is not JSON: {error}"]
     if not faults:
