@@ -85,8 +85,9 @@ def test_resume_ends_the_dead_runs_processes_and_no_others():
     write(FAMILY)
     process = start("run", "w.yaml")
     pids = started()
-    (guard,) = (child for child in psutil.Process(process.pid).children() if child.pid not in pids)
-    guard.kill()
+    for child in psutil.Process(process.pid).children():
+        if child.pid not in pids:
+            child.kill()
     process.kill()
     finish(process)
     assert not gone(pids[:1])
