@@ -65,15 +65,17 @@ class Caller:
         # The default back end also goes by its name, and has one line under both.
         lines = {id(backend): Line(specs.get(name)) for name, backend in backends.items()}
         self._backends = {name: (backend, lines[id(backend)]) for name, backend in backends.items()}
-        self._prices = prices
+        self._prices = {name: prices.of_backend(specs.get(name)) for name in backends}
         self._secrets = secrets
         self._retries = retries
         self._now = now
 
     def quote(self, call: Call, route: Route) -> Quote:
         backend, _ = self._backends[route.backend]
-        most = None if backend.enforces_budget else self._prices.cost(route.model, backend.most_usage(call))
-        return Quote(route.model, most, backend.enforces_budget)
+        if backend.enforces_budget:
+            return Quote(route.model, None, True)
+        prices = self._prices[route.backend]
+        return Quote(route.model, prices.per_call(route.model) or prices.cost(route.model, backend.most_usage(call)))
 
     async def recover(self, first: CallError, exchange: Exchange, host: Host) -> None:
         """Go on from a first `try_once` that raised one of the `SETBACKS`."""
@@ -101,7 +103,6 @@ class Caller:
 
     async def try_once(self, exchange: Exchange, host: Host) -> None:
         backend, line = self._backends[exchange.route.backend]
-        model = exchange.route.model
         if queued := line.active:
             await line.enter(exchange.route.provider, host)
         try:
@@ -119,31 +120,32 @@ class Caller:
                     reply = await backend(exchange.call)
                     exchange.reply = Reply(reply) if type(reply) is str else _checked(reply)
             except SETBACKS as error:
-                cost = self._cost(model, error.spent) if error.spent else 0.0
+                cost = self._cost(exchange.route, error.spent) if error.spent else 0.0
                 exchange.earlier_usd += cost or 0.0
                 exchange.lost_tries += cost is None
                 raise
             except BaseException as error:
                 exchange.failure = failure_of(error, self._secrets)
-                exchange.cost_usd = self._cost(model, error.spent if isinstance(error, CallError) else None)
+                exchange.cost_usd = self._cost(exchange.route, error.spent if isinstance(error, CallError) else None)
             else:
                 if scope.cancelled_caught:
                     exchange.failure = timeout_of(exchange.task, exchange.task.timeout)
-                exchange.cost_usd = self._cost(model, exchange.reply)
+                exchange.cost_usd = self._cost(exchange.route, exchange.reply)
             exchange.seconds = self._now() - start
         finally:
             if queued:
                 line.leave()
 
-    def _cost(self, model: str, reply: Reply | None) -> float | None:
+    def _cost(self, route: Route, reply: Reply | None) -> float | None:
+        model, prices = route.model, self._prices[route.backend]
         if reply is None:
-            return self._prices.per_call(model)
-        if reply.cost_usd is not None or (reply.usage is None and not self._prices.has_own):
+            return prices.per_call(model)
+        if reply.cost_usd is not None or (reply.usage is None and not prices.has_own):
             return reply.cost_usd
         served = reply.served_model
-        if served and served != model and not self._prices.is_own(model) and self._prices.knows(served):
+        if served and served != model and not prices.is_own(model) and prices.knows(served):
             model = served
-        return self._prices.cost(model, reply.usage)
+        return prices.cost(model, reply.usage)
 
     def _hold(self, exchange: Exchange, host: Host, error: TransientError, tries: int, wait: float) -> None:
         call, route = exchange.call, exchange.route
