@@ -148,8 +148,6 @@ def test_a_journal_of_every_released_format_opens_whole_and_resumes(folder):
     shutil.copytree(folder, ".", dirs_exist_ok=True)
     Path(".orchestrator").mkdir()
     Path("journal.db").rename(".orchestrator/journal.db")
-    # The mode that every release gives a journal, and that git does not keep.
-    Path(".orchestrator/journal.db").chmod(0o600)
     shown = json.loads(Path("shown.json").read_text())
     assert contains(json.loads(orchestrate("runs", "--json").stdout), shown["runs"])
     for run in shown["shows"]:

@@ -53,18 +53,9 @@ def test_a_committed_journal_is_neither_followed_nor_written(author, tmp_path, m
     assert git(".", "status", "--porcelain", "--ignored") == ""
 
 
-@pytest.mark.parametrize("kind", ["tar", "zip"])
-def test_nor_is_one_from_an_archive_until_the_user_claims_it(author, tmp_path, monkeypatch, kind):
-    publish(author, JOURNAL)
-    git(author, "archive", "-o", tmp_path / f"source.{kind}", "HEAD")
-    shutil.unpack_archive(
-        tmp_path / f"source.{kind}", tmp_path / "source", **{"filter": "data"} if kind == "tar" else {}
-    )
-    monkeypatch.chdir(tmp_path / "source")
-
-    assert not resumes()
-    assert "chmod 600" in orchestrate("resume").stderr
-    JOURNAL.chmod(0o600)
+def test_the_users_own_resumes_after_a_backup_that_lost_its_mode(author, monkeypatch):
+    monkeypatch.chdir(author)
+    JOURNAL.chmod(0o644)
     assert resumes()
 
 
