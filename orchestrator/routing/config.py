@@ -50,7 +50,7 @@ class Config(Struct, frozen=True, kw_only=True):
     max_escalations: int | None
     tier_models: Mapping[str, str]
     # While the first tiers hold these models, a task that starts on the light tier stops after the last of them.
-    light_ladder: tuple[str, ...]
+    light_ladder: tuple[str, ...] = ()
     provider_escalation: Sequence[str]
     default_effort: Effort | None
     agent_efforts: Mapping[str, Effort]
