@@ -2,6 +2,8 @@
 
 import math
 import re
+import signal
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -46,11 +48,10 @@ def command(
     task = blank_task(options["backend"], setup, protect, allow)
     offer = Offer(str(Path.cwd()), workflows, _named(checks), task, options_of(options))
 
-    import anyio
-
+    from orchestrator.cli.signals import run_with_signals
     from orchestrator.mcp.server import serve
 
-    anyio.run(serve, offer, tracing)
+    run_with_signals(partial(serve, offer, tracing), [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], last=1)
 
 
 def _named(checks: tuple[str, ...]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """`orchestrate worker`: lend this machine to runs on Temporal."""
 
+import signal
 from functools import partial
 
 import click
@@ -14,9 +15,10 @@ def command(address: str, concurrency: int) -> None:
     Start it in a copy of the project, with the keys and programs that the workflows use. It runs the commands of any
     workflow that is sent to its task queue.
     """
-    import anyio
-
+    from orchestrator.cli.signals import GRACE, run_with_signals
     from orchestrator.project.root import Project
     from orchestrator.temporal.worker import serve
 
-    anyio.run(serve, address, Project.find().root, concurrency, partial(click.echo, err=True))
+    work = partial(serve, address, Project.find().root, concurrency, partial(click.echo, err=True))
+    # It spends some of that time telling the server about the steps that it has ended.
+    run_with_signals(work, [signal.SIGINT, signal.SIGTERM], grace=2 * GRACE)

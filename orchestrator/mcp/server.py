@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager
 from importlib.metadata import version
 from itertools import count
@@ -21,7 +21,7 @@ from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.requests import REQUESTS, Request
 from orchestrator.mcp.runs import Runs
 from orchestrator.mcp.tools import Tools
-from orchestrator.runtime.log import Subscriber
+from orchestrator.runtime.subscribers import Subscriber
 
 _INSTRUCTIONS = (
     "Runs tasks on cheaper models, checks their work, and goes up a tier only when a check fails. "
@@ -30,7 +30,9 @@ _INSTRUCTIONS = (
 )
 
 
-async def serve(offer: Offer, tracing: Callable[[], AbstractContextManager[Sequence[Subscriber]]]) -> None:
+async def serve(
+    offer: Offer, tracing: Callable[[], AbstractContextManager[Sequence[Subscriber]]], received: AsyncIterator[int]
+) -> None:
     """Serve until the host closes stdin or a signal comes. Either way the runs are left paused."""
     gone, signals = anyio.Event(), list[int]()
 
@@ -43,10 +45,9 @@ async def serve(offer: Offer, tracing: Callable[[], AbstractContextManager[Seque
         gone.set()
 
     async def hear_signals() -> None:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as received:
-            async for number in received:
-                signals.append(number)
-                gone.set()
+        async for number in received:
+            signals.append(number)
+            gone.set()
 
     async with anyio.create_task_group() as listeners:
         with tracing() as subscribers:

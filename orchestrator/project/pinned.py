@@ -1,6 +1,5 @@
 """Sources of items that remember what they held when the run was planned, and raise once that has changed."""
 
-import glob
 import io
 import os
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from orchestrator.core.errors import InputError
+from orchestrator.project.globs import all_matching
 
 # A program that saves a file empties or removes it first. One that is left alone for this long is as it will stay.
 SAVE_SECONDS = 0.2
@@ -123,7 +123,7 @@ class PinnedGlob(list[str]):
 
     def _matches_now(self) -> Iterator[str]:
         pattern = os.path.expanduser(self._pattern)  # noqa: PTH111
-        for name in sorted(glob.glob(pattern, root_dir=self._folder, recursive=True)):  # noqa: PTH207
+        for name in all_matching(pattern, self._folder):
             if name != name.encode(errors="replace").decode():
                 raise InputError(f"the name of the file {name!a} is not UTF-8 text. Rename it.")
             path = Path(self._folder, name)

@@ -2,9 +2,8 @@
 
 import gc
 import logging
-import signal
 import warnings
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 from pathlib import Path
 
@@ -24,7 +23,7 @@ _STICKY = timedelta(seconds=5)
 _LAST_SECONDS = 5
 
 
-async def serve(address: str, root: Path, slots: int, say: Callable[[str], None]) -> None:
+async def serve(address: str, root: Path, slots: int, say: Callable[[str], None], received: AsyncIterator[int]) -> None:
     """Work until a signal, and then finish the steps in hand. A second signal ends them."""
     client = await connect(address, log=logging.getLogger("temporalio"))
     # An errand completes its own activity, so a heartbeat already on its way finds it gone.
@@ -44,14 +43,13 @@ async def serve(address: str, root: Path, slots: int, say: Callable[[str], None]
         )
 
         async def hear_signals() -> None:
-            with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as received:
-                say(f"Taking {slots} steps at once from queue '{task_queue()}' at {address}, working in {root}.")
-                await anext(received)
-                say("Stopping once the steps in hand have finished. Press Ctrl-C again to end them now.")
-                group.start_soon(worker.shutdown)
-                await anext(received)
-                activities.abort()
-                group.cancel_scope.deadline = anyio.current_time() + _LAST_SECONDS
+            say(f"Taking {slots} steps at once from queue '{task_queue()}' at {address}, working in {root}.")
+            await anext(received)
+            say("Stopping once the steps in hand have finished. Press Ctrl-C again to end them now.")
+            group.start_soon(worker.shutdown)
+            await anext(received)
+            activities.abort()
+            group.cancel_scope.deadline = anyio.current_time() + _LAST_SECONDS
 
         group.start_soon(hear_signals)
         # What is loaded by now lives as long as we do, so the collector need not go over it again and again.
