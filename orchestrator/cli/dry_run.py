@@ -48,7 +48,8 @@ def _task(plan: Plan, task: Task) -> dict[str, Any]:
         else {"kind": check.kind, "check": shown(check.command) if check.command else label(check)}
         for index, check in enumerate(task.checks)
     ]
-    calls = own["max_attempts"] * (1 + sum(check.get("max_attempts", 0) for check in checks)) - task.check_first
+    checker_calls = sum(check.get("max_attempts", 0) for check in checks)
+    calls = own["max_attempts"] + (own["max_attempts"] + task.check_first) * checker_calls
     items = plan.sizes.get(task.name)
     return {
         "needs": task.needs,

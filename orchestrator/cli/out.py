@@ -156,7 +156,7 @@ def _values(task: Task, history: History) -> tuple[Any, ...]:
     if output and any(check.schema is not None for check in task.checks):
         output = unfenced(output)
     model = history.attempts[-1].model if history.attempts else None
-    attempts = len(history.attempts)
+    attempts = sum(not attempt.checks_only for attempt in history.attempts)
     return task.name, task.item, history.status, output, model or None, attempts, history.cost_usd, history.verified
 
 

@@ -178,6 +178,8 @@ class NoReply(Charged, tag="no reply"):
     cause: Cause = "lost"
     reason: str = ""
     resets_at: float | None = None
+    # How many tries the call has had, where it is to be repeated under a new reservation.
+    tries: int = 0
 
 
 class AttemptEvent(TaskEvent):

@@ -10,6 +10,7 @@ from orchestrator.core.calls import Role, Usage
 from orchestrator.core.findings import Work
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.prompts import answer_text
+from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Effort, Tier, Verdict
 
 
@@ -50,6 +51,15 @@ class Attempt(Struct, gc=False):
         return self.verdict == "PASS"
 
     @property
+    def by_checker(self) -> bool:
+        return self.index is not None and self.rule is not None
+
+    @property
+    def checks_only(self) -> bool:
+        """Whether this is the entry of `check_first`, which calls no model and spends no attempt."""
+        return self.rule == CHECK_FIRST.rule
+
+    @property
     def last(self) -> "Attempt":
         """Whoever had the last word on this attempt: its latest check, or else itself."""
         return self.checks[-1] if self.checks else self
@@ -82,6 +92,8 @@ class History(Struct, gc=False):
     digest: str = ""
     # How often this same work has been given a fresh start.
     retries: int = 0
+    # The tries of the present call that failed and were charged, each of which had its own reservation.
+    tries: int = 0
 
     @property
     def ended(self) -> bool:
@@ -146,7 +158,7 @@ def _replied(history: History, event: e.Replied) -> None:
     call.work = event.work
     history.in_flight = None
     history.refusals = ()
-    history.outgrown_usd = 0.0
+    history.outgrown_usd, history.tries = 0.0, 0
     history.escalated = history.approved = False
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
     if call.index is None:
@@ -159,7 +171,7 @@ def _replied(history: History, event: e.Replied) -> None:
 def _no_reply(history: History, event: e.NoReply) -> None:
     if event.cause == "budget" and history.in_flight:
         history.outgrown_usd = history.in_flight.reserved_usd
-    history.in_flight = None
+    history.in_flight, history.tries = None, event.tries
     history.other_usd += event.cost_usd or 0.0
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
     if event.cause not in ("budget", "withdrawn", "lost"):
@@ -199,7 +211,7 @@ def _judged(history: History, event: e.Judged) -> None:
 
 def _paused(history: History, event: e.TaskPaused) -> None:
     history.status, history.reason, history.question = "paused", event.reason, event.question
-    history.refusals = ()
+    history.refusals, history.tries = (), 0
 
 
 def _approved(history: History, event: e.Approved) -> None:

@@ -2,7 +2,7 @@
 
 An attempt is a reply and then its checks, in order. Each of them leaves a verdict, and the last verdict decides:
 a pass moves on, a soft failure climbs the ladder of whoever failed, a hard failure ends the task.
-Drivers call `next_step`, perform the step, add what happened to the history, and call it again.
+The engine calls `next_step`, performs the step, adds what happened to the history, and calls it again.
 """
 
 from typing import Any
@@ -10,62 +10,46 @@ from typing import Any
 from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
 from orchestrator.core.history import Attempt, History
-from orchestrator.core.prompts import rejection_text
-from orchestrator.core.routes import Ladder, Policy
+from orchestrator.core.prompts import rejection_text, unmet_checks_text
+from orchestrator.core.routes import Ladder, Policy, Route
 from orchestrator.core.steps import CHECK_FIRST, Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
 from orchestrator.core.tasks import Task
 
 _PASSES = (None, "PASS")
+_Events = tuple[e.TaskEvent, ...]
 
 
 def next_step(task: Task, history: History, policy: Policy) -> Step:
     if not history.attempts:
-        return _begin(task, history, policy)
+        return _first_step(task, history, policy)
     attempt = history.attempts[-1]
-    last = attempt.checks[-1] if attempt.checks else attempt
+    last = attempt.last
 
-    if last.verdict in _PASSES and not (task.checkpoints and _checkpoint(task, history)):
-        due = 0 if last.index is None else last.index + 1
-        if due < len(task.checks):
-            if task.checks[due].agent is None:
-                return RunCheck(due, attempt.reply, attempt.work)
-            return _spawn(task, history, policy.ladder(task.checker(due)), 0, index=due)
-        if attempt.work and due == len(task.checks) and not task.trial:
-            return Merge(attempt.reply, attempt.work)
-        return Finish(events=(_closed(task, attempt, "success"), _succeeded(task, attempt)))
-
+    at_checkpoint = task.checkpoints and _checkpoint(task, history)
+    if last.verdict in _PASSES and not at_checkpoint:
+        return _after_pass(task, history, policy)
     if last.verdict == "FAILED":
-        failure = e.HardFailure(*_about(task, last if last.rule else attempt), last.reason)
-        ended = e.TaskFinished(task.name, "failed", last.reason)
-        return Finish(events=(_closed(task, attempt, "hard"), failure, ended))
+        return _after_hard_failure(task, attempt)
 
     # A checker that rejects the work has done its job. Only one that cannot decide is asked again.
-    index = last.index if last.rule and last.verdict != "FLAG" else None
-    failed = attempt if index is None else last
-    ladder = policy.ladder(task, history.judgement) if index is None else policy.ladder(task.checker(index))
+    checker_is_unsure = last.by_checker and last.verdict != "FLAG"
+    failed = last if checker_is_unsure else attempt
+    ladder = _ladder_of(task, history, policy, failed)
 
     question = _question(task, history, failed)
-    if question or last.verdict == "CONFLICT" or (index is None and attempt.denied):
-        events: tuple[e.TaskEvent, ...] = (
-            (_closed(task, attempt, None),) if index is None and not attempt.finished else ()
-        )
-        if question and not history.approved:
-            return _ask(task, question, events)
-        return _spawn(task, history, ladder, failed.attempt, failed, index, events)
-
-    events = () if attempt.finished else (_closed(task, attempt, "soft"),)
-    if task.trial and index is None:
-        pass
-    elif ladder.disabled:
-        events += (e.EscalationDisabled(*_about(task, failed), last.reason, ladder.disabled),)
-    elif failed.attempt >= ladder.max_escalations:
-        events += (e.MaxEscalationsReached(*_about(task, failed), last.reason, ladder.max_escalations),)
-    else:
-        return _spawn(task, history, ladder, failed.attempt + 1, failed, index, events if index is None else ())
-    return Finish(events=(*events, e.TaskFinished(task.name, "exhausted", last.reason)))
+    if question and not history.approved:
+        return _ask(task, question, _closing(task, failed, None))
+    not_the_models_fault = question or last.verdict == "CONFLICT" or (failed is attempt and attempt.denied)
+    if not_the_models_fault:
+        return _repeat(task, history, ladder, failed)
+    return _after_soft_failure(task, history, ladder, failed)
 
 
-def _begin(task: Task, history: History, policy: Policy) -> Step:
+def _ladder_of(task: Task, history: History, policy: Policy, call: Attempt) -> Ladder:
+    return policy.ladder(task, history.judgement) if call.index is None else policy.ladder(task.checker(call.index))
+
+
+def _first_step(task: Task, history: History, policy: Policy) -> Step:
     judgement = history.judgement
     if judgement is None:
         if task.approval and not history.approved:
@@ -74,47 +58,101 @@ def _begin(task: Task, history: History, policy: Policy) -> Step:
             return Judge()
     elif judgement.question and not history.approved:
         return _ask(task, judgement.question)
-    return _spawn(task, history, policy.ladder(task, judgement), 0)
+    ladder = policy.ladder(task, judgement)
+    return _spawn(task, history, ladder, Spawn(ladder.agent, 0, CHECK_FIRST if task.check_first else ladder.routes[0]))
 
 
-def _spawn(
-    task: Task,
-    history: History,
-    ladder: Ladder,
-    number: int,
-    failed: Attempt | None = None,
-    index: int | None = None,
-    events: tuple[e.TaskEvent, ...] = (),
-) -> Step:
-    """Attempt `number` of the producer or of the checker at `index`, following on from `failed`."""
-    rung = number - 1 if task.check_first and index is None else number
-    step = Spawn(ladder.agent, number, ladder.route(rung) if rung >= 0 else CHECK_FIRST)
-    step.events = events
+def _after_pass(task: Task, history: History, policy: Policy) -> Step:
+    """The next check, then the merge, then success."""
+    attempt = history.attempts[-1]
+    last_check = attempt.last.index
+    due = 0 if last_check is None else last_check + 1
+    if due < len(task.checks):
+        if task.checks[due].agent is None:
+            return RunCheck(due, attempt.reply, attempt.work)
+        ladder = policy.ladder(task.checker(due))
+        return _spawn(task, history, ladder, Spawn(ladder.agent, 0, ladder.routes[0], index=due))
+    if attempt.work and due == len(task.checks) and not task.trial:
+        return Merge(attempt.reply, attempt.work)
+    return Finish(events=(_closed(task, attempt, "success"), _succeeded(task, attempt)))
 
+
+def _after_hard_failure(task: Task, attempt: Attempt) -> Finish:
+    last = attempt.last
+    failure = e.HardFailure(*_about(task, last if last.by_checker else attempt), last.reason)
+    return Finish(events=(_closed(task, attempt, "hard"), failure, e.TaskFinished(task.name, "failed", last.reason)))
+
+
+def _after_soft_failure(task: Task, history: History, ladder: Ladder, failed: Attempt) -> Step:
+    """Attempt+1 of whoever failed, until the kill-switch or `max_escalations` stops it."""
+    attempt = history.attempts[-1]
+    reason, closing = attempt.last.reason, _closing(task, attempt, "soft")
+    if failed.checks_only:
+        step = _following(task, history, ladder, failed, 0, ladder.routes[0], keep_edits=task.keep_edits)
+        return _spawn(task, history, ladder, step, closing)
+
+    if task.trial and not failed.by_checker:
+        why: _Events = ()
+    elif ladder.disabled:
+        why = (e.EscalationDisabled(*_about(task, failed), reason, ladder.disabled),)
+    elif failed.attempt >= ladder.max_escalations:
+        why = (e.MaxEscalationsReached(*_about(task, failed), reason, ladder.max_escalations),)
+    else:
+        return _escalate(task, history, ladder, failed, () if failed.by_checker else closing)
+    return Finish(events=(*closing, *why, e.TaskFinished(task.name, "exhausted", reason)))
+
+
+def _escalate(task: Task, history: History, ladder: Ladder, failed: Attempt, events: _Events) -> Step:
+    number = failed.attempt + 1
+    spawn = _following(task, history, ladder, failed, number, ladder.route(number), keep_edits=task.keep_edits)
+    step = _spawn(task, history, ladder, spawn, events)
+    if step is spawn and not history.escalated:
+        to = (number, spawn.route.tier, spawn.route.model, spawn.route.effort)
+        spawn.escalating = e.Escalating(
+            task.name, failed.agent, failed.role, *to, failed.last.reason, failed.model, ladder.max_escalations
+        )
+    return step
+
+
+def _repeat(task: Task, history: History, ladder: Ladder, failed: Attempt) -> Step:
+    """The same attempt again, going on from its edits."""
+    route = CHECK_FIRST if failed.checks_only else ladder.route(failed.attempt)
+    step = _following(task, history, ladder, failed, failed.attempt, route, keep_edits=True)
+    return _spawn(task, history, ladder, step, _closing(task, failed, None))
+
+
+def _following(
+    task: Task, history: History, ladder: Ladder, failed: Attempt, number: int, route: Route, keep_edits: bool
+) -> Spawn:
+    """The call that follows on from `failed`, with what was wrong with it."""
+    step, last = Spawn(ladder.agent, number, route, index=failed.index), failed.last
+    # Work that failed to merge is redone on the new base.
+    failed_to_merge = last.index == len(task.checks)
+    if keep_edits and not failed.by_checker and not failed_to_merge:
+        step.work = failed.work
+    if last.verdict not in (*_PASSES, "NEEDS_HUMAN"):
+        findings = last.findings or last.reason or ""
+        kept = step.work is not None
+        step.feedback = (
+            unmet_checks_text(findings) if failed.checks_only else rejection_text(findings, failed.work, kept)
+        )
+    elif not failed.by_checker and (rejected := [a for a in history.attempts if a.outcome == "soft"]):
+        # A question does not make the findings that led to this attempt any less true.
+        step.feedback = rejection_text(rejected[-1].last.findings or rejected[-1].reason or "", None, False)
+    return step
+
+
+def _spawn(task: Task, history: History, ladder: Ladder, step: Spawn, events: _Events = ()) -> Step:
+    """Complete `step`. If its route has been unavailable, take the next fallback, or pause."""
+    step.events, step.tries = events, history.tries
     if refusals := history.refusals:
         if refusals[0].cause == "login" or len(refusals) > len(ladder.fallbacks):
             return _wait(task, refusals, events)
         step.route, step.fallback = ladder.fallbacks[len(refusals) - 1], True
-
-    if index is None and number == 0 and len(ladder.routes) > 1:
+    if step.index is not None:
+        step.output, step.work = history.attempts[-1].reply, history.attempts[-1].work
+    elif step.attempt == 0 and len(ladder.routes) > 1:
         step.rungs = ladder.models
-    if index is not None:
-        step.index, step.output, step.work = index, history.attempts[-1].reply, history.attempts[-1].work
-    if failed:
-        last = failed.last
-        # Work that failed to merge is redone on the new base; work that paused for a person goes on.
-        if index is None and last.index != len(task.checks) and (task.keep_edits or number == failed.attempt):
-            step.work = failed.work
-        if last.verdict not in (*_PASSES, "NEEDS_HUMAN"):
-            step.feedback = rejection_text(last.findings or last.reason or "", failed.work, step.work is not None)
-        elif index is None and (rejected := [a for a in history.attempts if a.outcome == "soft"]):
-            # A question does not make the findings that led to this attempt any less true.
-            step.feedback = rejection_text(rejected[-1].last.findings or rejected[-1].reason or "", None, False)
-        if number > failed.attempt and not history.escalated:
-            to = (step.route.tier, step.route.model, step.route.effort)
-            step.escalating = e.Escalating(
-                task.name, failed.agent, failed.role, number, *to, last.reason, failed.model, ladder.max_escalations
-            )
     if history.answers:
         step.feedback = "\n\n".join(filter(None, (step.feedback, *history.answers)))
     return step
@@ -145,19 +183,24 @@ def _question(task: Task, history: History, failed: Attempt) -> str | None:
     return None
 
 
-def _ask(task: Task, question: str, events: tuple[e.TaskEvent, ...] = ()) -> Pause:
+def _ask(task: Task, question: str, events: _Events = ()) -> Pause:
     return Pause("person", events=(*events, e.TaskPaused(task.name, "person", one_line(question), question)))
 
 
-def _wait(task: Task, refusals: tuple[e.NoReply, ...], events: tuple[e.TaskEvent, ...]) -> Pause:
+def _wait(task: Task, refusals: tuple[e.NoReply, ...], events: _Events) -> Pause:
     cause = refusals[0]
     resets_at = min((refusal.resets_at for refusal in refusals if refusal.resets_at), default=None)
     paused = e.TaskPaused(task.name, cause.cause, cause.reason, resets_at=resets_at)
     return Pause(cause.cause, resets_at, events=(*events, paused))
 
 
+def _closing(task: Task, attempt: Attempt, outcome: e.Outcome | None) -> _Events:
+    """The event that closes a producer's attempt, unless it has had one. A checker's closed with its reply."""
+    return () if attempt.finished or attempt.by_checker else (_closed(task, attempt, outcome),)
+
+
 def _succeeded(task: Task, attempt: Attempt) -> e.TaskFinished:
-    untouched = attempt.work is not None and not attempt.work.diff and attempt.rule != CHECK_FIRST.rule
+    untouched = attempt.work is not None and not attempt.work.diff and not attempt.checks_only
     if untouched and task.checks and all(check.command or check.files for check in task.checks):
         return e.TaskFinished(task.name, "succeeded", "its checks passed on an unchanged tree")
     if attempt.denied and not task.checks:

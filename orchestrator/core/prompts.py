@@ -47,6 +47,10 @@ def rejection_text(findings: str, work: Work | None, kept: bool) -> str:
     return text
 
 
+def unmet_checks_text(findings: str) -> str:
+    return f"The task's checks were run before any work, and do not pass yet:\n{findings}"
+
+
 def answer_text(question: str | None, note: str) -> str:
     if question is None:
         return f"A person approved this task, with a note:\n{note}"

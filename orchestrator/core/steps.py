@@ -37,6 +37,10 @@ class Spawn(Step):
     escalating: Escalating | None = None
     fallback: bool = False
     rungs: tuple[str, ...] = ()
+    # Under a budget, a try that may have been billed ends the step, so that its repeat is reserved.
+    budgeted: bool = False
+    # How many tries of this call came before.
+    tries: int = 0
 
 
 class RunCheck(Step):

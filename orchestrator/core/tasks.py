@@ -103,7 +103,7 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     # Tasks that must have ended first, whether or not they succeeded.
     after: Sequence[str] = ()
     template: bool = True
-    # Attempt 0 calls no model and only runs the checks.
+    # Run the checks before the first attempt, and call no model if they pass.
     check_first: bool = False
     # One attempt, made to measure a rung: never re-spawned, never merged.
     trial: bool = False

@@ -11,12 +11,12 @@ _MOST_ROUTES = 20
 
 def ladder_view(ladder: Ladder, check_first: bool = False) -> dict[str, Any]:
     attempts = 1 if ladder.disabled else ladder.max_escalations + 1
-    rungs = (number - check_first for number in range(min(attempts, _MOST_ROUTES)))
-    routes = [ladder.route(index) if index >= 0 else CHECK_FIRST for index in rungs]
+    routes = [(number, ladder.route(number)) for number in range(min(attempts, _MOST_ROUTES))]
+    routes[:0] = [(0, CHECK_FIRST)] if check_first else []
     return {
         "agent": ladder.agent.name,
         "max_attempts": attempts,
-        "routes": [{"attempt": number, **_route_view(route)} for number, route in enumerate(routes)],
+        "routes": [{"attempt": number, **_route_view(route)} for number, route in routes],
         "fallbacks": [_route_view(route) for route in ladder.fallbacks],
         "escalation_disabled": ladder.disabled,
     }

@@ -15,6 +15,7 @@ from orchestrator.core.errors import AccountError, CallError, InputError, Refusa
 from orchestrator.core.findings import Finding, clip, one_line
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
+from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.project.prices import Prices
@@ -25,6 +26,10 @@ from orchestrator.runtime.retries import Retries
 
 # What ends a try without being an outcome.
 SETBACKS = (TransientError, AccountError, ShareSpentError)
+
+
+class _ReservationSpentError(Exception):
+    """A try may have been billed, so the next one needs a reservation of its own."""
 
 
 class Exchange(Struct, gc=False):
@@ -77,14 +82,17 @@ class Caller:
         prices = self._prices[route.backend]
         return Quote(route.model, prices.per_call(route.model) or prices.cost(route.model, backend.most_usage(call)))
 
-    async def recover(self, first: CallError, exchange: Exchange, host: Host) -> None:
+    async def recover(self, first: CallError, exchange: Exchange, step: Spawn, host: Host) -> None:
         """Go on from a first `try_once` that raised one of the `SETBACKS`."""
         try:
             if not isinstance(first, TransientError):
                 raise first
-            await self._retries.repeat(
-                first, partial(self.try_once, exchange, host), partial(self._hold, exchange, host)
-            )
+            hold = partial(self._hold, exchange, step, host)
+            await self._retries.repeat(first, partial(self.try_once, exchange, host), hold, step.tries)
+        except _ReservationSpentError as error:
+            self._refuse(exchange, "withdrawn", "it may have been billed, so its repeat is reserved anew")
+            assert exchange.refusal is not None
+            exchange.refusal.tries = error.args[0]
         except TransientError as error:
             if self._retries.is_usage_limit(error):
                 self._refuse(exchange, "quota", str(error), error.retry_after)
@@ -147,11 +155,15 @@ class Caller:
             model = served
         return prices.cost(model, reply.usage)
 
-    def _hold(self, exchange: Exchange, host: Host, error: TransientError, tries: int, wait: float) -> None:
+    def _hold(
+        self, exchange: Exchange, step: Spawn, host: Host, error: TransientError, tries: int, wait: float
+    ) -> None:
         call, route = exchange.call, exchange.route
         self._backends[route.backend][1].hold(route.provider, wait)
         about = (call.task, call.agent, call.role, call.attempt, route.tier, route.model, route.effort)
         host.record(e.Retrying(*about, one_line(self._secrets.redact(str(error))), tries, round(wait, 3)))
+        if step.budgeted and (exchange.earlier_usd or exchange.lost_tries):
+            raise _ReservationSpentError(tries)
 
     def _refuse(self, exchange: Exchange, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
         refusal = exchange.refusal = e.NoReply(*exchange.charge(), cause)

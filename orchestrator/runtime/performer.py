@@ -107,7 +107,7 @@ class Performer:
             try:
                 await self._caller.try_once(exchange, host)
             except SETBACKS as setback:
-                await self._caller.recover(setback, exchange, host)
+                await self._caller.recover(setback, exchange, step, host)
         if exchange.refusal:
             return exchange.refusal
 

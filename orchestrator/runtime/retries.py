@@ -31,10 +31,12 @@ class Retries(Struct, frozen=True):
         first: TransientError,
         call: Callable[[], Awaitable[T]],
         hold: Callable[[TransientError, int, float], None],
+        earlier: int = 0,
     ) -> T:
         """Go on from a first try that has failed: entering tenacity costs more than all the rest of an attempt.
 
         `hold` is told of each wait, and makes the next `call` and every other to that provider sit it out.
+        `earlier` tries of the same call came before `first`.
         """
         from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 
@@ -43,16 +45,16 @@ class Retries(Struct, frozen=True):
         def wait(state: "RetryCallState") -> float:
             if errors[-1].retry_after is not None:
                 return errors[-1].retry_after * (1 + self.jitter() / 10)
-            doubled = min(self.first_wait * 2.0 ** (state.attempt_number - 1), self.longest_wait)
+            doubled = min(self.first_wait * 2.0 ** (earlier + state.attempt_number - 1), self.longest_wait)
             return doubled * (1 + self.jitter()) / 2
 
         async def sleep(seconds: float) -> None:
-            hold(errors[-1], len(errors), seconds)
+            hold(errors[-1], earlier + len(errors), seconds)
 
         worth_it = retry_if_exception(
             lambda error: isinstance(error, TransientError) and not self.is_usage_limit(error)
         )
-        retrying = AsyncRetrying(sleep, stop_after_attempt(self.tries), wait, worth_it, reraise=True)
+        retrying = AsyncRetrying(sleep, stop_after_attempt(self.tries - earlier), wait, worth_it, reraise=True)
         async for trial in retrying:
             with trial:
                 if trial.retry_state.attempt_number == 1:

@@ -183,3 +183,32 @@ async def test_a_question_does_not_lose_the_findings_that_led_to_the_attempt():
     harness.on("task paused", lambda: harness.approve("a", "The first"))
     await harness.run([Task("a")])
     assert all(text in harness.calls[2].feedback for text in ("too vague", "Which?", "The first"))
+
+
+def passes_on(model):
+    return [{"matches": f"by {model}"}]
+
+
+@pytest.mark.parametrize(
+    ("config", "fields", "models"),
+    [
+        ({}, {"ladder": ["small", "big"]}, ["small", "big"]),
+        (routing(max_escalations=1), {}, ["haiku", "sonnet"]),
+        (routing(max_escalations=0), {}, ["haiku"]),
+        (routing(escalate_on_failure=False), {}, ["haiku"]),
+    ],
+)
+async def test_checking_first_spends_no_attempt(config, fields, models):
+    harness, task = await play("pass", config, check_first=True, checks=passes_on(models[-1]), **fields)
+    assert [(call.attempt, call.model) for call in harness.calls] == list(enumerate(models))
+    assert "before any work" in harness.calls[0].feedback
+    assert (task.status, len(harness.heard("escalating"))) == ("succeeded", len(models) - 1)
+
+
+async def test_a_question_after_checking_first_repeats_the_model_and_not_the_checks():
+    harness = Harness("person, pass", routing())
+    tasks = [Task("a", check_first=True, checks=passes_on("haiku"))]
+    await harness.run(tasks)
+    harness.approve("a")
+    attempts = (await harness.resume(tasks)).tasks["a"].attempts
+    assert [(attempt.attempt, attempt.model) for attempt in attempts] == [(0, ""), (0, "haiku"), (0, "haiku")]

@@ -155,3 +155,20 @@ async def test_items_that_spend_their_own_budgets_do_not_hold_up_the_rest():
 
     each = Task("each", prompt="{{ item }}", for_each=range(3000), budget_usd=1)
     assert (await Orchestrator(backend, {}, escalate=True).run([each])).counts == {"succeeded": 1500, "paused": 1500}
+
+
+@pytest.mark.parametrize("spent", [Reply(), Reply(cost_usd=0.01)], ids=["cost unknown", "cost known"])
+@pytest.mark.parametrize("own", [False, True], ids=["the run's budget", "the task's budget"])
+async def test_a_repeat_after_a_broken_call_is_reserved(spent, own):
+    prices = {"haiku": {"per_call": 0.01}}
+    harness = Harness([TransientError("lost", spent=spent)], {}, prices=prices, budget_usd=None if own else 0.05)
+    run = await harness.run(many(1, budget_usd=0.05) if own else many(50))
+    assert (len(harness.calls), run.status) == (5, "paused")
+
+
+async def test_reserved_repeats_keep_their_count_and_their_waits():
+    harness = Harness("503 $0.01", {}, budget_usd=5)
+    run = await harness.run(many(1))
+    assert [(event.tries, event.wait) for event in harness.heard("retrying")] == [(n + 1, 2**n / 2) for n in range(5)]
+    assert (len(harness.calls), run.cost_usd, harness.now) == (6, 0.06, 15.5)
+    assert "after 6 tries" in run.tasks["t0"].reason
