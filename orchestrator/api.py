@@ -1,7 +1,7 @@
 """The Python interface."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,14 +17,17 @@ from orchestrator.core.tasks import Agent, Task
 from orchestrator.core.workflows import BackendSpec, Workflow
 from orchestrator.journal.store import Journal
 from orchestrator.planning import make_plan
+from orchestrator.project.inputs import check_inputs
 from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
 from orchestrator.routing.keys import merged
 from orchestrator.runtime.driver import Driver
-from orchestrator.runtime.log import Subscriber, default_log, log_to
+from orchestrator.runtime.log import default_log, log_to
+from orchestrator.runtime.matching import find_run
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.retries import Retries
 from orchestrator.runtime.runner import drive
+from orchestrator.runtime.subscribers import Subscriber
 
 AnyBackend = Function | Backend | str | Mapping[str, Any]
 Work = Task | Iterable[Task] | Workflow | str | os.PathLike[str]
@@ -94,12 +97,22 @@ class Orchestrator:
     async def resume(
         self, tasks: Work, run: str | None = None, *, inputs: Mapping[str, Any] = {}, retry_failed: bool = False
     ) -> Run:
-        """Go on with a run in the journal, the latest by default. Tasks that differ from last time are redone."""
+        """Go on with the run in the journal that these tasks belong to. Tasks that differ from last time are redone."""
+        plan = self._plan(tasks, inputs, self._options)
         with self._open_journal() as journal:
-            run = journal.find(run)
-            options = journal.started(run).options.updated(self._options)
-        options = replace(options, backend=self._options.backend)
-        return await self._drive(self._plan(tasks, inputs, options), resume=run, retry_failed=retry_failed)
+            run = find_run(journal, plan) if run is None else journal.find(run)
+            started = journal.started(run)
+            if journal.is_detached(run):
+                raise InputError(f"Temporal may still be driving run {run}. Attach with `orchestrate resume {run}`.")
+        if started.needs.keys().isdisjoint(plan.needs):
+            raise InputError(f"run {run} ({started.name}) has none of these tasks. Leave out `run=` to find theirs.")
+        options = started.options.updated(self._options)
+        options = replace(options, backend=self._options.backend, temporal=None, remote=None)
+        if options != self._options:
+            read = {task.name: task for task in plan.tasks if isinstance(task.for_each, Iterator)}
+            given = [read.get(task.name, task) for task in plan.workflow.tasks]
+            plan = self._plan(replace(plan.workflow, tasks=given), {}, options)
+        return await self._drive(plan, resume=run, retry_failed=retry_failed)
 
     def stop(self, now: bool = False) -> None:
         """Pause the runs in progress. Attempts in flight finish, unless `now`."""
@@ -135,6 +148,7 @@ class Orchestrator:
             agents={**workflow.agents, **self._agents},
             config=merged(workflow.config, self._config) if workflow.config else self._config,
             inputs={**workflow.inputs, **inputs},
+            warnings=[*workflow.warnings, *check_inputs(inputs, workflow.inputs, workflow.tasks)],
         )
         project = Project.find(self._cwd) if self._in_project else None
         return make_plan(

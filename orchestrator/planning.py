@@ -73,7 +73,6 @@ def make_plan(
             project, workflow.config, agents, targets, options.escalate, warnings.append, auto_overlay(auto)
         )
         warnings += policy.current().config.warnings
-        written = {k: v for task in shapes if isinstance(task.env, Mapping) for k, v in task.env.items()}
         plan = Plan(
             workflow,
             options,
@@ -85,7 +84,7 @@ def make_plan(
             backends,
             specs,
             Prices(project.settings.prices if project else {}, prices),
-            Secrets({**written, **os.environ}, [spec.api_key_env for spec in specs.values() if spec.api_key_env]),
+            Secrets({}, [spec.api_key_env for spec in specs.values() if spec.api_key_env]),
             warnings,
             retries or Retries(),
             now,

@@ -207,3 +207,26 @@ def test_a_loop_that_shuts_down_under_a_run_fails_no_task():
     asyncio.run(abandon())
     with Journal("j.db") as journal:
         assert journal.read().counts == {"pending": 2}
+
+
+async def test_a_subscriber_that_raises_is_reported_once_and_ends_nothing():
+    def faulty(event):
+        raise KeyError("no such field")
+
+    heard = []
+    run = await Orchestrator(flags_haiku, CONFIG, subscribers=[faulty, heard.append]).run([Task("a"), Task("b")])
+    (notice,) = (event.reason for event in heard if event.event == "notice")
+    assert (run.status, heard[-1].event) == ("succeeded", "run finished")
+    assert "faulty raised at 'run started'" in notice
+
+
+@pytest.mark.parametrize("in_file", [True, False])
+async def test_a_misspelt_input_is_refused(in_file):
+    Path("w.yaml").write_text("inputs: {topic: tea}\ntasks: {a: {prompt: '{{ inputs.topic }}'}}")
+    tasks = "w.yaml" if in_file else [Task("a", prompt="{{ inputs['topic'] | default('tea') }}")]
+    harness = Harness("pass", {})
+    with pytest.raises(InputError, match=r"no input 'topci'\. Did you mean 'topic'"):
+        await harness.run(tasks, inputs={"topci": "coffee"})
+    await harness.run(tasks, inputs={"topic": "coffee", "spare": 1})
+    assert [call.prompt for call in harness.calls] == ["coffee"]
+    assert [event.reason for event in harness.heard("notice")] == ["the workflow has no input 'spare'."]

@@ -12,8 +12,8 @@ from orchestrator.core.budget import Spend
 from orchestrator.core.runs import run_status
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
-from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.runner import new_run_id
+from orchestrator.runtime.subscribers import Subscriber
 
 _NAME = "chat"
 

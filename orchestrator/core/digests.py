@@ -94,5 +94,6 @@ class Digests:
         return "." + _hash(repr([self._stamps.get(name) for name in task.needs]).encode()) if task.needs else ""
 
 
-def same_definition(one: str, other: str) -> bool:
-    return one.partition(".")[0] == other.partition(".")[0]
+def definition_of(digest: str) -> str:
+    """The half that does not depend on other tasks' results."""
+    return digest.partition(".")[0]

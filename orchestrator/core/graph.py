@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from msgspec.structs import replace
-
 from orchestrator.core.history import History
 from orchestrator.core.tasks import Task
 
@@ -64,7 +62,7 @@ class Graph:
         entry = self._ready.popleft()
         if not isinstance(entry, _Batch):
             return entry
-        name, index, item = entry.task.name, entry.taken, entry.ahead
+        index, item = entry.taken, entry.ahead
         entry.ahead = next(entry.items, _END)
         entry.taken += 1
         entry.open += 1
@@ -73,7 +71,7 @@ class Graph:
         if entry.ahead is not _END:
             # To the back, so that a long batch does not keep other ready tasks waiting.
             self._ready.append(entry)
-        return replace(entry.task, name=f"{name}[{index}]", for_each=None, batch=name, index=index, item=item)
+        return entry.task.for_item(index, item)
 
     def shelve(self, batch: str) -> None:
         """Give out no more of a batch's items, until `unshelve`."""

@@ -21,8 +21,12 @@ if TYPE_CHECKING:
     from orchestrator.journal.writer import RunWriter
 
 _decode = msgspec.json.Decoder(AnyEvent).decode
-_STARTED = b'{"event":"run started"'
 _PAGE = 5000
+
+
+def _opening(kind: type[Event]) -> bytes:
+    """How a stored event of this kind begins."""
+    return b'{"event":"%s"' % str(kind.__struct_config__.tag).encode()
 
 
 def _empty(run: str) -> InputError:
@@ -81,14 +85,17 @@ class Journal:
             return summary.status == "running" and not self.is_live(run) and bool(self.started(run).options.temporal)
         return False
 
-    def events(self, run: str, after: int = 0) -> Iterator[tuple[int, Event]]:
-        """A run's events in order, each with a position that `after` goes on from."""
+    def events(self, run: str, after: int = 0, kind: type[Event] | None = None) -> Iterator[tuple[int, Event]]:
+        """A run's events in order, or those of one `kind`, each with a position that `after` goes on from."""
         first = first_id(self._number(run))
-        query = "SELECT id - ?, body FROM events WHERE id > ? AND id < ? ORDER BY id LIMIT ?"
+        start = _opening(kind) if kind else b""
+        query = "SELECT id - ?, body FROM events WHERE id > ? AND id < ? AND substr(body, 1, ?) = ? ORDER BY id LIMIT ?"
         while True:
             # In pages, so that a slow reader does not hold a snapshot and keep the write-ahead log from shrinking.
             with explained(self.path):
-                rows = self.database.execute(query, (first, first + after, first + first_id(1), _PAGE))
+                rows = self.database.execute(
+                    query, (first, first + after, first + first_id(1), len(start), start, _PAGE)
+                )
                 page = [(position, _decode(body)) for position, body in rows]
             yield from page
             if len(page) < _PAGE:
@@ -97,10 +104,10 @@ class Journal:
 
     def started(self, run: str) -> RunStarted:
         """How the run was last started or resumed."""
-        first = first_id(self._number(run))
+        first, start = first_id(self._number(run)), _opening(RunStarted)
         query = "SELECT body FROM events WHERE id BETWEEN ? AND ? AND substr(body, 1, ?) = ? ORDER BY id DESC LIMIT 1"
         with explained(self.path):
-            row = self.database.execute(query, (first, first + first_id(1), len(_STARTED), _STARTED)).fetchone()
+            row = self.database.execute(query, (first, first + first_id(1), len(start), start)).fetchone()
             if row is None:
                 raise _empty(run)
             return msgspec.json.decode(row[0], type=RunStarted)

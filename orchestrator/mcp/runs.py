@@ -11,9 +11,9 @@ from orchestrator.core import events as e
 from orchestrator.core.errors import InputError
 from orchestrator.runtime.driver import Driver
 from orchestrator.runtime.guard import MARK
-from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.runner import drive
+from orchestrator.runtime.subscribers import Subscriber
 
 MAX_RUNS = 16
 

@@ -10,11 +10,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Agent, Check, Task
 from orchestrator.core.workflows import BackendSpec, Workflow
 from orchestrator.project.documents import Bare, parse_json, parse_yaml, read_text, resolved
 from orchestrator.project.fields import At, Reader, fault, form_of
+from orchestrator.project.inputs import check_inputs
 from orchestrator.project.items import find_file
 
 MAX_SIZE = 16 * 2**20
@@ -57,7 +58,7 @@ def read_workflow(path: str | os.PathLike[str], cwd: str | os.PathLike[str]) -> 
 
     @located()
     def with_inputs(inputs: Mapping[str, str]) -> Workflow:
-        return _with_inputs(workflow, inputs, text)
+        return _with_inputs(workflow, inputs)
 
     return with_inputs
 
@@ -152,18 +153,12 @@ def _as_typed(written: Any) -> Any:
     return str(written) if type(value) in (int, float) and str(value) != written else value
 
 
-def _with_inputs(workflow: Workflow, given: Mapping[str, str], text: str) -> Workflow:
+def _with_inputs(workflow: Workflow, given: Mapping[str, str]) -> Workflow:
     """An input with an empty default has to be given."""
     defaults = workflow.inputs
     inputs = {name: value for name, value in defaults.items() if value is not None}
-    warnings = []
+    warnings = check_inputs(given, defaults, workflow.tasks)
     for name, value in given.items():
-        if name not in defaults and not re.search(rf"inputs\W{{1,3}}(?:get\(.)?{re.escape(name)}(?!\w)", text):
-            unused = f"the workflow has no input '{name}'."
-            # Running on the default would be a wrong result, and a paid one.
-            if hint := did_you_mean(name, defaults.keys() - given.keys()):
-                raise InputError(unused + hint, at=("inputs",))
-            warnings.append(unused)
         inputs[name] = _like(defaults.get(name), value, ("inputs", name))
     return replace(workflow, inputs=inputs, warnings=warnings)
 

@@ -85,7 +85,7 @@ class Driver:
         try:
             if self.recorder.writer:
                 self.recorder.writer.commit()
-            async with supervised(mark, plan.secrets.names), anyio.create_task_group() as beside:
+            async with supervised(mark, plan.secrets), anyio.create_task_group() as beside:
                 for watcher in watchers:
                     beside.start_soon(watcher, self)
                 await self._slots.run()
@@ -142,7 +142,7 @@ class Driver:
 
     def _warn(self) -> None:
         for warning in self.plan.warnings:
-            self.record(e.Notice(warning))
+            self.record(e.Notice(self.plan.secrets.redact(warning)))
 
     def _has_ready(self) -> bool:
         return self.halted is None and bool(self._answered or len(self._graph))
@@ -244,6 +244,7 @@ class Driver:
         if not self._budgeted and task.budget_usd is None:
             self._note(step, await self._performer.spawn(task, needs, step, self))
         else:
+            step.budgeted = True
             quote = await self._quote(task, needs, step)
             reserved = await self._reserve(task, history, quote)
             if reserved is None:

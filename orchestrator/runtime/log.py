@@ -9,8 +9,7 @@ from typing import IO, Any
 import msgspec
 
 from orchestrator.core.events import KINDS, Event
-
-Subscriber = Callable[[Event], None]
+from orchestrator.runtime.subscribers import Subscriber
 
 # Prompts, replies and the like are in the journal. A log is for reading, and often goes somewhere less private.
 _UNLOGGED = frozenset(

@@ -63,14 +63,12 @@ _family: ContextVar[_Family] = ContextVar("family")
 
 
 @asynccontextmanager
-async def supervised(
-    mark: str | None = None, secret_names: Collection[str] = (), secrets: Secrets | None = None
-) -> AsyncIterator[None]:
+async def supervised(mark: str | None = None, secrets: Secrets | None = None) -> AsyncIterator[None]:
     """End every process that `run_process` starts within, at the latest on leaving or when we are killed.
 
     `secrets` are in use within. By default they are those of our environment.
     """
-    secrets = secrets or Secrets(os.environ, secret_names)
+    secrets = secrets or Secrets(os.environ)
     family = _Family(mark or os.urandom(8).hex(), secrets.names)
     token = _family.set(family)
     try:

@@ -4,20 +4,18 @@ from collections.abc import Callable, Sequence
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
-from orchestrator.core.digests import Digests, same_definition
+from orchestrator.core.digests import Digests, definition_of
 from orchestrator.core.history import FOLDS, History
 from orchestrator.core.runs import RunState
+from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.journal.writer import RunWriter
-from orchestrator.runtime.log import Subscriber
+from orchestrator.runtime.subscribers import Subscriber, Subscribers
 
 
 class Recorder:
-    """`past` is the run as an earlier process left it. `retry` gives its failed and exhausted tasks a fresh start.
-
-    A subscriber with an attribute `kinds` hears only of events of those classes.
-    """
+    """`past` is the run as an earlier process left it. `retry` gives its failed and exhausted tasks a fresh start."""
 
     def __init__(
         self,
@@ -28,6 +26,7 @@ class Recorder:
         writer: RunWriter | None = None,
         past: RunState | None = None,
         retry: bool = False,
+        secrets: Secrets | None = None,
     ) -> None:
         self.run = run
         self.writer = writer
@@ -36,11 +35,9 @@ class Recorder:
         self.histories: dict[str, History] = {}
         self.digests = Digests(workflow) if writer else None
         self._earlier = past.histories if past else {}
+        self.subscribers = Subscribers(run, subscribers, secrets or Secrets({}))
         # For each kind of event: how it changes a history, whether it costs money, and who hears of it.
-        self._handling = {
-            kind: (FOLDS.get(kind), kind in CHARGES, [s for s in subscribers if kind in getattr(s, "kinds", e.KINDS)])
-            for kind in e.KINDS
-        }
+        self._handling = {kind: (FOLDS.get(kind), kind in CHARGES, self.subscribers.by_kind[kind]) for kind in e.KINDS}
         self._now = now
         self._retry = retry
         self._noticed: set[str] = set()
@@ -60,10 +57,7 @@ class Recorder:
         if self.writer:
             self.writer.append(event)
         if subscribers:
-            # The journal files events under their run, so this is set after they have been stored.
-            event.run = self.run
-            for subscriber in subscribers:
-                subscriber(event)
+            self.subscribers.publish(event)
 
     def open(self, task: Task, begin: bool = True, skipped: bool = False) -> History | None:
         """The history that a task goes on from, or is `skipped` in. Without `begin`, None where that would be new."""
@@ -85,7 +79,7 @@ class Recorder:
         if kept:
             started.redo = "retry"
         elif named:
-            started.redo = "dependency" if same_definition(digest, named.digest) else "changed"
+            started.redo = "dependency" if definition_of(digest) == definition_of(named.digest) else "changed"
         elif self.past and self._is_new(task):
             started.redo = "new"
         self.record(started)

@@ -18,9 +18,9 @@ from orchestrator.journal.writer import RunWriter
 from orchestrator.project.families import check_bindings
 from orchestrator.runtime.driver import Driver, Watcher
 from orchestrator.runtime.guard import end_marked
-from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.recorder import Recorder
+from orchestrator.runtime.subscribers import Subscriber
 
 # How often a run hears other processes, and commits the events that no attempt has had to wait for.
 POLL_SECONDS = 0.1
@@ -51,7 +51,7 @@ async def drive(
             cleanup.callback(writer.close)
             past = store.state(run) if resume else None
             watchers = [*watchers, _follow_journal] if poll else watchers
-        recorder = Recorder(run, plan.workflow, subscribers, plan.now, writer, past, retry_failed)
+        recorder = Recorder(run, plan.workflow, subscribers, plan.now, writer, past, retry_failed, plan.secrets)
         if past and past.started and not past.finished:
             end_marked(past.started.mark, past.started.time)
         if past and writer:

@@ -21,9 +21,9 @@ from orchestrator.journal.store import Journal
 from orchestrator.project.families import check_bindings
 from orchestrator.project.stored_sources import predates_gaps
 from orchestrator.runtime.driver import Driver
-from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Plan
 from orchestrator.runtime.runner import new_run_id, take_answers
+from orchestrator.runtime.subscribers import Subscriber
 from orchestrator.temporal import remote
 from orchestrator.temporal.aliases import with_aliases
 from orchestrator.temporal.attachment import Attachment

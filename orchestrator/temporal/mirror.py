@@ -21,8 +21,8 @@ from orchestrator.core.workflows import Workflow
 from orchestrator.journal.records import Approve as Asked
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
-from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.recorder import Recorder
+from orchestrator.runtime.subscribers import Subscriber
 from orchestrator.temporal.connection import insist
 from orchestrator.temporal.messages import Approve, Leg, Order, Page, Steering
 from orchestrator.temporal.payloads import addressee, release_parts
@@ -93,9 +93,7 @@ class Mirror(Recorder):
         self.tell(event)
 
     def tell(self, event: e.Event) -> None:
-        event.run = self.run
-        for subscriber in self._handling[type(event)][-1]:
-            subscriber(event)
+        self.subscribers.publish(event)
 
     def commit(self) -> None:
         past = self.past

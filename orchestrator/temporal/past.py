@@ -7,8 +7,8 @@ from orchestrator.core.events import RunStarted
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.runs import RunState
 from orchestrator.core.tasks import Task, batch_of
-from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.recorder import Recorder
+from orchestrator.runtime.subscribers import Subscriber
 from orchestrator.temporal.aliases import AliasedDigests
 from orchestrator.temporal.messages import Ended, Leg, Past
 from orchestrator.temporal.orders import SentPlan

@@ -20,10 +20,10 @@ from orchestrator.core.events import KINDS, Event, Options
 from orchestrator.core.runs import Run
 from orchestrator.journal.store import Journal
 from orchestrator.runtime.driver import Driver
-from orchestrator.runtime.log import Subscriber
 from orchestrator.runtime.plan import Judge, Plan
 from orchestrator.runtime.retries import Retries
 from orchestrator.runtime.runner import POLL_SECONDS, drive
+from orchestrator.runtime.subscribers import Subscriber
 from orchestrator.simulation.clock import real_time, virtual_time
 from orchestrator.simulation.switch import Switch, killed
 from orchestrator.testing.cues import Cues

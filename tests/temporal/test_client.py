@@ -5,9 +5,12 @@ import json
 import signal
 from collections import Counter
 
+import anyio
 import httpx2
 import psutil
+import pytest
 
+from orchestrator import InputError, Orchestrator
 from tests.support.browser import Dashboard
 from tests.support.mock_api import HttpError, MockApi
 from tests.support.programs import until
@@ -204,3 +207,14 @@ def test_a_workflow_terminated_in_temporal_is_a_paused_run(cluster, project):
 
     assert project.resume()["code"] == 0
     assert project.called.count(("a", "haiku")) == 1
+
+
+def test_python_does_not_take_over_a_run_that_temporal_is_driving(project):
+    flow = project({"a": {"prompt": "do:hold"}})
+    client = flow.begin()
+    flow.await_calls(1)
+    flow.detach(client)
+    orchestrator = Orchestrator(cwd=flow.folder, journal=flow.folder / ".orchestrator/journal.db")
+    with pytest.raises(InputError, match="Temporal may still be driving"):
+        anyio.run(orchestrator.resume, "flow.yaml")
+    assert len(flow.calls) == 1
