@@ -8,15 +8,15 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from benchmarks.measure import Row, seconds
-from orchestrator.cli.out import ResultWriter
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.project.agents import Agents
-from orchestrator.project.items import read_items
-from orchestrator.project.templates import render
-from orchestrator.project.validation import prepare_tasks
-from orchestrator.project.workflows import load_workflow
+from orchestrator.results.export import ResultWriter
+from orchestrator.workflow.items import read_items
+from orchestrator.workflow.load import load_workflow
+from orchestrator.workflow.templates import render
+from orchestrator.workflow.validate import prepare_tasks
 
 AGENTS = Agents(None)
 TASK = """  t{0}:

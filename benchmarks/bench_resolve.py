@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.measure import ORCHESTRATE, ROOT, Row, seconds
 from orchestrator.core.tasks import Task
 from orchestrator.project.agents import Agents
-from orchestrator.project.policy import LivePolicy
+from orchestrator.project.config_watcher import LivePolicy
 
 GSD = ROOT / ".tools/gsd/node_modules/get-shit-done-cc/get-shit-done/bin/gsd-tools.cjs"
 SLOTS = {"light": "haiku", "standard": "sonnet", "heavy": "opus"}

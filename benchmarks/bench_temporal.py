@@ -20,7 +20,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from benchmarks.measure import ROOT, Row, seconds
-from orchestrator.runtime.processes import run_process, supervised
+from orchestrator.processes.children import run_process, supervised
 from tests.support.programs import TOOLS, orchestrate
 from tests.support.temporal import Cluster
 

@@ -8,8 +8,8 @@ import msgspec
 
 from orchestrator.core.tasks import Agent, Check, Rung, Task
 from orchestrator.core.workflows import BackendSpec, Workflow
-from orchestrator.project.fields import forms
-from orchestrator.project.workflows import HIDDEN
+from orchestrator.workflow.convert import forms
+from orchestrator.workflow.load import HIDDEN
 
 DOCS = Path(__file__).parent
 # YAML takes some text for a number or a boolean, and we read it as it was typed.

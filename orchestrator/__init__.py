@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from orchestrator.chat.conversation import Conversation
     from orchestrator.core.calls import Backend, Call, Reply, Usage
     from orchestrator.core.errors import AccountError, CallError, InputError, JournalError, TransientError
-    from orchestrator.core.runs import Run
     from orchestrator.core.tasks import Check, Rung, Task
+    from orchestrator.engine.retries import Retries
     from orchestrator.project.resolve import resolve_model_for_tier
+    from orchestrator.results.run_state import Run
     from orchestrator.routing.keys import is_valid_config_key
     from orchestrator.routing.tiers import next_tier
-    from orchestrator.runtime.retries import Retries
 
 # Names load on first use, so that `orchestrate resolve` and the pytest plugin do not pay for the engine.
 _HOMES = {
@@ -27,8 +27,8 @@ _HOMES = {
     "JournalError": "core.errors",
     "Orchestrator": "api",
     "Reply": "core.calls",
-    "Retries": "runtime.retries",
-    "Run": "core.runs",
+    "Retries": "engine.retries",
+    "Run": "results.run_state",
     "Rung": "core.tasks",
     "Task": "core.tasks",
     "TransientError": "core.errors",

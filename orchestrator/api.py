@@ -12,22 +12,22 @@ from orchestrator.backends.function import Function, FunctionBackend
 from orchestrator.core.calls import Backend
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Options
-from orchestrator.core.runs import Run
 from orchestrator.core.tasks import Agent, Task
 from orchestrator.core.workflows import BackendSpec, Workflow
+from orchestrator.engine.log import default_log, log_to
+from orchestrator.engine.matching import find_run
+from orchestrator.engine.prepare import make_plan
+from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.retries import Retries
+from orchestrator.engine.scheduler import Driver
+from orchestrator.engine.session import drive
+from orchestrator.engine.subscribers import Subscriber
 from orchestrator.journal.store import Journal
-from orchestrator.planning import make_plan
-from orchestrator.project.inputs import check_inputs
 from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
+from orchestrator.results.run_state import Run
 from orchestrator.routing.keys import merged
-from orchestrator.runtime.driver import Driver
-from orchestrator.runtime.log import default_log, log_to
-from orchestrator.runtime.matching import find_run
-from orchestrator.runtime.plan import Plan
-from orchestrator.runtime.retries import Retries
-from orchestrator.runtime.runner import drive
-from orchestrator.runtime.subscribers import Subscriber
+from orchestrator.workflow.inputs import check_inputs
 
 AnyBackend = Function | Backend | str | Mapping[str, Any]
 Work = Task | Iterable[Task] | Workflow | str | os.PathLike[str]
@@ -136,7 +136,7 @@ class Orchestrator:
 
     def _plan(self, tasks: Work, inputs: Mapping[str, Any], options: Options, **how: Any) -> Plan:
         if isinstance(tasks, str | os.PathLike):
-            from orchestrator.project.workflows import load_workflow
+            from orchestrator.workflow.load import load_workflow
 
             tasks = load_workflow(tasks, {}, self._cwd)
         workflow = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.core.errors import InputError, JournalError
 from orchestrator.journal.store import Journal
-from orchestrator.project.config import set_config_values
+from orchestrator.project.gsd_config import set_config_values
 from orchestrator.project.root import Project
 
 

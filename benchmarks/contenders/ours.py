@@ -3,7 +3,7 @@ from functools import partial
 
 from benchmarks.contenders.work import AT_ONCE, CHEAP, STRONG, agent, main
 from orchestrator import Orchestrator, Task
-from orchestrator.runtime.log import json_logger
+from orchestrator.engine.log import json_logger
 
 CONFIG = {"dynamic_routing": {"enabled": True, "tier_models": {"light": CHEAP, "standard": STRONG}}}
 

@@ -17,8 +17,8 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import DEFAULT_AGENT, Agent, Task
 from orchestrator.project.agents import Agents
 from orchestrator.project.auto import load_auto
-from orchestrator.project.config import load_config
-from orchestrator.project.policy import build_router
+from orchestrator.project.config_watcher import build_router
+from orchestrator.project.gsd_config import load_config
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.routing.cases import Unjudged

@@ -9,9 +9,9 @@ from orchestrator.core.judgements import SLOTS, Slot, Start
 from orchestrator.core.tasks import DEFAULT_AGENT, Task
 from orchestrator.project.agents import Agents
 from orchestrator.project.auto import load_auto, load_services, unaccepted
-from orchestrator.project.config import load_config
+from orchestrator.project.config_watcher import build_router
 from orchestrator.project.families import load_presets
-from orchestrator.project.policy import build_router
+from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
 from orchestrator.routing.auto import AutoSettings, Mode
 from orchestrator.routing.cases import Case, main_model

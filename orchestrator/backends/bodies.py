@@ -7,7 +7,7 @@ import httpx2
 
 from orchestrator.backends.failures import UNCOUNTED
 from orchestrator.core.errors import CallError
-from orchestrator.runtime.processes import MAX_OUTPUT
+from orchestrator.processes.children import MAX_OUTPUT
 
 # A stream wraps every few tokens in an event of over a hundred bytes.
 MAX_STREAM = 2 * MAX_OUTPUT

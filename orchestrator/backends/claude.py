@@ -15,8 +15,8 @@ from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
 from orchestrator.core.workflows import BackendSpec
+from orchestrator.processes.children import Finished
 from orchestrator.project.links import stays_inside
-from orchestrator.runtime.processes import Finished
 
 _WEB_TOOLS = ("WebFetch", "WebSearch")
 # The switches named CLAUDE_CODE_USE_..., and the variables that each cloud logs in with.

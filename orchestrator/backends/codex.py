@@ -16,7 +16,7 @@ from orchestrator.backends.coding.prompts import folders_down_to, instructions, 
 from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, Transcript, figures
 from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import AccountError, CallError
-from orchestrator.runtime.processes import Finished
+from orchestrator.processes.children import Finished
 
 _OWN_KEY = "ORCHESTRATOR_API_KEY"
 _NO_RETRIES = {"request_max_retries": 0, "stream_max_retries": 0}

@@ -13,7 +13,7 @@ from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Usage
 from orchestrator.core.errors import CallError, InputError, NotReadyError, TransientError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
-from orchestrator.runtime.processes import MAX_OUTPUT, run_process
+from orchestrator.processes.children import MAX_OUTPUT, run_process
 
 
 class _Answer(msgspec.Struct):

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from orchestrator.core.calls import Backend, Call, Reply
-from orchestrator.runtime.threads import in_thread
+from orchestrator.processes.threads import in_thread
 
 Function = Callable[[Call], Awaitable[Reply | str] | Reply | str]
 

@@ -12,8 +12,8 @@ from orchestrator.backends.coding.settings import mirror, read_jsonc
 from orchestrator.backends.coding.transcript import TURN_LIMIT, Transcript, figures
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError
+from orchestrator.processes.children import Finished
 from orchestrator.routing.keys import lookup, merged
-from orchestrator.runtime.processes import Finished
 
 _SHELL_TOOL = "run_shell_command"
 _READ_TOOLS = ("glob", "grep_search", "list_directory", "read_file", "read_many_files", "update_topic", "write_todos")

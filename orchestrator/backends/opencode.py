@@ -18,8 +18,8 @@ from orchestrator.backends.failures import retry_after
 from orchestrator.core.calls import NO_MODEL, Call
 from orchestrator.core.errors import AccountError, CallError, InputError, ShareSpentError
 from orchestrator.core.routes import Route
+from orchestrator.processes.children import Finished
 from orchestrator.routing.keys import merged
-from orchestrator.runtime.processes import Finished
 
 _AGENT = "orchestrator"
 _INLINE = "OPENCODE_CONFIG_CONTENT"

@@ -19,7 +19,7 @@ from orchestrator.journal.ratings import Rating
 from orchestrator.journal.store import Journal
 from orchestrator.project.auto import load_auto
 from orchestrator.project.catalog import load_catalog
-from orchestrator.project.policy import auto_overlay
+from orchestrator.project.config_watcher import auto_overlay
 from orchestrator.project.root import Project
 from orchestrator.routing.auto import Mode
 from orchestrator.routing.efforts import EFFORTS

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Spend
-from orchestrator.core.runs import run_status
+from orchestrator.engine.session import new_run_id
+from orchestrator.engine.subscribers import Subscriber
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
-from orchestrator.runtime.runner import new_run_id
-from orchestrator.runtime.subscribers import Subscriber
+from orchestrator.results.run_state import run_status
 
 _NAME = "chat"
 

@@ -2,8 +2,8 @@
 
 import click
 
+from orchestrator.cli.format import plain
 from orchestrator.cli.journal import open_journal
-from orchestrator.cli.output import plain
 from orchestrator.control import approve_task
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from orchestrator.cli.format import dollars, json_option, plain, print_json, table, warn
 from orchestrator.cli.journal import open_journal
 from orchestrator.cli.main import EXIT_FAILED
-from orchestrator.cli.output import dollars, json_option, plain, print_json, table, warn
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import DEFAULT_AGENT, Task, Turn
 from orchestrator.routing.efforts import EFFORTS

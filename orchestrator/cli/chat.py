@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from orchestrator.cli.format import dollars, json_option, plain, print_json, table, warn
 from orchestrator.cli.main import EXIT_FAILED
-from orchestrator.cli.output import dollars, json_option, plain, print_json, table, warn
 from orchestrator.cli.tracing import tracing
 from orchestrator.core.errors import CallError, InputError, did_you_mean
 
@@ -135,7 +135,7 @@ class _Chat:
 
         from orchestrator.auto.decisions import decision_of
         from orchestrator.cli.summary import path
-        from orchestrator.core.views import task_view
+        from orchestrator.results.json_views import task_view
 
         history = anyio.run(self.conversation.delegate, text)
         how = self._judged(decision := decision_of(history))

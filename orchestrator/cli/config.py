@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from orchestrator.cli.output import json_option, plain, print_json, warn
+from orchestrator.cli.format import json_option, plain, print_json, warn
 from orchestrator.core.errors import InputError
 
 
@@ -19,7 +19,7 @@ def command() -> None:
 @json_option
 def get(key: str | None, as_json: bool) -> None:
     """Print a dotted KEY, or its default if it is not written; with no KEY, the whole file."""
-    from orchestrator.project.config import check_key, read_config
+    from orchestrator.project.gsd_config import check_key, read_config
     from orchestrator.project.root import Project
     from orchestrator.routing.config import DEFAULTS
     from orchestrator.routing.keys import KEYS, lookup
@@ -47,8 +47,8 @@ def set_(key: str, value: str, as_json: bool) -> None:
     """
     from orchestrator.control import set_config
     from orchestrator.project.agents import Agents
-    from orchestrator.project.config import load_config
-    from orchestrator.project.policy import build_router
+    from orchestrator.project.config_watcher import build_router
+    from orchestrator.project.gsd_config import load_config
     from orchestrator.project.root import Project
 
     project, typed = Project.find(), _typed(key, value)
@@ -93,8 +93,8 @@ def check(as_json: bool) -> None:
     from orchestrator.core.tasks import Task
     from orchestrator.project.agents import Agents
     from orchestrator.project.auto import load_auto
-    from orchestrator.project.config import load_config
-    from orchestrator.project.policy import build_router
+    from orchestrator.project.config_watcher import build_router
+    from orchestrator.project.gsd_config import load_config
     from orchestrator.project.root import Project
 
     project = Project.find()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.cli.output import dollars
+from orchestrator.cli.format import dollars
 from orchestrator.cli.summary import rung
 
 if TYPE_CHECKING:

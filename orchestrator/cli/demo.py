@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from orchestrator.cli.output import json_option
+from orchestrator.cli.format import json_option
 
 
 @click.command()
@@ -18,17 +18,17 @@ def command(as_json: bool) -> None:
     import anyio
 
     from orchestrator.backends.function import FunctionBackend
+    from orchestrator.cli.format import print_json
     from orchestrator.cli.launch import execute
-    from orchestrator.cli.output import print_json
     from orchestrator.cli.summary import Summary
     from orchestrator.core.calls import Call, Reply
     from orchestrator.core.errors import CallError, TransientError
     from orchestrator.core.events import Options
     from orchestrator.core.tasks import Task
-    from orchestrator.core.views import run_view
     from orchestrator.core.workflows import Workflow
-    from orchestrator.planning import make_plan
+    from orchestrator.engine.prepare import make_plan
     from orchestrator.project.data import data_folder
+    from orchestrator.results.json_views import run_view
 
     demo = tomllib.loads((data_folder("catalog") / "demo.toml").read_text("utf-8"))
     scripts = {name: task.pop("script") for name, task in demo["tasks"].items()}

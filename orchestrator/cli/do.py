@@ -64,7 +64,7 @@ def blank_task(backend: str | None, setup: str | None, protect: tuple[str, ...],
 
 def _workspace(backend: str | None) -> Literal["worktree"] | None:
     """A program of the user's may edit files as a coding agent does, and here no file can ask for a worktree."""
-    from orchestrator.project.git import checkout_of
+    from orchestrator.git.command import checkout_of
     from orchestrator.project.root import Project
 
     spec = Project.find().settings.backends.get(backend or "")

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from orchestrator.checks import label
+from orchestrator.checks.command import shown
 from orchestrator.cli.decisions import judged_line, judged_view
-from orchestrator.cli.output import counted, dollars, plain, print_json, warn
+from orchestrator.cli.format import counted, dollars, plain, print_json, warn
 from orchestrator.cli.summary import rung
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Task
+from orchestrator.engine.prepared_run import Plan
 from orchestrator.routing.views import ladder_view
-from orchestrator.runtime.checks import label
-from orchestrator.runtime.checks.command import shown
-from orchestrator.runtime.plan import Plan
 
 
 def print_dry_run(plan: Plan, as_json: bool, mermaid: bool) -> None:

@@ -9,15 +9,15 @@ import click
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.cli.format import dollars, plain, print_json, table, warn
 from orchestrator.cli.launch import execute, launch, options_of, plan_for
 from orchestrator.cli.main import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PAUSED
-from orchestrator.cli.out import csv_row
-from orchestrator.cli.output import dollars, plain, print_json, table, warn
 from orchestrator.core.budget import price_advice
 from orchestrator.core.errors import InputError
-from orchestrator.core.runs import Run
+from orchestrator.engine.prepared_run import Plan
 from orchestrator.project.root import Project
-from orchestrator.runtime.plan import Plan
+from orchestrator.results.export import csv_row
+from orchestrator.results.run_state import Run
 from orchestrator.tuning.trials import Exploration, Row, plan_trials
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from orchestrator.cli.output import json_option, plain, print_json, warn
+from orchestrator.cli.format import json_option, plain, print_json, warn
 from orchestrator.core.errors import InputError
 
 STARTER = """\
@@ -32,7 +32,7 @@ tasks:
 def command(as_json: bool) -> None:
     """Start a project with escalation on, keeping what is there."""
     from orchestrator.project.catalog import load_catalog
-    from orchestrator.project.config import load_config, set_config_values
+    from orchestrator.project.gsd_config import load_config, set_config_values
     from orchestrator.project.root import Project
     from orchestrator.routing.config import FULL_CAP
     from orchestrator.routing.keys import KILL_SWITCH

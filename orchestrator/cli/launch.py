@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
+from orchestrator.cli.format import json_option
 from orchestrator.cli.main import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PAUSED
-from orchestrator.cli.output import json_option
 from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.core.events import Options
     from orchestrator.core.history import History
-    from orchestrator.core.runs import Run
     from orchestrator.core.tasks import Task
-    from orchestrator.runtime.driver import Driver
-    from orchestrator.runtime.plan import Plan
+    from orchestrator.engine.prepared_run import Plan
+    from orchestrator.engine.scheduler import Driver
+    from orchestrator.results.run_state import Run
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -66,9 +66,9 @@ def options_of(given: Mapping[str, Any]) -> "Options":
 
 
 def plan_for(source: Mapping[str, Any], options: "Options", cwd: str | None = None, ready: bool = True) -> "Plan":
-    from orchestrator.planning import make_plan
+    from orchestrator.engine.prepare import make_plan
     from orchestrator.project.root import Project
-    from orchestrator.project.sources import load_source
+    from orchestrator.sources.load import load_source
 
     cwd = cwd or str(Path.cwd())
     return make_plan(load_source(source, cwd), options, cwd, Project.find(cwd), ready=ready and not options.temporal)
@@ -92,7 +92,7 @@ def conduct(plan: "Plan", as_json: bool, log: str | None, **how: Any) -> NoRetur
         report = JsonReport(plan.needs, plan.sizes) if as_json else Summary(plan.needs)
         takers: list[Callable[[Task, History], None]] = [report.add]
         if plan.options.out:
-            from orchestrator.cli.out import ResultWriter
+            from orchestrator.results.export import ResultWriter
 
             writer = ResultWriter(plan.options.out, plan.tasks, plan.sizes)
             cleanup.callback(writer.close)
@@ -117,9 +117,9 @@ def execute(
     from orchestrator.cli.progress import progress_for
     from orchestrator.cli.signals import GRACE, run_with_signals
     from orchestrator.cli.tracing import tracing
-    from orchestrator.runtime.log import json_logger, log_to
+    from orchestrator.engine.log import json_logger, log_to
 
-    drive = import_module(f"orchestrator.{'temporal.client' if plan.options.temporal else 'runtime.runner'}").drive
+    drive = import_module(f"orchestrator.{'temporal.client' if plan.options.temporal else 'engine.session'}").drive
     # Each process that we start takes three descriptors, and macOS allows 256 unless asked.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):

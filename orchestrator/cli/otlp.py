@@ -8,7 +8,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Reso
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from orchestrator.cli.output import warn
+from orchestrator.cli.format import warn
 from orchestrator.core.findings import one_line
 from orchestrator.traces import Traces
 

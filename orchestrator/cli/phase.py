@@ -20,7 +20,7 @@ def command(number: str, everything: bool, setup: str | None, allow: tuple[str, 
 
     NUMBER is the phase's number, such as 3 or 03.1, or its folder.
     """
-    from orchestrator.project.phases import load_phase
+    from orchestrator.gsd.phase import load_phase
     from orchestrator.project.root import Project
 
     # The source records which plans are finished now, for a `resume` to go by.

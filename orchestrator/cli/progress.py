@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from orchestrator.cli.output import dollars, plain, tally, when
+from orchestrator.cli.format import dollars, plain, tally, when
 from orchestrator.cli.summary import MARKS, rung
 from orchestrator.core import events as e
 from orchestrator.core.budget import Spend
@@ -15,7 +15,7 @@ from orchestrator.core.budget import Spend
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
-    from orchestrator.runtime.plan import Plan
+    from orchestrator.engine.prepared_run import Plan
 
 # In a run larger than this, only trouble and a running count are worth a line.
 _MANY = 1000

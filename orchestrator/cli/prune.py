@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from orchestrator.cli.format import json_option, print_json
 from orchestrator.cli.journal import open_journal
-from orchestrator.cli.output import json_option, print_json
 
 
 @click.command()
@@ -22,7 +22,7 @@ def command(
     """Delete runs from the journal, with their rejected attempts. Their branches stay."""
     import anyio
 
-    from orchestrator.runtime.worktrees import in_repository, prune_worktrees
+    from orchestrator.git.pool import in_repository, prune_worktrees
 
     if not runs and older_than is None and keep is None:
         raise click.UsageError("Name the runs to delete, or give --older-than or --keep.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator.cli.output import dollars, json_option, plain, print_json, table
+from orchestrator.cli.format import dollars, json_option, plain, print_json, table
 from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator.cli.output import counted, dollars, json_option, plain, print_json, table
+from orchestrator.cli.format import counted, dollars, json_option, plain, print_json, table
 from orchestrator.cli.replay import arrows
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import click
 
-from orchestrator.cli.output import json_option, print_json, table, warn
+from orchestrator.cli.format import json_option, print_json, table, warn
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.routes import Ladder
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from orchestrator.cli.journal import open_journal, run_argument
 from orchestrator.cli.launch import conduct, options_of, plan_for, steering_options
 from orchestrator.cli.run import input_option, parse_inputs
-from orchestrator.project.stored_sources import StoredRun
+from orchestrator.sources.stored import StoredRun
 
 
 @click.command()

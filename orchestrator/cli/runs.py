@@ -2,8 +2,8 @@
 
 import click
 
+from orchestrator.cli.format import dollars, json_option, print_json, table, tally, when
 from orchestrator.cli.journal import open_journal
-from orchestrator.cli.output import dollars, json_option, print_json, table, tally, when
 from orchestrator.project.root import Project
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from orchestrator.cli.format import dollars, json_option, plain, print_json
 from orchestrator.cli.journal import open_journal, run_argument
-from orchestrator.cli.output import dollars, json_option, plain, print_json
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import batch_of
 
@@ -26,7 +26,7 @@ def command(run: str | None, task: str | None, brief: bool, html: bool, as_json:
     from orchestrator.auto.decisions import decisions_of
     from orchestrator.cli.decisions import decision_lines
     from orchestrator.cli.summary import Summary
-    from orchestrator.core.views import run_view
+    from orchestrator.results.json_views import run_view
 
     with open_journal() as journal:
         if html:

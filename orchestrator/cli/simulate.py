@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from orchestrator.cli.format import counted, dollars, json_option, plain, print_json, table, warn
 from orchestrator.cli.launch import options_of
-from orchestrator.cli.output import counted, dollars, json_option, plain, print_json, table, warn
 from orchestrator.cli.run import input_option, parse_inputs
 
 if TYPE_CHECKING:
@@ -51,10 +51,10 @@ def command(
     """
     from orchestrator.project.catalog import load_catalog
     from orchestrator.project.root import Project
-    from orchestrator.project.workflows import load_workflow
-    from orchestrator.simulation.configs import Config, baselines, config_file, ladder_config
     from orchestrator.simulation.scenario import load_scenario
     from orchestrator.simulation.simulate import simulate
+    from orchestrator.simulation.variants import Config, baselines, config_file, ladder_config
+    from orchestrator.workflow.load import load_workflow
 
     cwd, project = str(Path.cwd()), Project.find()
     workflow, world = load_workflow(file, parse_inputs(inputs), cwd), load_scenario(scenario)

@@ -11,13 +11,13 @@ from textwrap import indent
 
 import msgspec
 
-from orchestrator.cli.output import dollars, plain, table, tally, when
+from orchestrator.cli.format import dollars, plain, table, tally, when
 from orchestrator.core import events as e
 from orchestrator.core.findings import clip, one_line
 from orchestrator.core.history import Attempt, History
-from orchestrator.core.runs import Run
 from orchestrator.core.tasks import Task, batch_of
-from orchestrator.core.views import run_head, task_view
+from orchestrator.results.json_views import run_head, task_view
+from orchestrator.results.run_state import Run
 
 MARKS = {"succeeded": "✓", "exhausted": "✗", "failed": "✗", "skipped": "-", "paused": "‖", "pending": "·"}
 _OUTCOME_MARKS = {"success": "✓", "soft": "✗", "hard": "✗", None: "‖"}

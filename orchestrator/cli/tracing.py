@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from orchestrator.cli.output import warn
+from orchestrator.cli.format import warn
 
 
 @contextmanager

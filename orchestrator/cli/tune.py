@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from orchestrator.cli.output import dollars, json_option, plain, print_json, table, warn
+from orchestrator.cli.format import dollars, json_option, plain, print_json, table, warn
 from orchestrator.cli.replay import arrows, check_error_options, sentence
 from orchestrator.core.errors import InputError
 

@@ -5,7 +5,7 @@ import os
 
 import click
 
-from orchestrator.cli.output import json_option, plain
+from orchestrator.cli.format import json_option, plain
 
 
 @click.command()

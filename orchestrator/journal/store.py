@@ -11,11 +11,11 @@ import msgspec
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import AnyEvent, Approved, Event, RunStarted
-from orchestrator.core.runs import Run, RunState
 from orchestrator.core.secrets import Secrets
 from orchestrator.journal.database import connect, explained, transaction
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Approve, Request, Stop, Summary, first_id
+from orchestrator.results.run_state import Run, RunState
 
 if TYPE_CHECKING:
     from orchestrator.journal.writer import RunWriter

@@ -10,10 +10,10 @@ import msgspec
 
 from orchestrator.core.errors import JournalError
 from orchestrator.core.events import Event, RunStatus, Status
-from orchestrator.core.runs import Run
 from orchestrator.journal.database import explained, transaction
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Request, Summary, first_id
+from orchestrator.results.run_state import Run
 
 _encode = msgspec.json.Encoder().encode
 

@@ -16,15 +16,15 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Options
 from orchestrator.core.tasks import Check, Task
 from orchestrator.core.workflows import Workflow
+from orchestrator.engine.prepare import make_plan
+from orchestrator.engine.prepared_run import Plan
 from orchestrator.mcp.requests import Delegation
-from orchestrator.planning import make_plan
 from orchestrator.project.agents import Agents
 from orchestrator.project.root import Project
-from orchestrator.project.sources import load_source
-from orchestrator.project.templates import as_text, references
-from orchestrator.project.variables import templates_of
-from orchestrator.project.workflows import read_workflow
-from orchestrator.runtime.plan import Plan
+from orchestrator.sources.load import load_source
+from orchestrator.workflow.load import read_workflow
+from orchestrator.workflow.template_checks import templates_of
+from orchestrator.workflow.templates import as_text, references
 
 T = TypeVar("T")
 

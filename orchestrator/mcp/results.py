@@ -9,8 +9,8 @@ import msgspec
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Status
 from orchestrator.core.findings import clip
-from orchestrator.core.runs import Run
-from orchestrator.core.views import run_head, task_view
+from orchestrator.results.json_views import run_head, task_view
+from orchestrator.results.run_state import Run
 
 MAX_RESULT = 40_000
 _MOST_TASKS = 20

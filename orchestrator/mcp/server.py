@@ -17,11 +17,11 @@ from mcp.server.stdio import stdio_server
 from orchestrator.core.errors import InputError, JournalError, did_you_mean
 from orchestrator.core.findings import clip
 from orchestrator.core.secrets import Secrets
+from orchestrator.engine.subscribers import Subscriber
+from orchestrator.mcp.live_runs import Runs
 from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.requests import REQUESTS, Request
-from orchestrator.mcp.runs import Runs
 from orchestrator.mcp.tools import Tools
-from orchestrator.runtime.subscribers import Subscriber
 
 _INSTRUCTIONS = (
     "Runs tasks on cheaper models, checks their work, and goes up a tier only when a check fails. "

@@ -12,14 +12,14 @@ from orchestrator.auto.decisions import describe
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice
 from orchestrator.core.secrets import Secrets
+from orchestrator.engine.prepared_run import Plan
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.store import Journal
 from orchestrator.mcp import requests as r
+from orchestrator.mcp.live_runs import Runs
 from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.results import View, cut, fitted, run_result
-from orchestrator.mcp.runs import Runs
 from orchestrator.routing.views import ladder_view
-from orchestrator.runtime.plan import Plan
 
 Progress = Callable[[str], Awaitable[None]]
 

@@ -16,11 +16,11 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import DEFAULT_AGENT, Agent
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.data import data_folder
-from orchestrator.project.documents import parse_yaml, read_text, split_front_matter
 from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
 from orchestrator.routing.keys import PHASES
 from orchestrator.routing.tiers import TIERS
+from orchestrator.workflow.documents import parse_yaml, read_text, split_front_matter
 
 MAX_AGENT_SIZE = 2**20
 

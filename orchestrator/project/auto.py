@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.catalog import load_catalog
-from orchestrator.project.config import editing_settings
 from orchestrator.project.data import data_folder
 from orchestrator.project.endpoints import VARIABLE, accept, accept_command, is_accepted
 from orchestrator.project.families import load_families, load_presets
+from orchestrator.project.gsd_config import editing_settings
 from orchestrator.project.root import Project
 from orchestrator.project.settings import convert_table, read_settings, read_toml
 from orchestrator.project.urls import is_loopback, url_fault

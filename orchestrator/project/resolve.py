@@ -6,8 +6,8 @@ import warnings
 from orchestrator.core.routes import Ladder
 from orchestrator.core.tasks import Agent, Task
 from orchestrator.project.agents import Agents
-from orchestrator.project.config import load_config
-from orchestrator.project.policy import build_router
+from orchestrator.project.config_watcher import build_router
+from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
 from orchestrator.routing.router import Router
 

@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import Tier
 from orchestrator.core.workflows import BackendSpec
-from orchestrator.project.documents import read_text
 from orchestrator.routing.catalog import Model
+from orchestrator.workflow.documents import read_text
 
 MAX_SETTINGS_SIZE = 2**20
 

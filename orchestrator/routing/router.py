@@ -13,10 +13,10 @@ from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.config import DEFAULT_CAP, FULL_CAP, Config
 from orchestrator.routing.efforts import HIGHEST_AUTOMATIC, fitted, higher, step_up
 from orchestrator.routing.keys import KILL_SWITCH
-from orchestrator.routing.notes import agent_warnings, alias_warnings, routing_notes
 from orchestrator.routing.rules import Question, Rule, choose
 from orchestrator.routing.targets import Target, model_id
 from orchestrator.routing.tiers import TIERS
+from orchestrator.routing.warnings import agent_warnings, alias_warnings, routing_notes
 
 if TYPE_CHECKING:
     from orchestrator.routing.auto import Auto

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from orchestrator.core.runs import Run
-from orchestrator.simulation.world import RIGHT
+from orchestrator.results.run_state import Run
+from orchestrator.simulation.fake_models import RIGHT
 
 _Z = 1.96
 

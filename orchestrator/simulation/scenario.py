@@ -9,10 +9,10 @@ from msgspec import Meta, Struct
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.data import data_folder
-from orchestrator.project.documents import parse_yaml, read_text
-from orchestrator.project.fields import Reader, fault
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.ids import bare_id
+from orchestrator.workflow.convert import Reader, fault
+from orchestrator.workflow.documents import parse_yaml, read_text
 
 MAX_SIZE = 2**20
 # The entry of `models` for any model that has no other.

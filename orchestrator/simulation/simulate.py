@@ -9,16 +9,16 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Options
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.planning import make_plan
-from orchestrator.project.items import read_items
+from orchestrator.engine.prepare import make_plan
+from orchestrator.engine.prepared_run import Plan
 from orchestrator.project.root import Project
-from orchestrator.runtime.plan import Plan
-from orchestrator.simulation.configs import Config
+from orchestrator.simulation.fake_models import StandIn, simulated_check
 from orchestrator.simulation.results import Result, result_of
+from orchestrator.simulation.runner import Stage
 from orchestrator.simulation.scenario import Scenario
-from orchestrator.simulation.stage import Stage
 from orchestrator.simulation.timeline import Timeline
-from orchestrator.simulation.world import StandIn, simulated_check
+from orchestrator.simulation.variants import Config
+from orchestrator.workflow.items import read_items
 
 USUAL_RUNS = 1000
 # Tasks times runs: what the default number of runs keeps to, and the most that may be asked for.

@@ -1,6 +1,6 @@
 """The kill-switch, thrown without editing anyone's config file."""
 
-from orchestrator.project.policy import LivePolicy, build_router
+from orchestrator.project.config_watcher import LivePolicy, build_router
 from orchestrator.project.root import Project
 from orchestrator.routing.router import Router
 

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
-from orchestrator.simulation.clock import virtual_time
+from orchestrator.simulation.virtual_time import virtual_time
 
 T = TypeVar("T")
 

@@ -19,13 +19,13 @@ from orchestrator.core.budget import Quote
 from orchestrator.core.errors import InputError
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Task
-from orchestrator.runtime.host import WithdrawnError
-from orchestrator.runtime.performer import Performer
-from orchestrator.runtime.processes import supervised
-from orchestrator.temporal.errand import Errand
+from orchestrator.engine.executor import Performer
+from orchestrator.engine.protocols import WithdrawnError
+from orchestrator.processes.children import supervised
+from orchestrator.temporal.activity_context import Errand
 from orchestrator.temporal.messages import Job, Report, Setup
 from orchestrator.temporal.remote import RemoteWorktrees
-from orchestrator.temporal.sites import Site, unfit
+from orchestrator.temporal.worker_context import Site, unfit
 
 MOST_REPLY = 2 * 2**20
 # A worker is not told when a run ends, so it lets go of one that has sent it nothing for this long.

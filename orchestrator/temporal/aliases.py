@@ -18,9 +18,9 @@ from orchestrator.core.digests import Digests
 from orchestrator.core.secrets import marker
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.runtime.plan import Plan
+from orchestrator.engine.prepared_run import Plan
 from orchestrator.temporal.messages import Order
-from orchestrator.temporal.orders import plan_of, whole_order
+from orchestrator.temporal.run_spec import plan_of, whole_order
 
 # That release's rules. They describe stored digests, and so never change.
 _TAKEN_NAME = re.compile(r"(?:^|_)(?:API_?KEYS?|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(?:_|$)|_HEADERS$", re.IGNORECASE)

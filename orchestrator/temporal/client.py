@@ -15,24 +15,24 @@ from temporalio.service import RPCError
 from orchestrator.core import events as e
 from orchestrator.core.errors import InputError
 from orchestrator.core.history import History
-from orchestrator.core.runs import Run
 from orchestrator.core.tasks import Task
+from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.scheduler import Driver
+from orchestrator.engine.session import new_run_id, take_answers
+from orchestrator.engine.subscribers import Subscriber
 from orchestrator.journal.store import Journal
 from orchestrator.project.families import check_bindings
-from orchestrator.project.stored_sources import predates_gaps
-from orchestrator.runtime.driver import Driver
-from orchestrator.runtime.plan import Plan
-from orchestrator.runtime.runner import new_run_id, take_answers
-from orchestrator.runtime.subscribers import Subscriber
+from orchestrator.results.run_state import Run
+from orchestrator.sources.stored import predates_gaps
 from orchestrator.temporal import remote
 from orchestrator.temporal.aliases import with_aliases
-from orchestrator.temporal.attachment import Attachment
+from orchestrator.temporal.client_session import Attachment
 from orchestrator.temporal.connection import connect, task_queue
+from orchestrator.temporal.journal_sync import Mirror, mark_of, namespace_of
 from orchestrator.temporal.messages import Leg, Order, Stop
-from orchestrator.temporal.mirror import Mirror, mark_of, namespace_of
-from orchestrator.temporal.orders import order_of, plan_of, redacted, routing_of
-from orchestrator.temporal.past import LegRecorder, past_of
 from orchestrator.temporal.payloads import addressee
+from orchestrator.temporal.run_spec import order_of, plan_of, redacted, routing_of
+from orchestrator.temporal.snapshot import LegRecorder, past_of
 from orchestrator.temporal.workflow import RunWorkflow, first_of
 
 _LOST_AFTER = "ORCHESTRATOR_LOST_AFTER"

@@ -11,12 +11,12 @@ from orchestrator.core.errors import InputError
 from orchestrator.journal import records
 from orchestrator.journal.store import Journal
 from orchestrator.project.auto import load_auto
-from orchestrator.project.config import load_config
+from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
 from orchestrator.temporal.connection import connect
+from orchestrator.temporal.journal_sync import Mirror, namespace_of
 from orchestrator.temporal.messages import Reconfigure, Stop
-from orchestrator.temporal.mirror import Mirror, namespace_of
-from orchestrator.temporal.orders import redacted, secrets_of
+from orchestrator.temporal.run_spec import redacted, secrets_of
 
 _Result = TypeVar("_Result")
 _MOST_SECONDS = 120

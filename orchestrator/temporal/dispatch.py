@@ -19,9 +19,9 @@ from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Task
-from orchestrator.runtime.host import Host, WithdrawnError
-from orchestrator.runtime.lines import Line
-from orchestrator.runtime.performer import Needs, Performer
+from orchestrator.engine.executor import Needs, Performer
+from orchestrator.engine.protocols import Host, WithdrawnError
+from orchestrator.engine.rate_limit import Line
 from orchestrator.temporal.messages import Job, Report, Routing, Setup
 
 # The performer keeps each step's own timeout, and heartbeats show a lost worker. Temporal insists on a limit too.

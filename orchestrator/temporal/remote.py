@@ -18,11 +18,11 @@ from anyio.to_thread import run_sync
 from orchestrator.core.errors import CallError, InputError, NotReadyError
 from orchestrator.core.findings import Finding, Work
 from orchestrator.core.tasks import Task
-from orchestrator.project.git import GitError
-from orchestrator.runtime.branch import Branch
-from orchestrator.runtime.plan import Plan
-from orchestrator.runtime.workspaces import Place
-from orchestrator.runtime.worktrees import Worktrees, in_repository, prune_worktrees
+from orchestrator.engine.prepared_run import Plan
+from orchestrator.git.command import GitError
+from orchestrator.git.pool import Worktrees, in_repository, prune_worktrees
+from orchestrator.git.protocol import Place
+from orchestrator.git.run_branch import Branch
 
 # Workers may share a repository, so each step is a run of its own there, named for its process.
 _STEPS = f"step-{sha256(socket.gethostname().encode()).hexdigest()[:8]}"

@@ -12,7 +12,7 @@ from temporalio.worker import Worker
 
 from orchestrator.temporal.activities import Activities
 from orchestrator.temporal.connection import connect, task_queue
-from orchestrator.temporal.outbox import record
+from orchestrator.temporal.event_buffer import record
 from orchestrator.temporal.remote import sweep
 from orchestrator.temporal.workflow import RunWorkflow
 

@@ -4,9 +4,9 @@ import asyncio
 
 from temporalio import workflow
 
-from orchestrator.temporal.driver import LegDriver
+from orchestrator.temporal.event_buffer import Outbox
+from orchestrator.temporal.execution import LegDriver
 from orchestrator.temporal.messages import Leg, Order, Past, Report, Steering
-from orchestrator.temporal.outbox import Outbox
 
 # A history may have 51,200 events and 50 MB. The rest is room for the attempts in flight to finish.
 _MOST_EVENTS = 20_000

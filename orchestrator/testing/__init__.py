@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from orchestrator.simulation.clock import real_time, virtual_time
+    from orchestrator.simulation.virtual_time import real_time, virtual_time
     from orchestrator.testing.harness import Harness
     from orchestrator.testing.scripts import Script
 
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "Harness": "testing.harness",
     "Script": "testing.scripts",
-    "real_time": "simulation.clock",
-    "virtual_time": "simulation.clock",
+    "real_time": "simulation.virtual_time",
+    "virtual_time": "simulation.virtual_time",
 }
 
 __all__ = ["Harness", "Script", "real_time", "virtual_time"]

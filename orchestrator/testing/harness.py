@@ -17,19 +17,19 @@ from orchestrator.api import AnyBackend, Orchestrator, Work
 from orchestrator.core.calls import Backend, Call
 from orchestrator.core.errors import InputError, JournalError
 from orchestrator.core.events import KINDS, Event, Options
-from orchestrator.core.runs import Run
+from orchestrator.engine.prepared_run import Judge, Plan
+from orchestrator.engine.retries import Retries
+from orchestrator.engine.scheduler import Driver
+from orchestrator.engine.session import POLL_SECONDS, drive
+from orchestrator.engine.subscribers import Subscriber
 from orchestrator.journal.store import Journal
-from orchestrator.runtime.driver import Driver
-from orchestrator.runtime.plan import Judge, Plan
-from orchestrator.runtime.retries import Retries
-from orchestrator.runtime.runner import POLL_SECONDS, drive
-from orchestrator.runtime.subscribers import Subscriber
-from orchestrator.simulation.clock import real_time, virtual_time
+from orchestrator.results.run_state import Run
 from orchestrator.simulation.switch import Switch, killed
-from orchestrator.testing.cues import Cues
+from orchestrator.simulation.virtual_time import real_time, virtual_time
+from orchestrator.testing.assertions import Trace
 from orchestrator.testing.names import check_event
 from orchestrator.testing.scripts import Lines, Script
-from orchestrator.testing.trace import Trace
+from orchestrator.testing.triggers import Cues
 
 
 class Harness(Trace, Orchestrator):

@@ -8,8 +8,8 @@ import msgspec
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import KINDS, Event
-from orchestrator.planning import callers_of, routes_of
-from orchestrator.runtime.plan import Plan
+from orchestrator.engine.prepare import callers_of, routes_of
+from orchestrator.engine.prepared_run import Plan
 
 _EVENTS = {str(kind.__struct_config__.tag): kind for kind in KINDS}
 _ITEM = re.compile(r"(.*)\[(0|[1-9]\d*)\]", re.DOTALL)

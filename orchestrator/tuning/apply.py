@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Tier
-from orchestrator.project.config import editing_settings, load_config, set_config_values
+from orchestrator.project.gsd_config import editing_settings, load_config, set_config_values
 from orchestrator.project.root import Project
 from orchestrator.routing.keys import KILL_SWITCH, LIGHT_LADDER, lookup, merged, nested
 from orchestrator.routing.tiers import TIERS

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Agent, Task
 from orchestrator.core.workflows import Workflow
+from orchestrator.engine.prepare import callers_of
 from orchestrator.journal.store import Journal
-from orchestrator.planning import callers_of
 from orchestrator.project.agents import Agents
 from orchestrator.project.root import Project
-from orchestrator.project.workflows import load_workflow
 from orchestrator.tuning.learning import read_ledger
 from orchestrator.tuning.ledger import Course, batch_or_task
+from orchestrator.workflow.load import load_workflow
 
 
 class Known(NamedTuple):

@@ -6,7 +6,7 @@ from orchestrator.auto.learning import Record, read_record
 from orchestrator.journal.store import Journal
 from orchestrator.project.auto import load_auto
 from orchestrator.project.catalog import load_catalog
-from orchestrator.project.config import load_config
+from orchestrator.project.gsd_config import load_config
 from orchestrator.project.prices import Prices
 from orchestrator.project.resolve import resolve_agent
 from orchestrator.project.root import Project

@@ -12,8 +12,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.project.documents import read_lines
-from orchestrator.project.tables import read_table
+from orchestrator.workflow.csv_rows import read_table
+from orchestrator.workflow.documents import read_lines
 
 Floats = NDArray[np.float64]
 

@@ -13,10 +13,10 @@ from starlette.types import ASGIApp
 
 from orchestrator.core.errors import InputError, JournalError
 from orchestrator.project.root import Project
-from orchestrator.web.guard import Guard
-from orchestrator.web.reads import Reads
+from orchestrator.web.auth import Guard
+from orchestrator.web.commands import WRITES, Write
+from orchestrator.web.queries import Reads
 from orchestrator.web.wire import STATIC, to_json
-from orchestrator.web.writes import WRITES, Write
 
 MAX_BODY_SIZE = 2**20
 

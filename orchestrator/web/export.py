@@ -11,8 +11,8 @@ from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.tuning.ledger import Ledger
 from orchestrator.tuning.report import report
-from orchestrator.web.boards import Board
-from orchestrator.web.guard import LOCKDOWN
+from orchestrator.web.auth import LOCKDOWN
+from orchestrator.web.run_view import Board
 from orchestrator.web.wire import STATIC, to_json
 
 _IMPORT = re.compile(r'from "\./([\w-]+\.js)"')

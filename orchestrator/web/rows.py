@@ -9,10 +9,10 @@ from orchestrator.core.findings import one_line
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.judgements import AUTO_RULE, SLOTS
 from orchestrator.core.steps import CHECK_FIRST
-from orchestrator.core.views import attempt_view, task_view
+from orchestrator.results.json_views import attempt_view, task_view
 from orchestrator.routing.rules import RULES
 from orchestrator.routing.tiers import TIERS
-from orchestrator.web.folds import Fold
+from orchestrator.web.run_follower import Fold
 
 _UNTIERED = {CHECK_FIRST.rule, *(rule.name for rule in RULES if rule.kind == "pin")}
 

@@ -14,7 +14,7 @@ import uvicorn
 from orchestrator.core.errors import InputError
 from orchestrator.project.root import Project
 from orchestrator.web.app import dashboard
-from orchestrator.web.guard import HOST
+from orchestrator.web.auth import HOST
 
 USUAL_PORT = 7345
 

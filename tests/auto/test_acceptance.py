@@ -14,7 +14,7 @@ from orchestrator.mcp.requests import Delegation
 from orchestrator.project.auto import load_auto, unaccepted
 from orchestrator.project.endpoints import VARIABLE
 from orchestrator.project.root import Project
-from orchestrator.temporal.orders import router_of, routing_of
+from orchestrator.temporal.run_spec import router_of, routing_of
 from tests.support.judging import OPUS, Agent, in_project, run_one
 from tests.support.spending import as_json, orchestrate
 

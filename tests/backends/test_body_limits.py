@@ -12,7 +12,7 @@ from orchestrator.backends.bodies import MAX_STREAM
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import CallError, TransientError
 from orchestrator.core.workflows import BackendSpec
-from orchestrator.runtime.processes import MAX_OUTPUT
+from orchestrator.processes.children import MAX_OUTPUT
 from tests.support.mock_api import HttpError, MockApi, Raw, in_turn
 
 PACKED = {"content-encoding": "gzip"}

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.cli.out import ResultWriter
 from orchestrator.core.errors import InputError
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.tasks import Check, Task
+from orchestrator.results.export import ResultWriter
 from tests.support.programs import orchestrate
 
 BATCH = Task("a", for_each=[])

@@ -1,8 +1,8 @@
 import json
 from pathlib import Path
 
-from orchestrator.project.config import read_config
-from orchestrator.project.workflows import load_workflow
+from orchestrator.project.gsd_config import read_config
+from orchestrator.workflow.load import load_workflow
 from tests.support.programs import orchestrate
 from tests.support.routing import SLOTS, dynamic, project_with, write
 

@@ -12,7 +12,7 @@ from tests.support.programs import orchestrate, start, until
 # Loaded by the interpreter as it starts. The task `stuck` gets this in place of its check.
 STICKING = """
 import asyncio, pathlib, re, threading
-from orchestrator.runtime.checks import matches
+from orchestrator.checks import matches
 
 async def run(check, scene):
     while not pathlib.Path("go").exists():

@@ -51,7 +51,7 @@ def test_the_endpoint_for_traces_and_the_service_name_are_the_users():
 def test_nothing_is_imported_when_traces_are_off(off):
     with Collector() as collector:
         imports = run(**collector.env | off, PYTHONPROFILEIMPORTTIME="1")
-    assert "orchestrator.planning" in imports
+    assert "orchestrator.engine.prepare" in imports
     assert "opentelemetry" not in imports
     assert collector.requests == []
 

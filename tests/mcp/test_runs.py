@@ -6,8 +6,8 @@ import subprocess
 import psutil
 import pytest
 
-from orchestrator.mcp.runs import MAX_RUNS
-from orchestrator.runtime.guard import MARK
+from orchestrator.mcp.live_runs import MAX_RUNS
+from orchestrator.processes.reaper import MARK
 from tests.support.mcp_host import MINE, hosting
 from tests.support.programs import ORCHESTRATE, environment, orchestrate, start, until
 from tests.support.repositories import write

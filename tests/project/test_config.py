@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import InputError, resolve_model_for_tier
-from orchestrator.project.config import read_config, set_config_values
+from orchestrator.project.gsd_config import read_config, set_config_values
 from orchestrator.project.root import Project
 from tests.support.routing import dynamic, project_with, write
 

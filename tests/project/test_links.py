@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.core.errors import InputError
+from orchestrator.gsd.phase import load_phase
 from orchestrator.project.agents import Agents
-from orchestrator.project.config import load_config
-from orchestrator.project.phases import load_phase
+from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
 from orchestrator.tuning.apply import apply_starts
 from tests.support.repositories import write

@@ -11,9 +11,9 @@ from orchestrator import Check, InputError, Task
 from orchestrator.core.events import Options
 from orchestrator.core.workflows import BackendSpec, Workflow
 from orchestrator.project.catalog import load_catalog
-from orchestrator.simulation.configs import Config, baselines
 from orchestrator.simulation.scenario import Checker, Model, Outage, Scenario
 from orchestrator.simulation.simulate import simulate
+from orchestrator.simulation.variants import Config, baselines
 
 RATES, SECONDS, COSTS = (0.5, 0.7, 0.9), (10, 20, 40), (1, 3, 10)
 TESTED, JUDGED = [Check(command="pytest")], [Check(agent="gsd-plan-checker")]

@@ -7,7 +7,7 @@ from orchestrator.core.events import RunStarted
 from orchestrator.core.history import Attempt, History
 from orchestrator.core.tasks import Task
 from orchestrator.temporal.messages import Past
-from orchestrator.temporal.past import past_of, state_of
+from orchestrator.temporal.snapshot import past_of, state_of
 
 NAMES = st.sampled_from(["a", "b", "each[0]", "each[1]"])
 STATUSES = st.sampled_from(["succeeded", "exhausted", "failed", "skipped", "paused", "pending"])

@@ -9,10 +9,10 @@ import pytest
 
 from orchestrator import AccountError, Conversation, Orchestrator, Reply, Task, TransientError, Usage
 from orchestrator.core.errors import CallError
+from orchestrator.engine.retries import Retries
 from orchestrator.journal.store import Journal
-from orchestrator.runtime.retries import Retries
 from orchestrator.web.export import run_page
-from orchestrator.web.reads import Reads
+from orchestrator.web.queries import Reads
 from orchestrator.web.wire import to_json
 from tests.support.judging import JOURNAL, OPUS
 from tests.support.mock_decisions import KEY, KEY_VARIABLE, MockDecisions

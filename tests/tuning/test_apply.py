@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.core.events import Options
-from orchestrator.planning import make_plan
+from orchestrator.engine.prepare import make_plan
 from orchestrator.project.root import Project
-from orchestrator.project.workflows import load_workflow
+from orchestrator.workflow.load import load_workflow
 from tests.support.outcomes import spelled_out, write_table
 from tests.support.spending import as_json, configure, orchestrate, spend
 

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator import Orchestrator, Reply, Task, TransientError
+from orchestrator.engine.retries import Retries
 from orchestrator.journal.store import Journal
-from orchestrator.runtime.retries import Retries
 from orchestrator.tuning.ledger import Ledger
 from orchestrator.tuning.report import report
 from tests.support.spending import ROUTING

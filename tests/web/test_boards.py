@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from orchestrator import Conversation, Task, TransientError
 from orchestrator.journal.store import Journal
 from orchestrator.testing import Harness
-from orchestrator.web.boards import Board
 from orchestrator.web.nodes import nodes_of
-from orchestrator.web.reads import Reads
+from orchestrator.web.queries import Reads
+from orchestrator.web.run_view import Board
 from tests.support.showcase import CONFIG
 
 JOURNAL = Path(".orchestrator/journal.db")

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from orchestrator.web.app import MAX_BODY_SIZE
+from orchestrator.web.commands import WRITES
 from orchestrator.web.wire import STATIC
-from orchestrator.web.writes import WRITES
 from tests.support.browser import Dashboard
 from tests.support.programs import orchestrate
 

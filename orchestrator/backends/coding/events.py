@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 
 from orchestrator.core.errors import CallError
-from orchestrator.runtime.processes import MAX_OUTPUT, Finished, run_process
+from orchestrator.processes.children import MAX_OUTPUT, Finished, run_process
 
 _MOST_BYTES = 2**30
 _LOOK_EVERY = 0.05

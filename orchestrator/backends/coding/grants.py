@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from orchestrator.checks.shell import line_of
 from orchestrator.core.calls import Call
-from orchestrator.project.shell import line_of
 
 SHELL, WEB, FOLDER, TOOL = "shell", "web", "folder:", "tool:"
 

@@ -9,7 +9,7 @@ from orchestrator.backends.failures import UNBILLED, UNCOUNTED, failure
 from orchestrator.backends.served import served_warnings
 from orchestrator.core.calls import Call, Reply, Usage
 from orchestrator.core.errors import CallError
-from orchestrator.runtime.processes import MAX_OUTPUT, Finished
+from orchestrator.processes.children import MAX_OUTPUT, Finished
 
 TURN_LIMIT = "the agent reached its turn limit"
 REFUSED = "the model refused"

@@ -14,7 +14,7 @@ from orchestrator.backends.coding.grants import Grants
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError, TransientError
 from orchestrator.core.workflows import BackendSpec
-from orchestrator.runtime.processes import MAX_OUTPUT, Finished
+from orchestrator.processes.children import MAX_OUTPUT, Finished
 
 CALL = Call("fix", "default", 0, "model", None, "Mend it.", budget_usd=1)
 WORDS = "Rate limit: 429. Not logged in. The credit balance is low, and the context window is full."

@@ -1,0 +1,41 @@
+"""`files`: paths that must exist once the attempt has ended."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.checks.patterns import check_time, searching
+from orchestrator.core.findings import PASSED, Finding
+from orchestrator.core.tasks import Check
+from orchestrator.workflow.globs import matching
+
+if TYPE_CHECKING:
+    from orchestrator.checks import Scene
+
+
+def label(check: Check) -> str:
+    return f"files {', '.join(check.files or ())}"
+
+
+def verify(check: Check, cwd: str) -> None:
+    """Any path may come to exist."""
+
+
+async def run(check: Check, scene: "Scene") -> Finding:
+    paths = {scene.render(written): "*" in written for written in check.files or ()}
+    missing = await searching(
+        lambda: [path for path, is_pattern in paths.items() if not _exists(path, is_pattern, scene.cwd)],
+        "looking for the files took over {}. Start the pattern at a folder with fewer files in it.",
+    )
+    if not missing:
+        return PASSED
+    listed = "".join(f"\n- {path}" for path in missing)
+    return Finding("FLAG", f"missing {', '.join(missing)}", f"These files must exist, and do not:{listed}")
+
+
+def _exists(path: str, is_pattern: bool, cwd: str) -> bool:
+    try:
+        found = matching(path, cwd, check_time) if is_pattern else [path]
+        return any(name and Path(cwd, name).exists() for name in found)
+    # A name from an agent's reply may be too long for the system, or hold a NUL.
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,42 @@
+"""Shell lines in checks: running one strictly, finding it again in its command, and the paths that it names."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+_STOPS_READING = re.compile(r"\|\s*+(head\b|grep(?= -\w{0,9}q))")
+# A count that is tested further may rightly be 0, and then the search before it has exited with 1.
+_TESTS_A_COUNT = re.compile(r"\b(?:wc -l *+|grep -\w{0,9}c\w{0,9} [^|;&]{0,500})(?:\|(?!\|)|\))")
+_HIDES_A_FAILURE = re.compile(r"\|\s*+(?:tail|head|tee)\b")
+_RUN_IT = 'eval "$1"'
+
+HOME_PATH = re.compile(r"(?<![\w.$/})-])(?:/home/|/Users/|/root/|~/|\$HOME/|[A-Z]:[\\/]Users[\\/])[^\s\"';&|)]*")
+
+
+def strictly(line: str) -> list[str]:
+    """A command that runs the line so that neither a pipe nor a later line can hide a failure."""
+    script = "set -e; " if "\n" in line and "$?" not in line else ""
+    if _HIDES_A_FAILURE.search(line) or not _TESTS_A_COUNT.search(line):
+        script += "set -o pipefail; "
+    # Under pipefail, a reader that leaves early would fail the writer with SIGPIPE.
+    for reader in sorted(set(_STOPS_READING.findall(line))) if "read " not in line else ():
+        script += f'{reader}() {{ local s=0; command {reader} "$@" || s=$?; cat >/dev/null; return $s; }}; '
+    return ["bash", "-c", script + _RUN_IT, "bash", line]
+
+
+def line_of(command: str | Sequence[str]) -> str | None:
+    """The shell line that a command stands for, if it is one."""
+    match command:
+        case str(line) | ["sh" | "bash", "-c", line]:
+            return line
+        case ["bash", "-c", script, "bash", line] if script.endswith(_RUN_IT):
+            return line
+    return None
+
+
+def mentions_of(folder: Path) -> re.Pattern[str]:
+    """The folder's path in a text, in full or from the home folder."""
+    spellings = [str(folder)]
+    if (home := Path.home().resolve()) in folder.parents:
+        spellings += [f"{start}/{folder.relative_to(home)}" for start in ("~", "$HOME", "${HOME}")]
+    return re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, spellings))})(?![\w.-])")

@@ -1,0 +1,1 @@
+"""Running tasks: scheduling, calling back ends, checking and recording. `protocols` lists what can be swapped."""

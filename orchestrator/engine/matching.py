@@ -1,0 +1,77 @@
+"""Finding the run in a journal that some tasks belong to. One journal may hold many jobs' runs."""
+
+from collections.abc import Iterator
+from itertools import chain, count, islice
+
+from msgspec.structs import replace
+
+from orchestrator.core.digests import Digests, definition_of
+from orchestrator.core.errors import InputError
+from orchestrator.core.events import RunStarted, TaskStarted
+from orchestrator.core.tasks import Task
+from orchestrator.engine.prepared_run import Plan
+from orchestrator.journal.store import Journal
+
+# How many items of each batch are compared.
+_SAMPLE = 200
+
+
+def find_run(journal: Journal, plan: Plan) -> str:
+    """Of the runs that these tasks could be an edit of, the one that shares most of their work, and then the latest."""
+    definitions = _definitions(plan)
+    best: tuple[tuple[float, bool], str] | None = None
+    for summary in journal.runs():
+        if summary.name != plan.workflow.name:
+            continue
+        try:
+            started = journal.started(summary.run)
+        except InputError:
+            continue
+        if started.needs.keys().isdisjoint(plan.needs):
+            continue
+        same, changed = _compare(journal, summary.run, definitions)
+        if _could_be_an_edit(started, plan, same):
+            # A run that had not begun any task says nothing either way.
+            fit = (same / (same + changed) if same + changed else 0.5, started.batches == plan.sizes)
+            if best is None or fit > best[0]:
+                best = (fit, summary.run)
+            if fit == (1, True):
+                break
+    if best is None:
+        raise InputError(
+            f"no run in {journal.path} has these tasks. Start one with `run`, or name the one to go on with in `run=`."
+        )
+    return best[1]
+
+
+def _could_be_an_edit(started: RunStarted, plan: Plan, same: int) -> bool:
+    then, now = started.needs.keys(), plan.needs.keys()
+    alike = then <= now or now <= then or 2 * len(then & now) >= len(then | now)
+    return then == now or (same > 0 and alike)
+
+
+def _compare(journal: Journal, run: str, definitions: dict[str, str]) -> tuple[int, int]:
+    """How many of the tasks the run has begun as they are now, and how many only in another form."""
+    wanted, found, begun = set(definitions.values()), set(), set()
+    for _, event in journal.events(run, kind=TaskStarted):
+        assert isinstance(event, TaskStarted)
+        found |= wanted & {definition_of(event.digest)}
+        begun |= definitions.keys() & {event.task}
+    return len(found), sum(definitions[name] not in found for name in begun)
+
+
+def _definitions(plan: Plan) -> dict[str, str]:
+    """By task name. Items that can be read only once are put back in the plan."""
+    digests, tasks = Digests(plan.workflow), list(plan.tasks)
+    definitions: dict[str, str] = {}
+    for place, task in enumerate(tasks):
+        sample: list[Task] = [task]
+        if isinstance(task.for_each, Iterator):
+            items = list(islice(task.for_each, _SAMPLE))
+            tasks[place] = replace(task, for_each=chain(items, task.for_each))
+            sample = list(map(task.for_item, count(), items))
+        elif task.for_each is not None:
+            sample = list(map(task.for_item, range(_SAMPLE), plan.items(task)))
+        definitions |= {each.name: definition_of(digests.of(each)) for each in sample}
+    plan.tasks = tasks
+    return definitions

@@ -1,0 +1,73 @@
+"""The queue in front of one back end: its limits, and the hold that a rate limit puts on every call."""
+
+import anyio
+
+from orchestrator.core.workflows import BackendSpec
+from orchestrator.engine.protocols import Host
+
+
+class Line:
+    def __init__(self, spec: BackendSpec | None) -> None:
+        concurrency, per_minute = (spec.concurrency, spec.requests_per_minute) if spec else (None, None)
+        self._places = anyio.Semaphore(concurrency, fast_acquire=True) if concurrency else None
+        self._gap = 60 / per_minute if per_minute else 0.0
+        self._pacing = anyio.Lock(fast_acquire=True)
+        self._next_start = float("-inf")
+        self._held: dict[str | None, float] = {}
+        self._watching: dict[str | None, anyio.Lock] = {}
+        self.opened = False
+        # False until there is something to wait for, which keeps the line out of the usual call's way.
+        self.active = bool(concurrency or per_minute)
+
+    def hold(self, provider: str | None, seconds: float) -> None:
+        until = anyio.current_time() + seconds
+        self._held[provider] = max(until, self._held.get(provider, until))
+        if provider not in self._watching:
+            self._watching[provider] = anyio.Lock(fast_acquire=True)
+        self.active = True
+
+    async def enter(self, provider: str | None, host: Host) -> None:
+        """Return when a request may be sent. `leave` must follow, unless this raises."""
+        if not self._gap and not self._delay(provider) and (not self._places or self._places.value):
+            if self._places:
+                self._places.acquire_nowait()
+            return
+        placed = False
+
+        async def turn() -> None:
+            nonlocal placed
+            if self._places and not placed:
+                await self._places.acquire()
+                placed = True
+            await self._sleep_off_hold(provider)
+            if self._gap:
+                async with self._pacing:
+                    await anyio.sleep_until(self._next_start)
+                    await self._sleep_off_hold(provider)
+                    self._next_start = anyio.current_time() + self._gap
+
+        try:
+            await host.wait(turn)
+            # A new hold may have come while this call waited to get its worker back.
+            while self._delay(provider):
+                await host.wait(turn)
+        except BaseException:
+            if placed:
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        if self._places:
+            self._places.release()
+
+    def _delay(self, provider: str | None) -> float:
+        delay = self._held[provider] - anyio.current_time() if provider in self._held else 0.0
+        # A clock may wake a sleeper a tick early.
+        return delay if delay > 1e-4 else 0.0
+
+    async def _sleep_off_hold(self, provider: str | None) -> None:
+        """One waiter watches the clock and the rest queue behind it, so extending a hold wakes one and not all."""
+        if self._delay(provider):
+            async with self._watching[provider]:
+                while delay := self._delay(provider):
+                    await anyio.sleep(delay)

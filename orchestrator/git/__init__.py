@@ -1,0 +1,1 @@
+"""Worktrees for attempts, and the run's branch of accepted work."""

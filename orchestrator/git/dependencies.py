@@ -1,0 +1,119 @@
+"""Lending a tree the checkout's installed dependencies, while the project's own code comes from the tree."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from orchestrator.git.command import Git
+
+_SITE = str(Path(__file__).with_name("worktree_site"))
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+_LARGEST_SCRIPT = 2**16
+
+
+class Environments:
+    """What is installed in and around one checkout. Calls block."""
+
+    def __init__(self, checkout: Path, cwd: Path) -> None:
+        self._checkout = checkout
+        self._cwd = cwd
+
+    def lend_python(self, tree: Path, spare: Path, env: Mapping[str, str], installs: bool) -> dict[str, str]:
+        """Give the tree its virtual environments, and return the variables that aim programs at it.
+
+        If the task `installs` things, an active environment outside the checkout gets a layer too, under `spare`.
+        """
+        variables = {**os.environ, **env}
+        active = [Path(entry).resolve().parent for entry in variables.get("PATH", "").split(os.pathsep) if entry]
+        layers: dict[Path, Path] = {}
+        for venv in (*self._venvs, *filter(_is_venv, active)):
+            if venv.is_relative_to(self._checkout):
+                layers[venv] = tree / venv.relative_to(self._checkout)
+            elif installs:
+                layers.setdefault(venv, spare / str(len(layers)))
+        for venv, layer in layers.items():
+            if not layer.exists():
+                _layer_over(venv, layer)
+
+        def moved(entry: str) -> str:
+            path = Path(entry).resolve()
+            for old, new in (*layers.items(), (self._checkout, tree)):
+                if entry.startswith("/") and path.is_relative_to(old):
+                    return str(new / path.relative_to(old))
+            return entry
+
+        def searched(name: str) -> list[str]:
+            entries = variables[name].split(os.pathsep)
+            # The checkout's stay as a second choice, for programs and packages that git does not track.
+            return [*dict.fromkeys(each for entry in entries for each in (moved(entry), entry))]
+
+        place = {name: os.pathsep.join(searched(name)) for name in _SEARCH_PATHS if variables.get(name)}
+        place["PYTHONPATH"] = os.pathsep.join(filter(None, (_SITE, place.get("PYTHONPATH"))))
+        if "VIRTUAL_ENV" in variables:
+            place["VIRTUAL_ENV"] = moved(variables["VIRTUAL_ENV"])
+        # `uv venv` in a setup command would refuse to replace a layer.
+        place["UV_VENV_CLEAR"] = "1"
+        return place | {"ORCHESTRATOR_CHECKOUT": str(self._checkout), "ORCHESTRATOR_WORKTREE": str(tree)}
+
+    def lend_node(self, tree: Path) -> None:
+        """Give the tree each `node_modules` that it lacks."""
+        for modules in self._node_modules:
+            copy = tree / modules.relative_to(self._checkout)
+            if copy.parent.is_dir() and not os.path.lexists(copy):
+                self._copy_packages(modules, copy, tree)
+
+    @cached_property
+    def _venvs(self) -> list[Path]:
+        folders = [folder for folder in (self._cwd, *self._cwd.parents) if folder.is_relative_to(self._checkout)]
+        folders += self._folders_with("pyproject.toml")
+        return [found.parent for folder in dict.fromkeys(folders) for found in folder.glob("*/pyvenv.cfg")]
+
+    @cached_property
+    def _node_modules(self) -> list[Path]:
+        folders = dict.fromkeys((self._checkout, self._cwd, *self._folders_with("package.json")))
+        return [modules for folder in folders if (modules := folder / "node_modules").is_dir()]
+
+    def _folders_with(self, name: str) -> list[Path]:
+        return [(self._checkout / path).parent for path in Git(self._checkout).paths("ls-files", f":(glob)**/{name}")]
+
+    def _copy_packages(self, modules: Path, copy: Path, tree: Path) -> None:
+        """Copies, since a package manager writes through links. A workspace's link leads into the tree."""
+        copy.mkdir()
+        for entry in modules.iterdir():
+            if entry.is_symlink():
+                target = Path(os.path.normpath(modules / entry.readlink()))
+                inside = target.is_relative_to(self._checkout)
+                (copy / entry.name).symlink_to(tree / target.relative_to(self._checkout) if inside else target)
+            elif entry.is_file():
+                shutil.copy(entry, copy)
+            elif entry.name.startswith("@") or entry.name == ".bin":
+                self._copy_packages(entry, copy / entry.name, tree)
+            # Other hidden folders are caches.
+            elif not entry.name.startswith(".") or entry.name in (".pnpm", ".store", ".bun", ".prisma"):
+                shutil.copytree(entry, copy / entry.name, symlinks=True)
+
+
+def _is_venv(folder: Path) -> bool:
+    return os.access(folder / "pyvenv.cfg", os.R_OK)
+
+
+def _layer_over(venv: Path, layer: Path) -> None:
+    """A virtual environment that sees all that `venv` has, and keeps to itself whatever is installed into it."""
+    (layer / "bin").mkdir(parents=True)
+    (layer / ".gitignore").write_text("*\n")
+    shutil.copy(venv / "pyvenv.cfg", layer)
+    for packages in venv.glob("lib/*/site-packages"):
+        ours = layer / packages.relative_to(venv)
+        ours.mkdir(parents=True)
+        (ours / "~underneath.pth").write_text(f"import site; site.addsitedir({str(packages)!a})\n")
+    for program in venv.glob("bin/*"):
+        copy = layer / "bin" / program.name
+        if program.is_symlink() or not program.is_file() or program.stat().st_size > _LARGEST_SCRIPT:
+            # Python finds its environment from the path it was started by, so a link to it is enough.
+            copy.symlink_to(program)
+        else:
+            script = program.read_bytes()
+            copy.write_bytes(script if b"\0" in script else script.replace(os.fsencode(venv), os.fsencode(layer)))
+            shutil.copymode(program, copy)

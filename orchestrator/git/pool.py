@@ -1,0 +1,302 @@
+"""The worktrees of a run: a clean tree for each attempt, and accepted work merged into the run's own branch."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import TypeVar, TypeVarTuple
+
+import anyio
+
+from orchestrator.checks.shell import line_of, mentions_of
+from orchestrator.core.errors import CallError, InputError, NotReadyError
+from orchestrator.core.findings import PASSED, Finding, Work, clip
+from orchestrator.core.secrets import secrets_in_use
+from orchestrator.core.tasks import Task
+from orchestrator.git.command import Git, GitError, checkout_of
+from orchestrator.git.dependencies import Environments
+from orchestrator.git.merged_tasks import TRAILER, fingerprint
+from orchestrator.git.preflight import require_dependencies
+from orchestrator.git.protocol import Place
+from orchestrator.git.run_branch import Branch, ConflictError, pathspecs, printable
+from orchestrator.git.worktree import Tree, delete
+from orchestrator.processes.children import argv_of, run_process
+
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
+# The first with `git merge-tree --write-tree`.
+_OLDEST_GIT = (2, 38)
+_MOST_LISTED = 5
+_REDO = (
+    "Other work was merged meanwhile, and it conflicts with yours in: {}\nDo the task again on the code as it is now."
+)
+# Read from the checkout, committed or not.
+_OUR_SETTINGS = (".planning/config.json", "orchestrator.toml")
+
+
+def in_repository(cwd: str) -> bool:
+    return checkout_of(cwd) is not None
+
+
+def check_repository(cwd: str, tasks: Sequence[Task]) -> list[str]:
+    """Raise `InputError` if these tasks cannot have worktrees here. Return what the user should know beforehand."""
+    checkout = checkout_of(cwd)
+    if checkout is None:
+        raise InputError(f"worktrees need a git repository, and {cwd} is not in one. Use `workspace: shared`.")
+    borrowed = {path: task.name for task in tasks for path in task.borrow}
+    for path, name in borrowed.items():
+        if not Path(os.path.normpath(Path(cwd).resolve() / path)).is_relative_to(checkout):
+            raise InputError(f"cannot borrow '{path}': it is outside the repository.", at=("tasks", name))
+    git = Git(cwd)
+    try:
+        version = git("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+            raise NotReadyError(f"worktrees need git 2.38 or newer, and this is {version}.")
+        git("rev-parse", "--git-dir")
+        if not git.commit_of("HEAD"):
+            raise InputError("worktrees start from the last commit, and this repository has none. Make one first.")
+        warnings = [
+            f"the protected path '{pattern}' matches no committed file"
+            for pattern in dict.fromkeys(pattern for task in tasks for pattern in task.protected)
+            if not git("ls-files", *pathspecs([pattern]))
+        ]
+        if Path(cwd).resolve() != checkout and not git("ls-tree", "HEAD"):
+            warnings.append(f"nothing in this folder is committed to {checkout}, so it is empty in a worktree")
+        elif names := [name for name in _uncommitted(git, borrowed) if not name.endswith(_OUR_SETTINGS)]:
+            listed = printable(", ".join(names[:_MOST_LISTED])) + " and more" * (len(names) > _MOST_LISTED)
+            warnings.append(f"the run starts from your last commit, without your changes to {listed}")
+    except GitError as error:
+        raise InputError(str(error)) from None
+    for task in tasks:
+        if any(mentions_of(checkout).search(line_of(check.command) or "") for check in task.checks if check.command):
+            warnings.append(f"a check of {task.name} names {checkout}: it may test your checkout, not the worktree")
+    if (checkout / ".gitmodules").exists() and not any(task.setup for task in tasks):
+        warnings.append("submodules are empty in a worktree. If checks need them: `setup: git submodule update --init`")
+    return warnings
+
+
+async def prune_worktrees(cwd: str, run: str) -> None:
+    """Delete what a run keeps in the repository, rejected attempts included, except its branch."""
+
+    def prune() -> None:
+        branch = Branch(cwd, run)
+        for tree in Tree.left_behind(branch):
+            tree.remove()
+        delete(branch.folder)
+        branch.forget()
+
+    if in_repository(cwd):
+        await _blocking(prune)
+
+
+class Worktrees:
+    """See `Workspaces`. Git's work is done in threads, which a cancellation waits for, so no step is left half done."""
+
+    def __init__(self, cwd: str, run: str) -> None:
+        self._cwd = Path(cwd).resolve()
+        self._branch = Branch(cwd, run)
+        self._environments = Environments(self._branch.root, self._cwd)
+        self._trees: dict[str, Tree] = {}
+        self._places: dict[str, Place] = {}
+        # Restoring a tree writes only the files that differ, where a new one writes them all.
+        self._idle: list[Tree] = []
+        self._numbers = count(1)
+        self._merging = anyio.Lock()
+        self._begun = False
+        self._built_on: set[str] = set()
+        self._borrowed: set[str] = set()
+        # The latest commit of each task whose work is not on the branch.
+        self._unmerged: dict[str, str] = {}
+
+    async def open(self, task: Task, env: Mapping[str, str], work: Work | None) -> Place:
+        await self._begin(task)
+        base, start = await _blocking(self._starting_point, task, work)
+        place, borrowed = await self._prepare(task, env, start)
+        await require_dependencies(task, place, self._cwd)
+        folders = [f"{path}/" for path in self._paths_to_borrow(task)]
+        await _blocking(self._trees[task.name].lend, task.name, base, folders, borrowed)
+        return place
+
+    async def seal(self, task: Task) -> Work:
+        tree = self._trees[task.name]
+        assert tree.lease is not None
+        base = tree.lease.base
+        commit = await _blocking(self._seal, tree, _subject(task), f"{TRAILER}: {fingerprint(task)}")
+        # An executor that writes nothing but its summary has left the tree unchanged.
+        summaries = [f"{Path(task.plan).parent}/*summary*.md"] if task.plan else []
+        return await _blocking(self._branch.describe, base, commit, task.protected, summaries)
+
+    async def enter(self, task: Task, env: Mapping[str, str], work: Work) -> Place:
+        tree = self._trees.get(task.name)
+        if tree and not tree.lease and tree.commit == work.commit and task.name in self._places:
+            return self._places[task.name]
+        await self._begin(task)
+        return (await self._prepare(task, env, work.commit))[0]
+
+    async def merge(
+        self, task: Task, env: Mapping[str, str], work: Work, recheck: Callable[[Place], Awaitable[Finding]]
+    ) -> Finding:
+        await self._begin(task)
+        async with self._merging:
+            await _blocking(self._branch.follow)
+            if not await _blocking(self._branch.holds, work.commit):
+                try:
+                    merged = await _blocking(self._branch.merged_with, work.commit, task.name)
+                except ConflictError as files:
+                    return Finding("CONFLICT", clip(f"merge conflict in {files}", 200), _REDO.format(clip(str(files))))
+                if merged != work.commit and any(check.command for check in task.checks):
+                    finding = await recheck((await self._prepare(task, env, merged))[0])
+                    if finding.verdict != "PASS":
+                        return finding
+                await _blocking(self._branch.advance, merged)
+        self._unmerged.pop(task.name, None)
+        return PASSED
+
+    async def close(self, task: Task) -> None:
+        # The tree then stays where it is, for `finish` to try again and report.
+        with suppress(CallError):
+            await _blocking(self._release, task.name)
+
+    async def finish(self) -> list[str]:
+        self._trees, self._idle = {}, []
+        try:
+            await _blocking(self._clear_away)
+        except CallError as error:
+            return [*await _blocking(self._whereabouts), f"warning: {error}"]
+        return await _blocking(self._whereabouts)
+
+    async def _begin(self, task: Task) -> None:
+        if self._begun and self._built_on.issuperset(task.builds_on):
+            return
+        async with self._merging:
+            if not self._begun:
+                await _blocking(self._clear_away)
+                await _blocking(self._branch.begin)
+                self._begun = True
+            for commit in task.builds_on:
+                await _blocking(self._build_on, commit)
+                self._built_on.add(commit)
+
+    async def _prepare(self, task: Task, env: Mapping[str, str], commit: str) -> tuple[Place, list[str]]:
+        """Make the task's tree hold `commit`, ready to run in. Also returns the files that it borrowed."""
+        tree = await _blocking(self._tree_holding, task.name, commit)
+        borrowed = await _blocking(tree.borrow, self._paths_to_borrow(task))
+        here = tree.path / self._cwd.relative_to(self._branch.root)
+        await anyio.Path(here).mkdir(parents=True, exist_ok=True)
+        installs = bool(task.setup or task.allow)
+        variables = await _blocking(self._environments.lend_python, tree.path, tree.spare, env, installs)
+        place = Place(str(here), {**self._branch.identity, **variables, "PWD": str(here)})
+        if task.setup:
+            done = await run_process(argv_of(task.setup), cwd=here, env={**env, **place.env})
+            if done.returncode:
+                raise CallError(f"setup exited with {done.returncode}: {clip(done.stderr + done.stdout, 2000).strip()}")
+        # Only now, so that nothing is copied for a setup command to replace.
+        await _blocking(self._environments.lend_node, tree.path)
+        self._places[task.name] = place
+        return place, borrowed
+
+    def _starting_point(self, task: Task, work: Work | None) -> tuple[str, str]:
+        """The commit that the attempt's work will sit on, and the one that its tree holds at first."""
+        tip = self._branch.tip
+        if work is None:
+            return tip, tip
+        try:
+            return tip, self._branch.merged_with(work.commit, task.name)
+        except ConflictError:
+            return work.base, work.commit
+
+    def _build_on(self, commit: str) -> None:
+        if not self._branch.holds(commit):
+            try:
+                self._branch.advance(self._branch.merged_with(commit, "earlier work"))
+            except ConflictError as files:
+                raise CallError(f"earlier work conflicts in {files}. Run `git merge {commit[:12]}` first.") from None
+
+    def _tree_holding(self, task: str, commit: str) -> Tree:
+        self._release(task)
+        # Another thread may take the last idle tree between a test and a pop.
+        with suppress(IndexError):
+            tree = self._trees[task] = self._idle.pop()
+            try:
+                return tree.restore(commit)
+            except (GitError, OSError):
+                self._trees.pop(task).remove()
+        tree = self._trees[task] = Tree.create(self._branch, next(self._numbers))
+        return tree.restore(commit)
+
+    def _paths_to_borrow(self, task: Task) -> list[str]:
+        paths = [os.path.relpath(self._cwd / path, self._branch.root) for path in task.borrow]
+        self._borrowed.update(paths)
+        return paths
+
+    def _seal(self, tree: Tree, subject: str, trailer: str = "") -> str:
+        assert tree.lease is not None
+        task, base = tree.lease.task, tree.lease.base
+        commit = tree.seal(subject, trailer)
+        if commit != base:
+            self._unmerged[task] = commit
+        return commit
+
+    def _save(self, tree: Tree) -> None:
+        if tree.lease:
+            self._seal(tree, f"{tree.lease.task}: unfinished")
+
+    def _release(self, task: str) -> None:
+        self._places.pop(task, None)
+        if tree := self._trees.pop(task, None):
+            self._save(tree)
+            if tree.reusable:
+                self._idle.append(tree)
+            else:
+                tree.remove()
+
+    def _clear_away(self) -> None:
+        """Save what is in the run's trees, ours or a dead process's, and remove them."""
+        faults = []
+        for tree in Tree.left_behind(self._branch):
+            try:
+                self._save(tree)
+                tree.remove()
+            except (GitError, OSError) as error:
+                faults.append(f"the worktree {tree.path} is left in place, since {error}")
+        if faults:
+            raise CallError("\n".join(faults))
+        delete(self._branch.folder)
+
+    def _whereabouts(self) -> list[str]:
+        branch = self._branch
+        if not branch.git.commit_of(f"{branch.refs}/base"):
+            return []
+        lines = []
+        if branch.git.commit_of(f"refs/heads/{branch.name}"):
+            lines.append(f"The accepted work is on the branch {branch.name}. To take it: git merge {branch.name}")
+        for task, commit in list(self._unmerged.items())[:_MOST_LISTED]:
+            lines.append(f"The last edits of {task} are not merged. To see them: git show {commit[:12]}")
+        if len(self._unmerged) > _MOST_LISTED:
+            lines.append(f"For the other tasks' edits: git for-each-ref {branch.refs}/attempts")
+        lines = lines or ["No files were changed."]
+        if _uncommitted(branch.git, self._borrowed):
+            lines.append("Your uncommitted changes were not part of the run, and are untouched.")
+        return lines
+
+
+def _uncommitted(git: Git, besides: Iterable[str]) -> list[str]:
+    others = (f":(exclude,literal){path}" for path in besides)
+    return [line[3:] for line in git.paths("status", "--no-renames", "--untracked-files=all", "--", ":/", *others)]
+
+
+def _subject(task: Task) -> str:
+    asked = secrets_in_use().redact(task.prompt).strip().partition("\n")[0]
+    if not asked or (task.template and "{" in asked):
+        return f"Task {task.name}"
+    subject = f"{task.name}: {asked}"
+    return subject if len(subject) <= 72 else subject[:69] + "..."
+
+
+async def _blocking(function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+    try:
+        return await anyio.to_thread.run_sync(function, *arguments)
+    except OSError as error:
+        raise CallError(f"cannot manage the worktree: {error}") from error

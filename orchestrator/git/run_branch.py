@@ -1,0 +1,174 @@
+"""One run's part of a repository: its branch of accepted work, and the refs that keep every other attempt.
+
+Nothing here needs a working tree. Calls block.
+"""
+
+import fcntl
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+from orchestrator.core.findings import Work, clip
+from orchestrator.git.command import Git, GitError, checkout_of
+from orchestrator.git.merged_tasks import BRANCH_PREFIX
+
+_STAND_IN = {"NAME": "Tier Orchestrator", "EMAIL": "orchestrator@localhost"}
+
+
+class ConflictError(GitError):
+    """Two commits change the same lines. The message lists the files."""
+
+
+class Branch:
+    """`refs/orchestrator/RUN/` holds `base`, where the run began, `tip`, its accepted work, and `attempts/`.
+
+    The branch that users see follows `tip`, and is made when there is something on it.
+    """
+
+    def __init__(self, cwd: str, run: str) -> None:
+        self.root = checkout_of(cwd) or Path(cwd)
+        self.name = BRANCH_PREFIX + _slug(run)
+        self.refs = f"refs/orchestrator/{_slug(run)}"
+        self.tip = ""
+        self._cwd = cwd
+        self._run = _slug(run)
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """The variables without which nobody could commit here; none if the user has told git who they are."""
+        git = Git(self.root)
+        unknown = [role for role in ("AUTHOR", "COMMITTER") if not git.ask("var", f"GIT_{role}_IDENT")]
+        return {f"GIT_{role}_{part}": value for role in unknown for part, value in _STAND_IN.items()}
+
+    @cached_property
+    def git(self) -> Git:
+        return Git(self.root, self.identity)
+
+    @cached_property
+    def git_folder(self) -> Path:
+        return (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where the run's trees go."""
+        digest = sha256(os.fsencode(self.git_folder)).hexdigest()[:10]
+        return _private_folder(outside=self.root) / digest / self._run
+
+    @contextmanager
+    def listing_trees(self) -> Iterator[None]:
+        """Git fails on meeting a half-made worktree, so runs take turns to add, remove and list them."""
+        self.folder.parent.mkdir(exist_ok=True)
+        with (self.folder.parent / ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def begin(self) -> None:
+        """Start from HEAD, or go on from where the run's earlier process stopped."""
+        self.tip = self.git.commit_of(f"{self.refs}/tip") or ""
+        if not self.tip:
+            self.tip = self.git("rev-parse", "--verify", "HEAD")
+            self._update(f"update {self.refs}/base {self.tip}", f"update {self.refs}/tip {self.tip}")
+        self.follow()
+
+    def follow(self) -> None:
+        """Take in what the user has committed to the branch, and refuse to move it under their checkout."""
+        with self.listing_trees():
+            found = self.git("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{self.name}")
+        commit, _, checkout = found.partition(" ")
+        if checkout and not Path(checkout).is_relative_to(self.folder):
+            raise GitError(
+                f"the run's branch {self.name} is checked out in {checkout}. Switch to another branch there."
+            )
+        if commit and not checkout:
+            self.tip = commit
+
+    def holds(self, commit: str) -> bool:
+        return self.git.ask("merge-base", "--is-ancestor", commit, self.tip) is not None
+
+    def merged_with(self, commit: str, label: str) -> str:
+        """A commit that holds both `tip` and `commit`. Raises `ConflictError` if there can be none."""
+        if self.git.ask("merge-base", "--is-ancestor", self.tip, commit) is not None:
+            return commit
+        merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", self.tip, commit)
+        conflicted, output = self.git.run(*merge, codes=(0, 1))
+        tree, *files = output.rstrip("\0").split("\0")
+        if conflicted:
+            raise ConflictError(printable(", ".join(files)) or "renamed folders")
+        return self.commit(tree, [self.tip, commit], f"Merge {label}")
+
+    def advance(self, commit: str) -> None:
+        self._update(f"update {self.refs}/tip {commit}", f"update refs/heads/{self.name} {commit}")
+        self.tip = commit
+
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        options = (word for parent in parents for word in ("-p", parent))
+        return self.git("commit-tree", "--no-gpg-sign", *options, tree, stdin=f"{message}\n".replace("\0", ""))
+
+    def keep(self, task: str, commit: str) -> str:
+        """Make a commit outlast git's garbage collection, and return its ref."""
+        ref = f"{self.refs}/attempts/{_slug(task)}-{commit[:8]}"
+        self._update(f"update {ref} {commit}")
+        return ref
+
+    def describe(self, base: str, commit: str, protected: Sequence[str], besides: Sequence[str] = ()) -> Work:
+        """What `commit` changes, `besides` some paths. Both lists start from the folder that the run was started in."""
+        if commit == base:
+            return Work(base, commit)
+        git = Git(self._cwd)
+        shown = ("--", ":/", *(f":(exclude,icase){pattern}" for pattern in besides))
+        diff = git("-c", "core.bigFileThreshold=1m", "diff-tree", "--patch", "--find-renames", base, commit, *shown)
+        trespassed: list[str] = []
+        if protected:
+            trespassed = git.paths("diff-tree", "-r", "--name-only", base, commit, *pathspecs(protected))
+        return Work(base, commit, printable(clip(diff)), tuple(map(printable, trespassed)))
+
+    def heads(self) -> dict[str, str]:
+        """The commit of every branch in the repository."""
+        lines = self.git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").splitlines()
+        return {name: commit for name, _, commit in (line.partition(" ") for line in lines)}
+
+    def put_back(self, ref: str, commit: str | None) -> None:
+        """Undo what an agent did to a branch that it switched to. None is for a branch that it made."""
+        if ref == f"refs/heads/{self.name}":
+            commit = self.tip
+        self._update(f"update {ref} {commit}" if commit else f"delete {ref}")
+
+    def forget(self) -> None:
+        """Delete the run's own refs. Its branch is the user's to delete."""
+        self._update(*self.git("for-each-ref", "--format=delete %(refname)", self.refs).splitlines())
+
+    def _update(self, *changes: str) -> None:
+        self.git("update-ref", "--stdin", stdin="".join(f"{change}\n" for change in changes))
+
+
+def pathspecs(patterns: Sequence[str]) -> list[str]:
+    """Git's two readings of each pattern, so that `*.py` and `**/test_*.py` both match at any depth."""
+    return ["--", *(f"{magic}{pattern}" for pattern in patterns for magic in ("", ":(glob)"))]
+
+
+def printable(text: str) -> str:
+    return os.fsencode(text).decode(errors="replace")
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:80] or "task"
+
+
+def _private_folder(outside: Path) -> Path:
+    """The user's own folder for trees. Within the repository, tools would find its files by looking upward."""
+    state = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "orchestrator" / "worktrees"
+    for folder in (state.resolve(), Path(tempfile.gettempdir()).resolve() / f"orchestrator-{os.getuid()}"):
+        if folder.is_relative_to(outside):
+            continue
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError:
+            continue
+        if folder.lstat().st_uid == os.getuid():
+            return folder
+    raise GitError(f"there is no place for worktrees. Set XDG_STATE_HOME to a folder of yours outside {outside}.")

@@ -1,0 +1,1 @@
+"""GSD's phases, plans and gates, turned into ordinary tasks."""

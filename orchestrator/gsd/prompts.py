@@ -1,0 +1,63 @@
+"""What a phase's agents are told. A finished plan is known by its prompt, so progress must not show in one."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.gsd.plan_file import Checkpoint, Plan
+from orchestrator.project.data import data_folder
+
+
+class Script(Struct, frozen=True, forbid_unknown_fields=True):
+    """The two agents' names, and the prompts."""
+
+    executor: str
+    verifier: str
+    execute: str
+    automatic: str
+    close_gaps: str
+    verify: str
+
+
+@cache
+def script() -> Script:
+    return msgspec.convert(tomllib.loads((data_folder("catalog") / "phase.toml").read_text("utf-8")), Script)
+
+
+def execute_prompt(plan: Plan, path: str, summary: str, automatic: bool) -> str:
+    # A prompt's first line becomes the subject of its commit.
+    objective = re.search(r"<objective>\s*+([^<\n]*)", plan.text)
+    return script().execute.format(
+        objective=objective[1] if objective else "",
+        path=path,
+        summary=summary,
+        automatic=script().automatic * automatic,
+        text=plan.text.strip(),
+    )
+
+
+def close_gaps_prompt(name: str, folder: str, plans: Mapping[str, Plan]) -> str:
+    truths = [f"{key}: {truth}" for key, plan in plans.items() for truth in plan.truths]
+    by_hand = [f"{key}: {check}" for key, plan in plans.items() for check in plan.human_checks]
+    lists = _listed("These must be true:", truths) + _listed("These are left for a person to confirm:", by_hand)
+    return script().close_gaps.format(name=name, folder=folder) + lists
+
+
+def questions(plan: Plan, automatic: bool) -> list[str]:
+    """What a person must answer in the course of a plan."""
+    checkpoints = plan.checkpoints
+    if not checkpoints and not plan.autonomous:
+        checkpoints = [Checkpoint("human-verify", "", "The plan is marked `autonomous: false`. Look at its work.")]
+    return [
+        f"Checkpoint ({each.kind or 'human-verify'}): {each.text}"
+        for each in checkpoints
+        if not (automatic and each.kind in ("human-verify", "decision") and each.gate != "blocking-human")
+    ]
+
+
+def _listed(title: str, items: Sequence[str]) -> str:
+    return f"\n\n{title}" + "".join(f"\n- {item}" for item in items) if items else ""

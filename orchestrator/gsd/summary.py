@@ -1,0 +1,26 @@
+"""What an executor's summary makes of its attempt. It can own up to a failure, and cannot prove a success."""
+
+from pathlib import Path
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.findings import Finding
+from orchestrator.gsd.folders import Phase
+
+
+def summary_finding(cwd: Path, plan: str) -> Finding | None:
+    """None unless the summary of the plan at this path stands against the work in `cwd`."""
+    file = cwd / plan
+    phase = Phase(file.parents[1] if file.parent.name == "plans" else file.parent)
+    try:
+        name = next((name for name, path in phase.plans.items() if path == file), "")
+        outcome = phase.outcome(name)
+    except InputError as error:
+        return Finding("INCONCLUSIVE", "its summary cannot be read", str(error))
+    if outcome in (None, "done"):
+        return None
+    summary = phase.summary_path(name).relative_to(cwd)
+    if outcome == "halted":
+        question = f"The executor stopped on purpose: {summary} says `status: halted`. Read it, and say how to go on."
+        return Finding("NEEDS_HUMAN", "its summary says `status: halted`", question)
+    details = f"{summary} says `Self-Check: FAILED`. Finish the plan, and then bring the summary up to date."
+    return Finding("FLAG", "its summary says `Self-Check: FAILED`", details)

@@ -1,0 +1,1 @@
+"""Child processes and threads that do not outlive their run."""

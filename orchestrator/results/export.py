@@ -1,0 +1,175 @@
+"""`--out`: a row for each item, in input order, as JSON Lines or CSV."""
+
+import csv
+import fcntl
+import io
+import os
+import re
+from array import array
+from collections.abc import Mapping, Sequence
+from itertools import chain, count, islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import click
+import msgspec
+
+from orchestrator.cli.format import warn
+from orchestrator.core.errors import InputError
+from orchestrator.core.history import History
+from orchestrator.core.tasks import Task
+from orchestrator.workflow.documents import unfenced
+from orchestrator.workflow.templates import as_text
+
+COLUMNS = ("task", "item", "status", "output", "model", "attempts", "cost_usd", "verified")
+
+_FORMULA = re.compile(r"[\t\r]|\s*+(?![-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?\Z)[=+\-@＝＋－＠]")
+_ABSENT = -1
+_SIZE_BYTES = 8
+
+
+class ResultWriter:
+    """Rows go to `PATH.partial` as their turn comes, and `close` renames that. With no batch, each task is a row.
+
+    A row waits for its turn on disk, and takes eight bytes of memory. A paused one waits until it ends, or `close`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], tasks: Sequence[Task], sizes: Mapping[str, int | None]) -> None:
+        suffix = Path(path).suffix.lower()
+        if suffix not in _ENCODERS:
+            raise InputError(f"--out {path}: the name must end in .jsonl or .csv.")
+        self._encode = _ENCODERS[suffix]
+        self._path = Path(os.path.realpath(path))
+        self._partial = self._path.with_name(f"{self._path.name}.partial")
+        self._batched = bool(sizes)
+        self._sizes = {task.name: sizes.get(task.name, 1) for task in tasks if task.name in sizes or not sizes}
+        self._names = list(self._sizes)
+        # For each task, where each of its rows is in the spool.
+        self._offsets = {name: array("q") for name in self._names}
+        self._paused: set[tuple[str, int]] = set()
+        # The next row to write: a place in `_names`, and an item's index.
+        self._task = self._index = 0
+        self._spooled = 0
+        self._empty = True
+        self._failure: OSError | None = None
+        try:
+            mode = _replaceable(self._path, tasks) if self._path.exists() else 0o666
+            self._spool = TemporaryFile(dir=self._path.parent)  # noqa: SIM115
+            self._partial.touch(mode)
+            self._file = self._partial.open("ab")
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._file.truncate(0)
+        except BlockingIOError:
+            raise InputError(f"--out {path}: a run in progress is writing this file.") from None
+        except OSError as error:
+            raise InputError(f"--out {path}: cannot write there: {error.strerror}.") from None
+        if self._encode is csv_row:
+            self._file.write(csv_row(COLUMNS))
+
+    def add(self, task: Task, history: History) -> None:
+        name, index = (task.batch, task.index) if self._batched else (task.name, 0)
+        if name not in self._offsets or self._failure:
+            return
+        row = self._encode(_values(task, history))
+        offsets = self._offsets[name]
+        offsets.extend([_ABSENT] * (index + 1 - len(offsets)))
+        (self._paused.discard if history.ended else self._paused.add)((name, index))
+        self._empty = False
+        try:
+            if history.ended and index == self._index and self._names[self._task : self._task + 1] == [name]:
+                self._file.write(row)
+                self._index += 1
+            else:
+                offsets[index] = self._spooled
+                self._spooled += self._spool.write(len(row).to_bytes(_SIZE_BYTES) + row)
+                self._spool.flush()
+            self._write_ready()
+        # The attempts in flight are paid for, so the run goes on.
+        except OSError as error:
+            self._failure = error
+
+    def close(self) -> None:
+        if self._file.closed:
+            return
+        try:
+            with self._file, self._spool:
+                if self._failure:
+                    raise self._failure
+                self._write_ready()
+                self._write_rest()
+            self._publish(whole=self._task == len(self._names))
+        except OSError as error:
+            raise click.ClickException(
+                f"cannot write {self._path}: {error.strerror}. `orchestrate show --json` has the results."
+            ) from None
+
+    def _write_ready(self) -> None:
+        while self._task < len(self._names):
+            name, index = self._names[self._task], self._index
+            offsets = self._offsets[name]
+            if index == self._sizes[name]:
+                self._task, self._index = self._task + 1, 0
+            elif index < len(offsets) and offsets[index] != _ABSENT and (name, index) not in self._paused:
+                self._copy(offsets[index])
+                self._index += 1
+            else:
+                return
+
+    def _write_rest(self) -> None:
+        rest = chain.from_iterable(self._offsets[name] for name in self._names[self._task :])
+        for offset in islice(rest, self._index, None):
+            if offset != _ABSENT:
+                self._copy(offset)
+
+    def _copy(self, offset: int) -> None:
+        spool = self._spool.fileno()
+        size = int.from_bytes(os.pread(spool, _SIZE_BYTES, offset))
+        self._file.write(os.pread(spool, size, offset + _SIZE_BYTES))
+
+    def _publish(self, whole: bool) -> None:
+        if not whole and self._empty:
+            self._partial.unlink()
+            warn(f"there are no results, so {self._path.name} was not written.")
+            return
+        if not whole and self._path.exists():
+            names = (self._path.with_stem(f"{self._path.stem}.old{number}") for number in count(1))
+            kept = self._path.rename(next(name for name in names if not name.exists()))
+            warn(f"{self._path.name} lacks some results, so the earlier file is kept as {kept.name}.")
+        self._partial.replace(self._path)
+
+
+def _replaceable(path: Path, tasks: Sequence[Task]) -> int:
+    """The permissions of an existing file, once it is known to be writable and to be none of the run's inputs."""
+    for task in tasks:
+        sources = task.for_each if isinstance(task.for_each, list | tuple) else [task.for_each]
+        for source in sources:
+            if isinstance(source, str) and os.path.isfile(source) and path.samefile(source):  # noqa: PTH113
+                raise InputError(f"--out {path}: '{task.name}' reads its items from this file. Choose another name.")
+    with path.open("ab"):
+        return path.stat().st_mode
+
+
+def _values(task: Task, history: History) -> tuple[Any, ...]:
+    output = history.output
+    # A journal may hold a reply that a schema accepted and that was stored with its fence.
+    if output and any(check.schema is not None for check in task.checks):
+        output = unfenced(output)
+    model = history.attempts[-1].model if history.attempts else None
+    attempts = sum(not attempt.checks_only for attempt in history.attempts)
+    return task.name, task.item, history.status, output, model or None, attempts, history.cost_usd, history.verified
+
+
+def _json_row(values: Sequence[Any]) -> bytes:
+    return msgspec.json.encode(dict(zip(COLUMNS, values, strict=True)), enc_hook=str) + b"\n"
+
+
+def csv_row(values: Sequence[Any]) -> bytes:
+    cells = ("" if value is None else as_text(value) for value in values)
+    line = io.StringIO()
+    # A leading apostrophe is what keeps a spreadsheet from running a cell.
+    csv.writer(line).writerow(f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells)
+    return line.getvalue().encode(errors="replace")
+
+
+_ENCODERS = {".jsonl": _json_row, ".ndjson": _json_row, ".csv": csv_row}

@@ -1,0 +1,194 @@
+"""Copying a run's events from Temporal's histories into the journal, once each and in order.
+
+The journal's own length says where to go on, so a client that is killed at any moment loses nothing.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import anyio
+import msgspec
+from temporalio.api.history.v1 import HistoryEvent, WorkflowExecutionStartedEventAttributes
+from temporalio.client import Client, WorkflowHandle
+from temporalio.service import RPCError, RPCStatusCode
+
+from orchestrator.core import events as e
+from orchestrator.core.findings import one_line
+from orchestrator.core.secrets import Secrets
+from orchestrator.core.workflows import Workflow
+from orchestrator.engine.recorder import Recorder
+from orchestrator.engine.subscribers import Subscriber
+from orchestrator.journal.records import Approve as Asked
+from orchestrator.journal.store import Journal
+from orchestrator.journal.writer import RunWriter
+from orchestrator.results.run_state import RunState
+from orchestrator.temporal.connection import insist
+from orchestrator.temporal.messages import Approve, Leg, Order, Page, Steering
+from orchestrator.temporal.payloads import addressee, release_parts
+from orchestrator.temporal.remote import bring_home
+
+_decode = msgspec.json.Decoder(e.AnyEvent).decode
+_CUT_SHORT = {
+    "workflow_execution_failed_event_attributes": "failed",
+    "workflow_execution_terminated_event_attributes": "was terminated",
+    "workflow_execution_canceled_event_attributes": "was cancelled",
+    "workflow_execution_timed_out_event_attributes": "timed out",
+}
+_FORGOTTEN = "Temporal has no record of it, or retention has removed part. A resume redoes what the journal lacks"
+
+
+def mark_of(client: Client, run: str, position: int) -> str:
+    """Where a stretch is, for its `RunStarted`: the namespace and the workflow id."""
+    return f"{client.namespace}/{run}.{position}"
+
+
+def namespace_of(started: e.RunStarted) -> str:
+    return started.mark.rpartition("/")[0]
+
+
+class Mirror(Recorder):
+    """The journal's side of a run. While a stretch is open, only its workflow may add events."""
+
+    past: RunState
+    writer: RunWriter
+
+    def __init__(
+        self, client: Client, store: Journal, writer: RunWriter, run: str, subscribers: Sequence[Subscriber] = ()
+    ) -> None:
+        super().__init__(run, Workflow(()), subscribers, time.time, writer, RunState(run))
+        self.client = client
+        self.position = 0
+        # Whether a stretch had to be ended here, since its workflow had not done so.
+        self.cut_short = False
+        for position, event in store.events(run):
+            self.position = position
+            self.past.add(event)
+        self._ended = Counter(history.status for history in self.past.histories.values() if history.ended)
+
+    @property
+    def is_open(self) -> bool:
+        return self.past.started is not None and self.past.finished is None
+
+    @property
+    def handle(self) -> WorkflowHandle[None, None]:
+        """The latest stretch."""
+        assert self.past.started is not None
+        return self.client.get_workflow_handle(self.past.started.mark.rpartition("/")[2])
+
+    def record(self, event: e.Event) -> None:
+        event.time = event.time or time.time()
+        self.position += 1
+        # A task that is done again no longer counts as ended.
+        if type(event) is e.TaskStarted and (before := self.past.histories.get(event.task)) and before.ended:
+            self._ended[before.status] -= 1
+        self.past.add(event)
+        self.writer.append(event)
+        if type(event) is e.TaskFinished:
+            self._ended[event.status] += 1
+        elif type(event) is e.Approved:
+            for key, request in self.writer.requests():
+                if isinstance(request, Asked) and request.task == event.task:
+                    self.writer.take(key)
+        self.tell(event)
+
+    def tell(self, event: e.Event) -> None:
+        self.subscribers.publish(event)
+
+    def commit(self) -> None:
+        past = self.past
+        if past.finished:
+            self.writer.finish(past.result())
+        else:
+            self.writer.summarise("running", past.spend.cost_usd, self._ended)
+            self.writer.commit()
+
+    def answer(self, asked: Asked, secrets: Secrets) -> Approve:
+        history = self.past.histories.get(asked.task)
+        return Approve(asked.task, secrets.redact(asked.note), len(history.attempts) if history else 0)
+
+    async def steer(self, message: Steering) -> bool:
+        """Whether the workflow was still there to hear it."""
+        addressee.set(self.handle.id)
+        return await insist(lambda: self.handle.signal("steer", message))
+
+    async def latest(self) -> tuple[Leg, Order]:
+        """What the latest leg was asked to do."""
+        sent = (await self._opening(None))[1].input.payloads[:2]
+        leg, order = await self.client.data_converter.decode(sent, [Leg, Order])
+        return leg, order
+
+    async def follow(self, wait: bool) -> None:
+        """Copy what the open stretch has recorded, and with `wait` all that it goes on to record."""
+        try:
+            leg: str | None = await self._leg_to_read()
+            while leg:
+                handle, leg = self.client.get_workflow_handle(self.handle.id, run_id=leg), None
+                async for entry in handle.fetch_history_events(wait_new_event=wait):
+                    await self._read(entry)
+                    leg = entry.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            # An early leg has expired. Without its events the later ones make no sense, and nobody could use them.
+            if await self.is_running():
+                await self.handle.terminate(reason="retention removed events that no client had read")
+            await self._close(_FORGOTTEN)
+        self.commit()
+        if not self.is_open:
+            await release_parts(self.client, self.handle.id)
+
+    async def _close(self, reason: str) -> None:
+        """End a stretch whose workflow could not."""
+        assert self.past.started is not None
+        if self.is_open:
+            self.cut_short = True
+            for name, history in self.past.histories.items():
+                self.write_off(name, history)
+            await self._copy(e.RunFinished("paused", self.past.spend.cost_usd, self.past.started.batches, reason))
+
+    async def _copy(self, event: e.Event) -> None:
+        started = self.past.started
+        if type(event) is e.RunFinished and started and started.options.remote:
+            event.notes = await anyio.to_thread.run_sync(bring_home, started.cwd, self.run, started.options.remote)
+        self.record(event)
+
+    async def _read(self, entry: HistoryEvent) -> None:
+        kind = entry.WhichOneof("attributes") or ""
+        if kind in _CUT_SHORT:
+            attributes = getattr(entry, kind)
+            why = attributes.failure.message if hasattr(attributes, "failure") else getattr(attributes, "reason", "")
+            await self._close(f"its Temporal workflow {_CUT_SHORT[kind]}" + (why and f": {one_line(why)}"))
+        elif kind == "marker_recorded_event_attributes":
+            details = entry.marker_recorded_event_attributes.details
+            if (
+                "result" in details
+                and msgspec.json.decode(details["data"].payloads[0].data)["activity_type"] == "record"
+            ):
+                page: Page = (await self.client.data_converter.decode(details["result"].payloads, [Page]))[0]
+                assert page.position <= self.position, "a page of events is missing"
+                for body in page.events[self.position - page.position :]:
+                    await self._copy(_decode(body))
+
+    async def _leg_to_read(self) -> str:
+        """The run id of the last leg that began no later than where the journal ends."""
+        wanted = None
+        while True:
+            leg, opening = await self._opening(wanted)
+            start: Leg = (await self.client.data_converter.decode(opening.input.payloads[:1], [Leg]))[0]
+            if start.position <= self.position:
+                return leg
+            wanted = opening.continued_execution_run_id
+
+    async def _opening(self, leg: str | None) -> tuple[str, WorkflowExecutionStartedEventAttributes]:
+        leg = leg or (await self.handle.describe()).run_id
+        first = await anext(
+            self.client.get_workflow_handle(self.handle.id, run_id=leg).fetch_history_events(page_size=1)
+        )
+        return leg, first.workflow_execution_started_event_attributes
+
+    async def is_running(self) -> bool:
+        try:
+            return (await self.handle.describe()).close_time is None
+        except RPCError as error:
+            return error.status != RPCStatusCode.NOT_FOUND

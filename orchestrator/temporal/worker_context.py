@@ -1,0 +1,80 @@
+"""A run as one worker knows it: its back ends, built with this machine's keys, in its copy of the project."""
+
+import os
+import socket
+import time
+from functools import partial
+from pathlib import Path
+
+from orchestrator.auto.judge import AutoJudge
+from orchestrator.backends import create_backend
+from orchestrator.checks import verify_check
+from orchestrator.core.calls import Backend
+from orchestrator.core.errors import InputError, NotReadyError
+from orchestrator.core.events import Judged
+from orchestrator.core.routes import Route
+from orchestrator.core.steps import Spawn
+from orchestrator.core.tasks import Task
+from orchestrator.engine.executor import Performer
+from orchestrator.engine.model_call import Caller
+from orchestrator.engine.retries import Retries
+from orchestrator.git.protocol import Workspaces
+from orchestrator.project.prices import Prices
+from orchestrator.routing.router import Router
+from orchestrator.temporal.gaps import filled_backends, filled_inputs, filled_task
+from orchestrator.temporal.messages import Job, Setup
+from orchestrator.temporal.run_spec import router_of, secrets_of, task_of
+
+
+def unfit(error: InputError, setup: Setup) -> str:
+    return secrets_of(setup).redact(f"the worker on {socket.gethostname()} cannot do the work: {error}")
+
+
+class Site:
+    """Raises `InputError`, here and in `admit`, if this machine lacks something that the run needs."""
+
+    _router: Router
+
+    def __init__(self, setup: Setup, root: Path) -> None:
+        self.setup = setup
+        self.secrets = secrets_of(setup)
+        self.cwd = os.path.normpath(root / setup.cwd)
+        if not Path(self.cwd).is_dir():
+            raise NotReadyError(f"there is no folder {self.cwd}. Start the worker in a copy of the project.")
+        named = filled_backends(setup)
+        self._backends: dict[str | None, Backend] = {name: create_backend(spec) for name, spec in named.items()}
+        self._backends[None] = self._backends[setup.default]
+        specs = {name: named[name or setup.default] for name in self._backends}
+        prices = Prices(setup.prices)
+        self._caller = Caller(self._backends, specs, prices, self.secrets, Retries(), time.time)
+        self._judge = AutoJudge(lambda: self._router, prices, self.secrets)
+        folder = os.path.normpath(root / setup.folder)
+        self._variables = {"inputs": filled_inputs(setup), "workflow_dir": folder}
+        self._checked: set[Route | str] = set()
+
+    def admit(self, job: Job) -> Task:
+        """The job's task, with this machine's secrets where the client's were."""
+        task = task_of(filled_task(job.task, self.setup))
+        if isinstance(job.step, Spawn):
+            if (route := job.step.route) not in self._checked:
+                self._backends[route.backend].check([route] if route.rule != "check_first" else [], self.cwd)
+            if (name := task.batch or task.name) not in self._checked:
+                for check in task.checks:
+                    if not check.agent and not (task.setup and check.command):
+                        verify_check(check, self.cwd)
+            self._checked |= {route, name}
+        return task
+
+    def performer(self, workspaces: Workspaces | None = None) -> Performer:
+        return Performer(self._caller, workspaces, self.secrets, self._variables, self.cwd, time.time)
+
+    async def judge(self, task: Task, job: Job) -> Judged:
+        assert job.routing is not None
+        self._router = router_of(job.routing)
+        prompt = partial(self.performer().prompt, task, job.needs)
+        return Judged(task.name, await self._judge(task, prompt, self._router))
+
+    async def aclose(self) -> None:
+        await self._judge.aclose()
+        for name in self.setup.backends:
+            await self._backends[name].aclose()

@@ -1,0 +1,110 @@
+"""What the pages ask for. Each method is the answer to one GET."""
+
+from typing import Any
+
+from orchestrator.auto.decisions import decisions_of
+from orchestrator.auto.status import status
+from orchestrator.core.errors import InputError
+from orchestrator.core.tasks import Task
+from orchestrator.journal.ratings import judged_runs
+from orchestrator.journal.store import Journal
+from orchestrator.project.agents import Agents
+from orchestrator.project.config_watcher import build_router
+from orchestrator.project.gsd_config import load_config
+from orchestrator.project.prices import Prices
+from orchestrator.project.root import Project
+from orchestrator.routing.efforts import EFFORTS
+from orchestrator.tuning.learning import learn, read_ledger
+from orchestrator.tuning.report import Report, report
+from orchestrator.web.rows import level_of
+from orchestrator.web.run_view import Boards
+
+
+class Reads:
+    """`tuning` is what `tune` made of a table, if one was given."""
+
+    def __init__(self, root: str, tuning: object = None) -> None:
+        self._root = root
+        self._tuning = tuning
+        self._boards = Boards()
+
+    def now(self) -> Project:
+        """A new one each time, since a `Project` reads its settings once."""
+        return Project(self._root)
+
+    def journal(self) -> Journal:
+        return Journal(self.now().journal_path)
+
+    def project(self) -> dict[str, Any]:
+        project = self.now()
+        try:
+            return {"name": project.root.name, "killed": not load_config(project).escalate_on_failure}
+        except InputError as error:
+            return {"name": project.root.name, "fault": str(error)}
+
+    def runs(self) -> object:
+        if not self.now().journal_path.exists():
+            return []
+        with self.journal() as journal:
+            return journal.runs()
+
+    def run(self, run: str, since: str = "") -> dict[str, Any] | None:
+        """What has changed `since` the `version` of an earlier answer; None if nothing has."""
+        with self.journal() as journal, self._boards.current(journal, run) as board:
+            return None if since == board.version else board.view(since)
+
+    def task(self, run: str, name: str = "") -> dict[str, Any]:
+        with self.journal() as journal, self._boards.current(journal, run) as board:
+            view = board.details(name)
+            return view | {"decision": decisions_of(journal, run, {name: board.tasks[name]}).get(name)}
+
+    def decisions(self, run: str) -> object:
+        with self.journal() as journal, self._boards.current(journal, run) as board:
+            return list(decisions_of(journal, run, board.tasks).items())
+
+    def spend(self, run: str | None = None) -> Report:
+        project = self.now()
+        return report(read_ledger(project, run), Prices(project.settings.prices).cost)
+
+    def frontier(self) -> dict[str, Any]:
+        return {"table": self._tuning, "agents": learn(self.now())}
+
+    def routing(self, escalate: str = "") -> dict[str, Any]:
+        project = self.now()
+        agents = Agents(project)
+        router = build_router(project, load_config(project), agents, escalate=bool(escalate))
+        ladders, faults = {}, []
+        for name in agents:
+            try:
+                ladders[name] = router.ladder(Task(name, name))
+            except InputError as error:
+                faults.append(str(error))
+        return {
+            "profile": router.config.model_profile,
+            "runtime": router.config.runtime or router.catalog.home,
+            "warnings": [*router.config.warnings, *faults, *router.notes(Task(name, name) for name in ladders)],
+            "agents": [
+                {
+                    "name": name,
+                    "tier": ladder.agent.tier,
+                    "phase": ladder.agent.phase,
+                    "routes": ladder.routes,
+                    "levels": [level_of(route.rule, route.tier, at) for at, route in enumerate(ladder.routes)],
+                    "max_escalations": ladder.max_escalations,
+                    "disabled": ladder.disabled,
+                    "fallbacks": [route.model for route in ladder.fallbacks],
+                }
+                for name, ladder in ladders.items()
+            ],
+        }
+
+    def auto(self) -> dict[str, Any]:
+        return {"status": status(self.now()), "efforts": EFFORTS}
+
+    def judged(self) -> object:
+        """The runs that hold a decision, newest first."""
+        if not self.now().journal_path.exists():
+            return []
+        with self.journal() as journal:
+            judged = set(judged_runs(journal))
+            return [summary for summary in journal.runs() if summary.run in judged]

@@ -1,0 +1,1 @@
+"""Loading, converting and validating workflows, with their templates and items."""

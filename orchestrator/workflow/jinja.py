@@ -1,0 +1,114 @@
+"""Jinja, set up for `templates`, which imports this module only for a template that needs it."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.findings import one_line
+from orchestrator.workflow.documents import unfenced
+from orchestrator.workflow.jinja_limits import MeteredEnvironment, bounded
+from orchestrator.workflow.templates import Reference, as_json, as_text
+
+_GUARDS = ("default", "d", "defined", "undefined")
+
+
+class _Environment(MeteredEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # Jinja tries the attribute first, which would make a column named `items` a method.
+        return self.getitem(obj, attribute) if isinstance(obj, (dict, Mapping)) else super().getattr(obj, attribute)
+
+
+class _Undefined(StrictUndefined):
+    __slots__ = ()
+
+    @property
+    def _undefined_message(self) -> str:
+        if self._undefined_hint or not isinstance(self._undefined_obj, Mapping):
+            return f"{super()._undefined_message}."
+        name, keys = str(self._undefined_name), [str(key) for key in self._undefined_obj]
+        return f"there is no '{name}' among {one_line(str(keys))}.{did_you_mean(name, keys)}"
+
+
+def _printed(value: Any) -> str:
+    if type(value) is str:
+        return value
+    if not isinstance(value, Undefined) and callable(value):
+        raise TypeError(f"there is no value named '{getattr(value, '__name__', value)}'.")
+    return as_text(bounded(value))
+
+
+# Comments are off, since `{#` is common in shell and Markdown and would swallow what follows it.
+_JINJA = _Environment(
+    {"tojson": as_json, "fromjson": lambda text: json.loads(unfenced(text))},
+    undefined=_Undefined,
+    finalize=_printed,
+    keep_trailing_newline=True,
+    comment_start_string="\0{#",
+)
+
+
+def render(text: str, variables: Mapping[str, Any]) -> str:
+    template = _compiled(text)
+    try:
+        return _JINJA.fill(template, variables)
+    # An expression can raise whatever Python can.
+    except Exception as error:
+        raise InputError(f"the template cannot be filled in: {str(error) or type(error).__name__}") from None
+
+
+@lru_cache(maxsize=4096)
+def references(text: str) -> Mapping[Reference, bool]:
+    _compiled(text)
+    tree = _JINJA.parse(text)
+    outside = meta.find_undeclared_variables(tree)
+    found: list[Reference] = []
+    guarded: list[Reference] = []
+    waiting: list[nodes.Node] = [tree]
+    while waiting:
+        node = waiting.pop()
+        children = list(node.iter_child_nodes())
+        if reference := _reference(node):
+            found.append(reference)
+            continue
+        match node:
+            case nodes.Call(node=nodes.Getattr(node=owner)):
+                children[0] = owner
+            case nodes.Filter(name=name, node=subject) | nodes.Test(name=name, node=subject) if name in _GUARDS:
+                guarded.append(_reference(subject))
+            case nodes.Compare(expr=nodes.Const(value=key), ops=[nodes.Operand(op="in" | "notin", expr=owner)]):
+                guarded.append((*_reference(owner), key))
+        waiting += reversed(children)
+    return {
+        reference: not any(guard and reference[: len(guard)] == guard for guard in guarded)
+        for reference in found
+        if reference[0] in outside
+    }
+
+
+def _reference(node: nodes.Node | None) -> Reference:
+    """Empty unless the node is a variable followed only by fixed keys."""
+    match node:
+        case nodes.Name(name=name, ctx="load"):
+            return (name,)
+        case nodes.Getattr(node=owner, attr=key) | nodes.Getitem(node=owner, arg=nodes.Const(value=key)):
+            start = _reference(owner)
+            return start and (*start, key)
+    return ()
+
+
+@lru_cache(maxsize=4096)
+def _compiled(text: str) -> Template:
+    try:
+        return _JINJA.prepare(text)
+    except TemplateSyntaxError as error:
+        line = "".join(text.splitlines()[error.lineno - 1 : error.lineno])
+        raise InputError(
+            f"the template is not valid at `{one_line(line)}`: {str(error.message).rstrip('.')}. "
+            "For plain braces, put them between {% raw %} and {% endraw %}, or set `template: false` on the task."
+        ) from None
+    except (RecursionError, SyntaxError):
+        raise InputError("the template is nested too deeply.") from None

@@ -1,0 +1,94 @@
+"""Templates: sandboxed Jinja in which an undefined variable is an error and a value is never rendered again.
+
+Most templates only substitute, as `{{ item.text }}` does. Those are filled in here, without importing Jinja.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from orchestrator.core.errors import InputError
+
+VARIABLES = ("inputs", "needs", "item", "task", "workflow_dir")
+# The most characters in a template's result, and in any value that it makes on the way.
+MAX_TEXT = 2**26
+
+# The way to a value: `item.tags[0]` is ("item", "tags", 0).
+Reference = tuple[Any, ...]
+
+_STEP = r"""(?:\.[A-Za-z_]\w*|\['[\w -]+'\]|\["[\w -]+"\])"""
+_SUBSTITUTION = re.compile(rf"\{{\{{ *((?:{'|'.join(VARIABLES)}){_STEP}*) *\}}\}}", re.ASCII)
+_KEY = re.compile(r"[\w -]+")
+
+
+def is_template(text: str) -> bool:
+    return "{" in text and ("{{" in text or "{%" in text)
+
+
+def render(text: str, variables: Mapping[str, Any]) -> str:
+    if not is_template(text):
+        return text
+    if parts := _substitutions(text):
+        result, rest = parts
+        try:
+            for reference, literal in rest:
+                value: Any = variables
+                for step in reference:
+                    value = value[step]
+                result += (value if type(value) is str else as_text(value)) + literal
+                if len(result) > MAX_TEXT:
+                    break
+            else:
+                return result
+        except (LookupError, TypeError):
+            # It is an object's attribute or a fault, and Jinja knows what to do with both.
+            pass
+    from orchestrator.workflow import jinja
+
+    return jinja.render(text, variables)
+
+
+def references(text: str) -> Mapping[Reference, bool]:
+    """What a template reads, and whether it must exist: it need not where the template has a default or a test."""
+    if not is_template(text):
+        return {}
+    if parts := _substitutions(text):
+        return {reference: True for reference, _ in parts[1]}
+    from orchestrator.workflow import jinja
+
+    return jinja.references(text)
+
+
+def as_text(value: Any) -> str:
+    """A value as it stands in a prompt: JSON for a list, a mapping, a boolean or null."""
+    if isinstance(value, str):
+        return value
+    return as_json(value) if value is None or isinstance(value, bool | Mapping | list | tuple) else str(value)
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, indent=indent, default=_plain)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"a value has no JSON form: {error}.") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, Iterable) else str(value)
+
+
+@lru_cache(maxsize=4096)
+def _substitutions(text: str) -> tuple[str, list[tuple[Reference, str]]] | None:
+    """The opening text, then each reference with the text after it. None if the template does more than that."""
+    pieces = _SUBSTITUTION.split(text)
+    literals = pieces[::2]
+    # A brace just before a substitution would open it one character sooner.
+    if any(map(is_template, literals)) or any(literal.endswith("{") for literal in literals[:-1]):
+        return None
+    return literals[0], [
+        (tuple(_KEY.findall(name)), after) for name, after in zip(pieces[1::2], literals[1:], strict=True)
+    ]

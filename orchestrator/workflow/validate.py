@@ -1,0 +1,201 @@
+"""Refusing a faulty workflow before anything is spent, whether it came from a file or from Python."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import islice
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.tasks import CHECK_KINDS, Agent, Check, Task
+from orchestrator.core.workflows import Workflow
+from orchestrator.workflow.convert import At, Reader, fault
+from orchestrator.workflow.items import item_source, numbered_items
+from orchestrator.workflow.template_checks import Rehearsal, refuse_splicing, templates_of
+from orchestrator.workflow.templates import is_template
+
+_CHECKER_FIELDS = ("prompt", "backend", "tier", "ladder", "model", "effort")
+_ITEM_NAME = re.compile(r"(.*)\[\d+\]", re.DOTALL)
+
+
+def prepare_tasks(
+    workflow: Workflow,
+    agents: Mapping[str, Agent],
+    cwd: str,
+    limit: int | None,
+    warn: Callable[[str], None] = lambda warning: None,
+) -> tuple[list[Task], dict[str, int | None]]:
+    """The tasks with every field of its declared type, and each batch's size: None where it can be read only once."""
+    tasks, templated = _conformed(workflow.tasks, agents)
+    batches = {tasks[index].name for index in templated if tasks[index].for_each is not None}
+    _check_graph(tasks, batches)
+    sizes: dict[str, int | None] = {}
+    for index in templated:
+        task = tasks[index]
+        rehearsal = Rehearsal(task, workflow.inputs, workflow.folder or cwd, batches)
+        try:
+            if task.for_each is None:
+                rehearsal.fill()
+            else:
+                task = tasks[index] = replace(task, for_each=item_source(task, workflow, cwd))
+                sizes[task.name] = _count_items(task, rehearsal, limit, warn)
+        except InputError as error:
+            raise fault(error.at or ("tasks", task.name, "for_each"), str(error)) from None
+    return tasks, sizes
+
+
+class _Shape(NamedTuple):
+    """A task less its name, prompt and needs, which is all that sets apart the tasks made in one loop."""
+
+    given: Task
+    # None where nothing had to change.
+    conformed: Task | None
+    has_templates: bool
+
+
+def _conformed(given: Iterable[Any], agents: Mapping[str, Agent]) -> tuple[list[Task], list[int]]:
+    """The tasks, and the indexes of those that may have templates or items."""
+    tasks: list[Task] = []
+    templated: list[int] = []
+    shapes: deque[_Shape] = deque(maxlen=8)
+    for task in given:
+        if not isinstance(task, Task):
+            raise fault(("tasks", len(tasks)), f"expected a Task, not {type(task).__name__}.")
+        name, prompt, needs = task.name, task.prompt, task.needs
+        plain = type(name) is type(prompt) is str and type(needs) in (list, tuple)
+        if not (plain and name and task.for_each is None):
+            templated.append(len(tasks))
+            tasks.append(_conform(task, agents))
+            continue
+        rest = replace(task, name="", prompt="", needs=())
+        for shape in shapes:
+            if shape.given == rest:
+                break
+        else:
+            conformed = replace(_conform(task, agents), name="", prompt="", needs=())
+            shape = _Shape(rest, None if conformed == rest else conformed, any(templates_of(conformed)))
+            # Python finds `{"const": 1}` equal to `{"const": True}`, so equal schemas need not be the same.
+            if not any(check.schema for check in conformed.checks):
+                shapes.appendleft(shape)
+        if shape.has_templates or is_template(prompt):
+            templated.append(len(tasks))
+        tasks.append(replace(shape.conformed, name=name, prompt=prompt, needs=needs) if shape.conformed else task)
+    return tasks, templated
+
+
+def _conform(task: Task, agents: Mapping[str, Agent]) -> Task:
+    if not isinstance(task.name, str) or not task.name:
+        raise fault(("tasks",), f"a task's name is text that is not empty, not {task.name!r}.")
+    at = ("tasks", task.name)
+    if isinstance(task.needs, str):
+        raise fault((*at, "needs"), f"expected a list of task names: write [{task.needs!r}].")
+    task = Task(**_READER.fields(task, Task, at))
+    _check_caller(task, agents, at)
+    for index, check in enumerate(task.checks):
+        _check_check(check, agents, (*at, "checks", index))
+    if task.check_first and not task.checks:
+        raise fault((*at, "check_first"), "the task has no checks to run first.")
+    for name in task.env:
+        if not name or "=" in name:
+            raise fault((*at, "env"), f"'{name}' is not a variable's name. To set a value, write `NAME: value`.")
+    refuse_splicing(task)
+    return task
+
+
+def _for_each(value: Any, at: At) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not isinstance(value, Iterable) or isinstance(value, Mapping | bytes):
+        raise fault(at, f"expected a list, a file or a glob, not {type(value).__name__}.")
+    return value
+
+
+def _function(value: Any, at: At) -> Any:
+    if not callable(value):
+        raise fault(at, f"expected a function, not {value!r}.")
+    return value
+
+
+_READER = Reader({"for_each": _for_each, "function": _function})
+
+
+def _check_caller(caller: Task | Check, agents: Mapping[str, Agent], at: At) -> None:
+    if caller.agent is not None and caller.agent not in agents:
+        hint = did_you_mean(caller.agent, agents) or " Define it under `agents`."
+        raise fault((*at, "agent"), f"there is no agent '{caller.agent}'.{hint}")
+    if caller.ladder is not None and not (caller.ladder and all(rung.model for rung in caller.ladder)):  # type: ignore[union-attr]
+        raise fault((*at, "ladder"), "a ladder needs at least one rung, and each rung a model.")
+
+
+def _check_check(check: Check, agents: Mapping[str, Agent], at: At) -> None:
+    kinds = [kind for kind in CHECK_KINDS if getattr(check, kind) is not None]
+    if not kinds:
+        raise fault(at, f"a check needs one of {', '.join(CHECK_KINDS[:-1])}.")
+    if len(kinds) > 1:
+        raise fault(at, f"`{kinds[0]}` and `{kinds[1]}` are two checks. Give each its own item in the list.")
+    kind, value = kinds[0], getattr(check, kinds[0])
+    # An empty schema asks for any JSON. Anything else that is empty would pass whatever the agent did.
+    if kind not in ("schema", "function") and not (value and (value if isinstance(value, str) else value[0]).strip()):
+        raise fault((*at, kind), "it is empty.")
+    if check.exit_code and kind != "command":
+        raise fault((*at, "exit_code"), "only a `command` check has an exit code.")
+    for name in _CHECKER_FIELDS:
+        if getattr(check, name) and kind != "agent":
+            raise fault((*at, name), f"only an `agent` check takes `{name}`. Is it indented too far?")
+    _check_caller(check, agents, at)
+
+
+def _check_graph(tasks: Sequence[Task], batches: Collection[str]) -> None:
+    names: set[str] = set()
+    # While every task follows those that it waits for, they all exist and there is no cycle.
+    ordered = True
+    for task in tasks:
+        try:
+            if (task.needs and not names.issuperset(task.needs)) or (task.after and not names.issuperset(task.after)):
+                ordered = False
+        except TypeError:
+            raise fault(("tasks", task.name, "needs"), "expected the names of tasks.") from None
+        if task.name in names:
+            raise fault(("tasks", task.name), "two tasks have this name. Rename one.")
+        names.add(task.name)
+    for match in filter(None, map(_ITEM_NAME.fullmatch, names if batches else ())):
+        if match[1] in batches:
+            raise fault(("tasks", match[0]), f"the items of '{match[1]}' are named like this. Rename the task.")
+    if not ordered:
+        _check_order(tasks, names)
+
+
+def _check_order(tasks: Sequence[Task], names: Collection[str]) -> None:
+    for task in tasks:
+        for key, waits in (("needs", task.needs), ("after", task.after)):
+            for index, name in enumerate(waits):
+                if name not in names:
+                    hint = did_you_mean(str(name), (other for other in names if other != task.name))
+                    raise fault(("tasks", task.name, key, index), f"there is no task {name!r}.{hint}")
+    try:
+        TopologicalSorter({task.name: (*task.needs, *task.after) for task in tasks}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        shown = cycle if len(cycle) <= 12 else [*cycle[:6], f"({len(cycle) - 9:,} more)", *cycle[-3:]]
+        message = f"these tasks wait for each other in a cycle: {' -> '.join(shown)}."
+        raise fault(("tasks", cycle[0], "needs"), message) from None
+
+
+def _count_items(task: Task, rehearsal: Rehearsal, limit: int | None, warn: Callable[[str], None]) -> int | None:
+    source = task.for_each
+    if source is None or isinstance(source, Iterator):
+        return None
+    count = 0
+    for count, (line, item) in enumerate(islice(numbered_items(task, source, warn), limit), 1):
+        try:
+            rehearsal.fill(item=item)
+        except InputError as error:
+            where = f"{source}:{line}" if line else f"{task.name}[{count - 1}]"
+            raise InputError(f"for the item at {where}, {error}", at=error.at) from None
+    if isinstance(source, str) and not count and limit != 0:
+        raise InputError(f"{source} holds no items.")
+    return count
