@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.measure import ORCHESTRATE, ROOT, Row, seconds
 from orchestrator.core.tasks import Task
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import LivePolicy
+from orchestrator.project.config_watcher import ConfigWatcher
 
 GSD = ROOT / ".tools/gsd/node_modules/get-shit-done-cc/get-shit-done/bin/gsd-tools.cjs"
 SLOTS = {"light": "haiku", "standard": "sonnet", "heavy": "opus"}
@@ -33,5 +33,5 @@ def rows():
         theirs = milliseconds(folder, "node", GSD, "resolve-model", "gsd-executor") if GSD.exists() else None
     yield Row("orchestrate resolve, whole process", ours, "ms", "gsd-tools", theirs, 0.5 if theirs else None)
 
-    router, task = LivePolicy(None, CONFIG, Agents(None), {}, False, print).current(), Task("t", "gsd-executor")
+    router, task = ConfigWatcher(None, CONFIG, Agents(None), {}, False, print).current(), Task("t", "gsd-executor")
     yield Row("a task's ladder, warm", min(timeit.repeat(partial(router.ladder, task), number=100_000)) * 10, "µs")

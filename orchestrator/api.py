@@ -16,8 +16,8 @@ from orchestrator.core.tasks import Agent, Task
 from orchestrator.core.workflows import BackendSpec, Workflow
 from orchestrator.engine.log import default_log, log_to
 from orchestrator.engine.matching import find_run
-from orchestrator.engine.prepare import make_plan
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepare import prepare_run
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.scheduler import Driver
 from orchestrator.engine.session import drive
@@ -30,7 +30,7 @@ from orchestrator.routing.keys import merged
 from orchestrator.workflow.inputs import check_inputs
 
 AnyBackend = Function | Backend | str | Mapping[str, Any]
-Work = Task | Iterable[Task] | Workflow | str | os.PathLike[str]
+Tasks = Task | Iterable[Task] | Workflow | str | os.PathLike[str]
 T = TypeVar("T")
 
 _DEFAULT = "default back end"
@@ -87,7 +87,7 @@ class Orchestrator:
         default = backend if backend is None or isinstance(backend, str) else self._add(_DEFAULT, backend)
         self._options = Options(default, concurrency, budget_usd, deadline, escalate, fail_fast, wait)
 
-    async def run(self, tasks: Work, *, inputs: Mapping[str, Any] = {}) -> Run:
+    async def run(self, tasks: Tasks, *, inputs: Mapping[str, Any] = {}) -> Run:
         """Run tasks, or the workflow file at a path, until each has ended or paused.
 
         A task that fails does not raise: see its status. Bad input raises `InputError` before anything is spent.
@@ -95,7 +95,7 @@ class Orchestrator:
         return await self._drive(self._plan(tasks, inputs, self._options))
 
     async def resume(
-        self, tasks: Work, run: str | None = None, *, inputs: Mapping[str, Any] = {}, retry_failed: bool = False
+        self, tasks: Tasks, run: str | None = None, *, inputs: Mapping[str, Any] = {}, retry_failed: bool = False
     ) -> Run:
         """Go on with the run in the journal that these tasks belong to. Tasks that differ from last time are redone."""
         plan = self._plan(tasks, inputs, self._options)
@@ -134,7 +134,7 @@ class Orchestrator:
             raise InputError(f"{name}: expected a function, a Backend, a name or a mapping, not {backend!r}.")
         return name
 
-    def _plan(self, tasks: Work, inputs: Mapping[str, Any], options: Options, **how: Any) -> Plan:
+    def _plan(self, tasks: Tasks, inputs: Mapping[str, Any], options: Options, **how: Any) -> PreparedRun:
         if isinstance(tasks, str | os.PathLike):
             from orchestrator.workflow.load import load_workflow
 
@@ -151,7 +151,7 @@ class Orchestrator:
             warnings=[*workflow.warnings, *check_inputs(inputs, workflow.inputs, workflow.tasks)],
         )
         project = Project.find(self._cwd) if self._in_project else None
-        return make_plan(
+        return prepare_run(
             workflow,
             options,
             self._cwd,
@@ -163,7 +163,7 @@ class Orchestrator:
             **how,
         )
 
-    async def _drive(self, plan: Plan, **how: Any) -> Run:
+    async def _drive(self, plan: PreparedRun, **how: Any) -> Run:
         mine: list[Driver] = []
 
         async def enlist(driver: Driver) -> None:

@@ -13,10 +13,10 @@ from orchestrator.core.findings import Finding, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.tasks import Check
 
-__all__ = ["Scene", "label", "rendered_command", "run_check", "verify_check"]
+__all__ = ["CheckInput", "label", "rendered_command", "run_check", "verify_check"]
 
 
-class Scene(Struct, frozen=True):
+class CheckInput(Struct, frozen=True):
     """What a check looks at. `render` fills in a template with the task's variables."""
 
     output: str
@@ -32,7 +32,7 @@ class Kind(Protocol):
 
     def verify(self, check: Check, cwd: str) -> None: ...
 
-    async def run(self, check: Check, scene: Scene) -> Finding: ...
+    async def run(self, check: Check, given: CheckInput) -> Finding: ...
 
 
 _KINDS: dict[str, Kind] = {
@@ -44,23 +44,23 @@ _KINDS: dict[str, Kind] = {
 }
 
 
-async def run_check(check: Check, scene: Scene) -> Finding:
+async def run_check(check: Check, given: CheckInput) -> Finding:
     """PASSED, or FLAG with what to fix. Raises `CallError` if the check cannot start.
 
     What a program or a function said is not cut here: half a secret would escape the caller's redaction.
     """
-    finding = await _KINDS[check.kind].run(check, scene)
+    finding = await _KINDS[check.kind].run(check, given)
     if check.schema is None or finding.verdict == "PASS":
         return finding
     try:
-        value = json_value(scene.output, check.schema)
+        value = json_value(given.output, check.schema)
     except UnclearValueError as error:
         wanted = msgspec.json.encode(check.schema).decode()
         return Finding(
             "FLAG", str(error), f"Fix this: {error}.\nReply with one JSON value that fits this schema: {wanted}"
         )
     # A journal may hold a reply that was stored with its fence, and has yet to be checked.
-    return finding if value == scene.output else await schema.run(check, replace(scene, output=value))
+    return finding if value == given.output else await schema.run(check, replace(given, output=value))
 
 
 def verify_check(check: Check, cwd: str) -> None:

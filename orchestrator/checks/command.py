@@ -17,7 +17,7 @@ from orchestrator.processes.children import argv_of, run_process
 from orchestrator.workflow.templates import is_template
 
 if TYPE_CHECKING:
-    from orchestrator.checks import Scene
+    from orchestrator.checks import CheckInput
 
 # A shell's exit codes for a program that it cannot execute or find.
 _CANNOT_START = (126, 127)
@@ -54,10 +54,10 @@ def verify(check: Check, cwd: str) -> None:
     raise NotReadyError(f"the check's program '{program}' was not found. {advice}.")
 
 
-async def run(check: Check, scene: "Scene") -> Finding:
-    command = rendered_command(check, scene.render)
+async def run(check: Check, given: "CheckInput") -> Finding:
+    command = rendered_command(check, given.render)
     argv = argv_of(command)
-    finished = await run_process(argv, stdin=scene.output, cwd=scene.cwd, env=scene.env)
+    finished = await run_process(argv, stdin=given.output, cwd=given.cwd, env=given.env)
     code = finished.returncode
     if code == check.exit_code:
         return PASSED

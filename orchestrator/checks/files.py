@@ -9,7 +9,7 @@ from orchestrator.core.tasks import Check
 from orchestrator.workflow.globs import matching
 
 if TYPE_CHECKING:
-    from orchestrator.checks import Scene
+    from orchestrator.checks import CheckInput
 
 
 def label(check: Check) -> str:
@@ -20,10 +20,10 @@ def verify(check: Check, cwd: str) -> None:
     """Any path may come to exist."""
 
 
-async def run(check: Check, scene: "Scene") -> Finding:
-    paths = {scene.render(written): "*" in written for written in check.files or ()}
+async def run(check: Check, given: "CheckInput") -> Finding:
+    paths = {given.render(written): "*" in written for written in check.files or ()}
     missing = await searching(
-        lambda: [path for path, is_pattern in paths.items() if not _exists(path, is_pattern, scene.cwd)],
+        lambda: [path for path, is_pattern in paths.items() if not _exists(path, is_pattern, given.cwd)],
         "looking for the files took over {}. Start the pattern at a folder with fewer files in it.",
     )
     if not missing:

@@ -15,7 +15,7 @@ from orchestrator.core.verdicts import read_verdict, spelled, worse
 from orchestrator.processes.threads import in_thread
 
 if TYPE_CHECKING:
-    from orchestrator.checks import Scene
+    from orchestrator.checks import CheckInput
 
 # Errors that reject a reply without being a `ValueError`. They go by name, so that their packages need no import.
 _REJECTIONS = {("jsonschema", "ValidationError"), ("msgspec", "DecodeError"), ("yaml", "YAMLError")}
@@ -38,11 +38,11 @@ def verify(check: Check, cwd: str) -> None:
         return
 
 
-async def run(check: Check, scene: "Scene") -> Finding:
+async def run(check: Check, given: "CheckInput") -> Finding:
     function = check.function
     assert function is not None
     try:
-        result = function(scene.output) if iscoroutinefunction(function) else await in_thread(function, scene.output)
+        result = function(given.output) if iscoroutinefunction(function) else await in_thread(function, given.output)
         if result is not True and isawaitable(result):
             result = await result
     except Exception as error:

@@ -8,7 +8,7 @@ from orchestrator.core.findings import PASSED, Finding, one_line
 from orchestrator.core.tasks import Check
 
 if TYPE_CHECKING:
-    from orchestrator.checks import Scene
+    from orchestrator.checks import CheckInput
 
 
 def label(check: Check) -> str:
@@ -24,11 +24,11 @@ def verify(check: Check, cwd: str) -> None:
         raise InputError(f"`{one_line(check.matches or '')}` is not a regular expression: {error}.") from None
 
 
-async def run(check: Check, scene: "Scene") -> Finding:
-    if await searching(lambda: found(check.matches or "", scene.output.strip())):
+async def run(check: Check, given: "CheckInput") -> Finding:
+    if await searching(lambda: found(check.matches or "", given.output.strip())):
         return PASSED
     return Finding(
         "FLAG",
         one_line(f"the reply does not match {check.matches}"),
-        f"The reply must match this regular expression, and did not: {check.matches}\nThe reply was:\n{scene.output}",
+        f"The reply must match this regular expression, and did not: {check.matches}\nThe reply was:\n{given.output}",
     )

@@ -15,7 +15,7 @@ from orchestrator.core.tasks import Check
 from orchestrator.workflow.time_limit import Allowance, OutOfTimeError
 
 if TYPE_CHECKING:
-    from orchestrator.checks import Scene
+    from orchestrator.checks import CheckInput
 
 _MOST_FAULTS = 20
 _TRIAL_SECONDS = 2.0
@@ -33,14 +33,14 @@ def verify(check: Check, cwd: str) -> None:
         raise InputError(f"the schema is not JSON: {error}.") from None
 
 
-async def run(check: Check, scene: "Scene") -> Finding:
+async def run(check: Check, given: "CheckInput") -> Finding:
     from jsonschema.exceptions import best_match
 
     schema = msgspec.json.encode(check.schema)
     validator = _validator(schema)
     try:
         # The output is the value already, unless it was unclear. This then says why.
-        value = json.loads(json_value(scene.output, check.schema or {}), parse_constant=_refuse_constant)
+        value = json.loads(json_value(given.output, check.schema or {}), parse_constant=_refuse_constant)
         errors = await searching(lambda: list(islice(validator.iter_errors(value), _MOST_FAULTS)), _SLOW)
         faults = [f"{best.json_path}: {clip(best.message, 400)}" for best in (best_match([one]) for one in errors)]
     except UnclearValueError as error:

@@ -26,7 +26,7 @@ def command(as_json: bool) -> None:
     from orchestrator.core.events import Options
     from orchestrator.core.tasks import Task
     from orchestrator.core.workflows import Workflow
-    from orchestrator.engine.prepare import make_plan
+    from orchestrator.engine.prepare import prepare_run
     from orchestrator.project.data import data_folder
     from orchestrator.results.json_views import run_view
 
@@ -47,7 +47,7 @@ def command(as_json: bool) -> None:
     click.echo(demo["before"], err=True)
     workflow = Workflow([Task(name, **task) for name, task in demo["tasks"].items()], "demo", concurrency=2)
     with TemporaryDirectory() as folder:
-        plan = make_plan(workflow, Options(escalate=True), folder, None, given={None: FunctionBackend(scripted)})
+        plan = prepare_run(workflow, Options(escalate=True), folder, None, given={None: FunctionBackend(scripted)})
         run, _ = execute(plan)
     if as_json:
         print_json({**run_view(run), "scripted": True})

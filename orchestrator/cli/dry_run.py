@@ -10,11 +10,11 @@ from orchestrator.cli.format import counted, dollars, plain, print_json, warn
 from orchestrator.cli.summary import rung
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Task
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.routing.views import ladder_view
 
 
-def print_dry_run(plan: Plan, as_json: bool, mermaid: bool) -> None:
+def print_dry_run(plan: PreparedRun, as_json: bool, mermaid: bool) -> None:
     notes = plan.policy.current().notes(plan.tasks)
     for warning in dict.fromkeys((*plan.warnings, *notes)):
         warn(warning)
@@ -25,7 +25,7 @@ def print_dry_run(plan: Plan, as_json: bool, mermaid: bool) -> None:
         print(plain("\n".join(_mermaid(view) if mermaid else _lines(view))))
 
 
-def dry_run_view(plan: Plan) -> dict[str, Any]:
+def dry_run_view(plan: PreparedRun) -> dict[str, Any]:
     tasks = {task.name: _task(plan, task) for task in plan.tasks}
     callers = [caller for task in tasks.values() for caller in (task, *task["checks"])]
     used = {route["backend"] for c in callers for route in (*c.get("routes", ()), *c.get("fallbacks", ()))}
@@ -39,7 +39,7 @@ def dry_run_view(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _task(plan: Plan, task: Task) -> dict[str, Any]:
+def _task(plan: PreparedRun, task: Task) -> dict[str, Any]:
     router = plan.policy.current()
     own = ladder_view(router.ladder(task), task.check_first)
     checks = [

@@ -14,7 +14,7 @@ from orchestrator.cli.launch import execute, launch, options_of, plan_for
 from orchestrator.cli.main import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PAUSED
 from orchestrator.core.budget import price_advice
 from orchestrator.core.errors import InputError
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.project.root import Project
 from orchestrator.results.export import csv_row
 from orchestrator.results.run_state import Run
@@ -61,7 +61,7 @@ def _new_file(path: Path) -> Path:
     return path
 
 
-def _check_isolation(plan: Plan) -> None:
+def _check_isolation(plan: PreparedRun) -> None:
     for task in plan.tasks:
         if task.trial and task.workspace != "worktree":
             kinds = {check.kind for check in task.checks}

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from orchestrator.core.events import Options
     from orchestrator.core.history import History
     from orchestrator.core.tasks import Task
-    from orchestrator.engine.prepared_run import Plan
+    from orchestrator.engine.prepared_run import PreparedRun
     from orchestrator.engine.scheduler import Driver
     from orchestrator.results.run_state import Run
 
@@ -65,13 +65,15 @@ def options_of(given: Mapping[str, Any]) -> "Options":
     return Options(**{**fields, "out": str(Path(given["out"]).absolute()) if given.get("out") else None})
 
 
-def plan_for(source: Mapping[str, Any], options: "Options", cwd: str | None = None, ready: bool = True) -> "Plan":
-    from orchestrator.engine.prepare import make_plan
+def plan_for(
+    source: Mapping[str, Any], options: "Options", cwd: str | None = None, ready: bool = True
+) -> "PreparedRun":
+    from orchestrator.engine.prepare import prepare_run
     from orchestrator.project.root import Project
     from orchestrator.sources.load import load_source
 
     cwd = cwd or str(Path.cwd())
-    return make_plan(load_source(source, cwd), options, cwd, Project.find(cwd), ready=ready and not options.temporal)
+    return prepare_run(load_source(source, cwd), options, cwd, Project.find(cwd), ready=ready and not options.temporal)
 
 
 def launch(source: Mapping[str, Any], **given: Any) -> NoReturn:
@@ -84,7 +86,7 @@ def launch(source: Mapping[str, Any], **given: Any) -> NoReturn:
     conduct(plan_for(source, options_of(given)), given["as_json"], given["log"])
 
 
-def conduct(plan: "Plan", as_json: bool, log: str | None, **how: Any) -> NoReturn:
+def conduct(plan: "PreparedRun", as_json: bool, log: str | None, **how: Any) -> NoReturn:
     """Drive a plan, write its results where they were asked for, and exit with the run's code."""
     from orchestrator.cli.summary import JsonReport, Summary
 
@@ -109,7 +111,7 @@ def conduct(plan: "Plan", as_json: bool, log: str | None, **how: Any) -> NoRetur
 
 
 def execute(
-    plan: "Plan", log: str | None = None, subscribers: Sequence[Callable[[Any], None]] = (), **how: Any
+    plan: "PreparedRun", log: str | None = None, subscribers: Sequence[Callable[[Any], None]] = (), **how: Any
 ) -> tuple["Run", bool]:
     """Drive a plan with the project's journal, showing progress. Also says whether a signal stopped it."""
     import asyncio
@@ -163,7 +165,7 @@ def execute(
     return run, bool(signals)
 
 
-def _stopping_signals(plan: "Plan") -> list[signal.Signals]:
+def _stopping_signals(plan: "PreparedRun") -> list[signal.Signals]:
     """A run on Temporal outlives its client. A local one stops when its terminal closes, unless `nohup` says not."""
     if plan.options.temporal:
         return [signal.SIGINT]

@@ -15,7 +15,7 @@ from orchestrator.core.budget import Spend
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
-    from orchestrator.engine.prepared_run import Plan
+    from orchestrator.engine.prepared_run import PreparedRun
 
 # In a run larger than this, only trouble and a running count are worth a line.
 _MANY = 1000
@@ -144,7 +144,7 @@ class LiveProgress(Progress):
 
 
 @contextmanager
-def progress_for(plan: "Plan") -> Iterator[Progress]:
+def progress_for(plan: "PreparedRun") -> Iterator[Progress]:
     total = len(plan.tasks) - len(plan.sizes) + sum(size or 0 for size in plan.sizes.values())
     if not sys.stderr.isatty():
         yield Progress(total)

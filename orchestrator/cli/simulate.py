@@ -53,12 +53,12 @@ def command(
     from orchestrator.project.root import Project
     from orchestrator.simulation.scenario import load_scenario
     from orchestrator.simulation.simulate import simulate
-    from orchestrator.simulation.variants import Config, baselines, config_file, ladder_config
+    from orchestrator.simulation.variants import Variant, baselines, config_file, ladder_config
     from orchestrator.workflow.load import load_workflow
 
     cwd, project = str(Path.cwd()), Project.find()
     workflow, world = load_workflow(file, parse_inputs(inputs), cwd), load_scenario(scenario)
-    configs = [Config("as configured"), *map(config_file, files), *map(ladder_config, ladders)]
+    configs = [Variant("as configured"), *map(config_file, files), *map(ladder_config, ladders)]
     configs += [] if no_baselines else baselines(world, load_catalog(project.settings))
     # Runs make many short-lived objects and few cycles, so the collector need not look often.
     gc.set_threshold(100_000)

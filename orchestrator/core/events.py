@@ -10,7 +10,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from orchestrator.core.calls import Role, Usage
-from orchestrator.core.findings import Work
+from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.tasks import Effort, Tier, Verdict
 
@@ -142,7 +142,7 @@ class Checked(TaskEvent, tag="check finished"):
     seconds: float = 0.0
 
 
-class Charged(TaskEvent):
+class CallEnded(TaskEvent):
     """The end of a call. `lost_tries` broke off with no bill, and are not in `cost_usd`.
 
     For whatever is of unknown cost, the budget is charged `assumed_usd`.
@@ -154,7 +154,7 @@ class Charged(TaskEvent):
     lost_tries: int = 0
 
 
-class Replied(Charged, tag="reply received"):
+class Replied(CallEnded, tag="reply received"):
     """`answered` is false when a timeout or an error stands in for the reply."""
 
     level = "debug"
@@ -168,11 +168,11 @@ class Replied(Charged, tag="reply received"):
     denied: tuple[str, ...] = ()
     # With `denied`, what the task allowed at the time.
     allowed: tuple[str, ...] = ()
-    work: Work | None = None
+    work: Edits | None = None
     answered: bool = True
 
 
-class NoReply(Charged, tag="no reply"):
+class NoReply(CallEnded, tag="no reply"):
     """A call that is not an attempt, since no model had its say."""
 
     cause: Cause = "lost"

@@ -20,7 +20,7 @@ class Finding(Struct, frozen=True, gc=False):
 PASSED = Finding("PASS")
 
 
-class Work(Struct, frozen=True, omit_defaults=True, gc=False):
+class Edits(Struct, frozen=True, omit_defaults=True, gc=False):
     """An attempt's edits in a worktree: `commit` holds them, on top of `base`."""
 
     base: str

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from orchestrator.core import events as e
 from orchestrator.core.calls import Role, Usage
-from orchestrator.core.findings import Work
+from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.prompts import answer_text
 from orchestrator.core.steps import CHECK_FIRST
@@ -42,7 +42,7 @@ class Attempt(Struct, gc=False):
     usage: Usage | None = None
     denied: tuple[str, ...] = ()
     allowed: tuple[str, ...] = ()
-    work: Work | None = None
+    work: Edits | None = None
     checks: Sequence["Attempt"] = ()
     finished: bool = False
 
@@ -119,7 +119,7 @@ class History(Struct, gc=False):
         return round(total, 10)
 
     def add(self, event: e.Event) -> None:
-        if fold := FOLDS.get(type(event)):
+        if fold := REDUCERS.get(type(event)):
             fold(self, event)
 
 
@@ -226,7 +226,7 @@ def _ended(history: History, event: e.TaskFinished) -> None:
     history.status, history.reason, history.verified = event.status, event.reason, event.verified
 
 
-FOLDS: dict[type[e.Event], Callable[[History, Any], None]] = {
+REDUCERS: dict[type[e.Event], Callable[[History, Any], None]] = {
     e.AttemptStarted: _started,
     e.Replied: _replied,
     e.NoReply: _no_reply,

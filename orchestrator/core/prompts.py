@@ -1,6 +1,6 @@
 """The words that the loop itself says to an agent."""
 
-from orchestrator.core.findings import Work, clip
+from orchestrator.core.findings import Edits, clip
 from orchestrator.core.tasks import Agent, VerdictMode
 
 _PRODUCER_VERDICT = """\
@@ -30,7 +30,7 @@ def system_prompt(agent: Agent, verdict: VerdictMode | None, checker: bool) -> s
     return f"{agent.prompt}\n\n{_CHECKER_VERDICT if checker else _PRODUCER_VERDICT}".strip()
 
 
-def checker_prompt(instructions: str, prompt: str, output: str, work: Work | None) -> str:
+def checker_prompt(instructions: str, prompt: str, output: str, work: Edits | None) -> str:
     parts = [instructions or "Check that the work below does what the task asked.", f"<task>\n{prompt}\n</task>"]
     if output:
         parts.append(f"<work>\n{output}\n</work>")
@@ -39,7 +39,7 @@ def checker_prompt(instructions: str, prompt: str, output: str, work: Work | Non
     return "\n\n".join(parts)
 
 
-def rejection_text(findings: str, work: Work | None, kept: bool) -> str:
+def rejection_text(findings: str, work: Edits | None, kept: bool) -> str:
     text = f"An earlier attempt at this task was not accepted:\n{findings}"
     if work and work.diff:
         where = "are still in your working folder" if kept else "have been discarded"

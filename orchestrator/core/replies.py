@@ -2,7 +2,7 @@
 
 from orchestrator.core.calls import Reply
 from orchestrator.core.events import AttemptFinished, Outcome, Replied
-from orchestrator.core.findings import PASSED, Finding, Work, clip, one_line
+from orchestrator.core.findings import PASSED, Edits, Finding, clip, one_line
 from orchestrator.core.prompts import asks_for_verdict
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Agent, Task, Verdict, VerdictMode
@@ -50,7 +50,7 @@ def classify(
     return Finding(verdict, one_line(f"{verdict}: {why}") if why else verdict, clip(findings)), output
 
 
-def bare_pass(task: Task, work: Work | None) -> Finding:
+def bare_pass(task: Task, work: Edits | None) -> Finding:
     """A producer that says nothing but that it passed has given an empty reply, unless its work is in files."""
     if work:
         return PASSED if work.commit != work.base else _BARE

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from orchestrator.core.events import Escalating, PauseKind, TaskEvent
-from orchestrator.core.findings import Work
+from orchestrator.core.findings import Edits
 from orchestrator.core.routes import Route
 from orchestrator.core.tasks import Agent
 
@@ -31,7 +31,7 @@ class Spawn(Step):
     attempt: int
     route: Route
     feedback: str | None = None
-    work: Work | None = None
+    work: Edits | None = None
     index: int | None = None
     output: str = ""
     escalating: Escalating | None = None
@@ -46,12 +46,12 @@ class Spawn(Step):
 class RunCheck(Step):
     index: int
     output: str
-    work: Work | None
+    work: Edits | None
 
 
 class Merge(Step):
     output: str
-    work: Work
+    work: Edits
 
 
 class Pause(Step):

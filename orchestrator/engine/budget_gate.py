@@ -6,7 +6,7 @@ from orchestrator.core.budget import Budget, Denial, Quote
 from orchestrator.engine.worker_pool import Slots
 
 
-class Purse:
+class BudgetGate:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._settled = anyio.Event()

@@ -10,13 +10,13 @@ from typing import Any
 import anyio
 from msgspec.structs import replace
 
-from orchestrator.checks import Scene, label, rendered_command, run_check
+from orchestrator.checks import CheckInput, label, rendered_command, run_check
 from orchestrator.checks.markers import has_own_markers, with_time_limit
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import CallError, InputError
-from orchestrator.core.findings import PASSED, Finding, Work, clip, one_line
+from orchestrator.core.findings import PASSED, Edits, Finding, clip, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.prompts import checker_prompt, system_prompt
 from orchestrator.core.reasoning import without_reasoning
@@ -25,22 +25,22 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.core.steps import CHECK_FIRST, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Check, Task
 from orchestrator.core.verdicts import Matcher
-from orchestrator.engine.model_call import SETBACKS, Caller, Exchange, failure_of, timeout_of
+from orchestrator.engine.model_call import RETRYABLE, CallState, ModelCaller, failure_of, timeout_of
 from orchestrator.engine.protocols import Host
 from orchestrator.engine.timeouts import timeout
-from orchestrator.git.protocol import Place, Workspaces
+from orchestrator.git.protocol import WorkDir, Workspaces
 from orchestrator.workflow.templates import render
 
 Needs = Mapping[str, Any]
 _Limit = Callable[[float], AbstractContextManager[object, bool]]
 
 
-class Performer:
+class LocalExecutor:
     """`variables` are the template variables that all tasks share, and `needs` the outputs that one task is given."""
 
     def __init__(
         self,
-        caller: Caller,
+        caller: ModelCaller,
         workspaces: Workspaces | None,
         secrets: Secrets,
         variables: Mapping[str, Any],
@@ -51,7 +51,7 @@ class Performer:
         self._caller = caller
         self._secrets = secrets
         self._variables = variables
-        self._here = Place(cwd)
+        self._here = WorkDir(cwd)
         self._now = now
 
     def prompt(self, task: Task, needs: Needs) -> str:
@@ -68,7 +68,7 @@ class Performer:
             # The spawn will fail in the same way, before it calls anything.
             return Quote("", 0.0)
 
-    async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.Charged:
+    async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded:
         """Raises `WithdrawnError` if the host does so before anything was sent."""
         route, redact = step.route, self._secrets.redact
         asked = task if step.index is None else task.checker(step.index)
@@ -100,13 +100,13 @@ class Performer:
         if reserved:
             call.budget_usd = reserved
 
-        exchange = Exchange(asked, call, route, started)
+        exchange = CallState(asked, call, route, started)
         if route.rule == CHECK_FIRST.rule:
             host.record(started)
         else:
             try:
                 await self._caller.try_once(exchange, host)
-            except SETBACKS as setback:
+            except RETRYABLE as setback:
                 await self._caller.recover(setback, exchange, step, host)
         if exchange.refusal:
             return exchange.refusal
@@ -156,10 +156,10 @@ class Performer:
         assert self.workspaces is not None
         env = self._environment(task, needs)
 
-        async def recheck(place: Place) -> Finding:
+        async def recheck(place: WorkDir) -> Finding:
             for check in task.checks:
                 if check.command:
-                    merged = Place(place.cwd, {**env, **place.env})
+                    merged = WorkDir(place.cwd, {**env, **place.env})
                     finding = await self._run_check(task, needs, check, step.output, merged, anyio.move_on_after)
                     if finding.verdict != "PASS":
                         return replace(finding, reason=f"on the merged tree: {finding.reason}")
@@ -218,9 +218,9 @@ class Performer:
             return {name: self._render(task, needs, value) for name, value in task.env.items()}
         return {name: os.environ[name] for name in task.env if name in os.environ}
 
-    async def _place(self, task: Task, needs: Needs, work: Work | None, fresh: bool) -> Place:
+    async def _place(self, task: Task, needs: Needs, work: Edits | None, fresh: bool) -> WorkDir:
         if task.workspace != "worktree":
-            return Place(self._here.cwd, self._environment(task, needs)) if task.env else self._here
+            return WorkDir(self._here.cwd, self._environment(task, needs)) if task.env else self._here
         assert self.workspaces is not None
         env = self._environment(task, needs)
         if task.setup and not isinstance(task.setup, str):
@@ -230,10 +230,10 @@ class Performer:
                 place = await self.workspaces.open(task, env, work)
             else:
                 place = await self.workspaces.enter(task, env, work)
-            return Place(place.cwd, {**env, **place.env})
+            return WorkDir(place.cwd, {**env, **place.env})
         raise CallError(f"its worktree was not ready after {task.timeout:g} s")
 
-    async def _seal(self, task: Task, finding: Finding | None) -> tuple[Work | None, Finding | None]:
+    async def _seal(self, task: Task, finding: Finding | None) -> tuple[Edits | None, Finding | None]:
         assert self.workspaces is not None
         try:
             # The reply is paid for, so even an abort lets its edits be committed and recorded.
@@ -247,11 +247,11 @@ class Performer:
         return replace(work, diff=self._secrets.redact(work.diff)), finding
 
     async def _run_check(
-        self, task: Task, needs: Needs, check: Check, output: str, place: Place, limit: _Limit
+        self, task: Task, needs: Needs, check: Check, output: str, place: WorkDir, limit: _Limit
     ) -> Finding:
         seconds = check.timeout or task.timeout
         with limit(seconds):
-            return await run_check(check, Scene(output, place.cwd, place.env, partial(self._render, task, needs)))
+            return await run_check(check, CheckInput(output, place.cwd, place.env, partial(self._render, task, needs)))
         finding = timeout_of(task, seconds)
         return replace(finding, reason=f"{label(check, self._secrets.redact)} {finding.reason}")
 

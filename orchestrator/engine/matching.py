@@ -9,14 +9,14 @@ from orchestrator.core.digests import Digests, definition_of
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import RunStarted, TaskStarted
 from orchestrator.core.tasks import Task
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.journal.store import Journal
 
 # How many items of each batch are compared.
 _SAMPLE = 200
 
 
-def find_run(journal: Journal, plan: Plan) -> str:
+def find_run(journal: Journal, plan: PreparedRun) -> str:
     """Of the runs that these tasks could be an edit of, the one that shares most of their work, and then the latest."""
     definitions = _definitions(plan)
     best: tuple[tuple[float, bool], str] | None = None
@@ -44,7 +44,7 @@ def find_run(journal: Journal, plan: Plan) -> str:
     return best[1]
 
 
-def _could_be_an_edit(started: RunStarted, plan: Plan, same: int) -> bool:
+def _could_be_an_edit(started: RunStarted, plan: PreparedRun, same: int) -> bool:
     then, now = started.needs.keys(), plan.needs.keys()
     alike = then <= now or now <= then or 2 * len(then & now) >= len(then | now)
     return then == now or (same > 0 and alike)
@@ -60,7 +60,7 @@ def _compare(journal: Journal, run: str, definitions: dict[str, str]) -> tuple[i
     return len(found), sum(definitions[name] not in found for name in begun)
 
 
-def _definitions(plan: Plan) -> dict[str, str]:
+def _definitions(plan: PreparedRun) -> dict[str, str]:
     """By task name. Items that can be read only once are put back in the plan."""
     digests, tasks = Digests(plan.workflow), list(plan.tasks)
     definitions: dict[str, str] = {}

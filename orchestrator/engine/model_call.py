@@ -19,20 +19,20 @@ from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.engine.protocols import Host, WithdrawnError
-from orchestrator.engine.rate_limit import Line
+from orchestrator.engine.rate_limit import BackendLimiter
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.timeouts import timeout
 from orchestrator.project.prices import Prices
 
 # What ends a try without being an outcome.
-SETBACKS = (TransientError, AccountError, ShareSpentError)
+RETRYABLE = (TransientError, AccountError, ShareSpentError)
 
 
 class _ReservationSpentError(Exception):
     """A try may have been billed, so the next one needs a reservation of its own."""
 
 
-class Exchange(Struct, gc=False):
+class CallState(Struct, gc=False):
     """One call over all its tries. It ends with a `reply`, a `failure` that stands in for one, or a `refusal`."""
 
     task: Task
@@ -50,14 +50,14 @@ class Exchange(Struct, gc=False):
     seconds: float = 0.0
 
     def charge(self) -> tuple[str, str, float | None, float, int]:
-        """The fields of `Charged`."""
+        """The fields of `CallEnded`."""
         assumed = self.announcement.reserved_usd * (self.lost_tries + (self.cost_usd is None))
         if self.cost_usd is None:
             return self.call.task, self.route.model, None, assumed + self.earlier_usd, self.lost_tries
         return self.call.task, self.route.model, self.cost_usd + self.earlier_usd, assumed, self.lost_tries
 
 
-class Caller:
+class ModelCaller:
     def __init__(
         self,
         backends: Mapping[str | None, Backend],
@@ -68,7 +68,7 @@ class Caller:
         now: Callable[[], float],
     ) -> None:
         # The default back end also goes by its name, and has one line under both.
-        lines = {id(backend): Line(specs.get(name)) for name, backend in backends.items()}
+        lines = {id(backend): BackendLimiter(specs.get(name)) for name, backend in backends.items()}
         self._backends = {name: (backend, lines[id(backend)]) for name, backend in backends.items()}
         self._prices = {name: prices.of_backend(specs.get(name)) for name in backends}
         self._secrets = secrets
@@ -82,8 +82,8 @@ class Caller:
         prices = self._prices[route.backend]
         return Quote(route.model, prices.per_call(route.model) or prices.cost(route.model, backend.most_usage(call)))
 
-    async def recover(self, first: CallError, exchange: Exchange, step: Spawn, host: Host) -> None:
-        """Go on from a first `try_once` that raised one of the `SETBACKS`."""
+    async def recover(self, first: CallError, exchange: CallState, step: Spawn, host: Host) -> None:
+        """Go on from a first `try_once` that raised one of the `RETRYABLE`."""
         try:
             if not isinstance(first, TransientError):
                 raise first
@@ -109,7 +109,7 @@ class Caller:
         except WithdrawnError:
             self._refuse(exchange, "withdrawn", "the run changed between tries")
 
-    async def try_once(self, exchange: Exchange, host: Host) -> None:
+    async def try_once(self, exchange: CallState, host: Host) -> None:
         backend, line = self._backends[exchange.route.backend]
         if queued := line.active:
             await line.enter(exchange.route.provider, host)
@@ -127,7 +127,7 @@ class Caller:
                 with timeout(exchange.task.timeout) as scope:
                     reply = await backend(exchange.call)
                     exchange.reply = Reply(reply) if type(reply) is str else _checked(reply)
-            except SETBACKS as error:
+            except RETRYABLE as error:
                 cost = self._cost(exchange.route, error.spent) if error.spent else 0.0
                 exchange.earlier_usd += cost or 0.0
                 exchange.lost_tries += cost is None
@@ -156,7 +156,7 @@ class Caller:
         return prices.cost(model, reply.usage)
 
     def _hold(
-        self, exchange: Exchange, step: Spawn, host: Host, error: TransientError, tries: int, wait: float
+        self, exchange: CallState, step: Spawn, host: Host, error: TransientError, tries: int, wait: float
     ) -> None:
         call, route = exchange.call, exchange.route
         self._backends[route.backend][1].hold(route.provider, wait)
@@ -165,7 +165,7 @@ class Caller:
         if step.budgeted and (exchange.earlier_usd or exchange.lost_tries):
             raise _ReservationSpentError(tries)
 
-    def _refuse(self, exchange: Exchange, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
+    def _refuse(self, exchange: CallState, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
         refusal = exchange.refusal = e.NoReply(*exchange.charge(), cause)
         refusal.reason = _as_reason(self._secrets.redact(reason))
         refusal.resets_at = None if retry_after is None else self._now() + retry_after

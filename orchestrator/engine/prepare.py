@@ -20,10 +20,10 @@ from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.retries import Retries
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import LivePolicy, auto_overlay
+from orchestrator.project.config_watcher import ConfigWatcher, auto_overlay
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
@@ -33,7 +33,7 @@ from orchestrator.workflow.validate import prepare_tasks
 _WORKTREE_KEYS = ("setup", "keep_edits", "protected")
 
 
-def make_plan(
+def prepare_run(
     workflow: Workflow,
     options: Options,
     cwd: str,
@@ -46,7 +46,7 @@ def make_plan(
     ready: bool = True,
     auto: bool | Mapping[str, Any] | None = None,
     stand_in: Callable[[Backend], Backend] | None = None,
-) -> Plan:
+) -> PreparedRun:
     """`given` are back ends built by the caller, with the default under None.
 
     Without `ready`, this machine need not have the programs and keys: their lack is a warning.
@@ -69,11 +69,11 @@ def make_plan(
             backends = {name: swapped.get(id(backend), backend) for name, backend in backends.items()}
         targets = {name: Target(b.runtime, specs[name].models if name in specs else ()) for name, b in backends.items()}
         warnings += agents.warnings()
-        policy = LivePolicy(
+        policy = ConfigWatcher(
             project, workflow.config, agents, targets, options.escalate, warnings.append, auto_overlay(auto)
         )
         warnings += policy.current().config.warnings
-        plan = Plan(
+        plan = PreparedRun(
             workflow,
             options,
             tasks,
@@ -95,7 +95,7 @@ def make_plan(
         return plan
 
 
-def routes_of(plan: Plan, caller: Task) -> tuple[Route, ...]:
+def routes_of(plan: PreparedRun, caller: Task) -> tuple[Route, ...]:
     """Every route that a task or a checker could take under the config as it is now."""
     ladder = plan.policy.current().ladder(caller)
     return (*ladder.routes, *ladder.fallbacks)
@@ -136,7 +136,7 @@ def callers_of(task: Task) -> list[Task]:
     return [task, *(task.checker(index) for index, check in enumerate(task.checks) if check.agent)]
 
 
-def _choose_workspaces(plan: Plan, shapes: Sequence[Task]) -> None:
+def _choose_workspaces(plan: PreparedRun, shapes: Sequence[Task]) -> None:
     coding = any(backend.edits_files for backend in plan.backends.values())
     if not (coding or any(task.workspace == "worktree" or _worktree_key(task) for task in shapes)):
         return
@@ -163,7 +163,7 @@ def _worktree_key(task: Task) -> str | None:
     return next((key for key in _WORKTREE_KEYS if getattr(task, key)), None)
 
 
-def _check_routes(plan: Plan, shapes: Sequence[Task], ready: bool) -> None:
+def _check_routes(plan: PreparedRun, shapes: Sequence[Task], ready: bool) -> None:
     @contextmanager
     def checking(*at: str | int) -> Iterator[None]:
         try:
@@ -191,7 +191,7 @@ def _check_routes(plan: Plan, shapes: Sequence[Task], ready: bool) -> None:
             plan.backends[name].check(list(routes), plan.cwd)
 
 
-def _judged_routes(plan: Plan, task: Task) -> Iterator[Route]:
+def _judged_routes(plan: PreparedRun, task: Task) -> Iterator[Route]:
     """Every route that AUTO could give a task. Refuses an explicit choice that cannot be had."""
     router = plan.policy.current()
     if router.auto is None or router.auto.settings.mode == "manual":
@@ -218,7 +218,7 @@ def _judged_routes(plan: Plan, task: Task) -> Iterator[Route]:
     plan.warnings += (warning for note in notes if (warning := f"AUTO: {note}.") not in plan.warnings)
 
 
-def _check_price(plan: Plan, route: Route, task: Task) -> None:
+def _check_price(plan: PreparedRun, route: Route, task: Task) -> None:
     backend, prices = plan.backends[route.backend], plan.prices.of_backend(plan.specs.get(route.backend))
     advice = price_advice(route.model)
     if plan.prices.is_own(route.model) and not prices.is_own(route.model):

@@ -16,10 +16,10 @@ from orchestrator.core.judgements import Judgement
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import BackendSpec, Workflow
-from orchestrator.engine.executor import Performer
-from orchestrator.engine.model_call import Caller
+from orchestrator.engine.executor import LocalExecutor
+from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.retries import Retries
-from orchestrator.project.config_watcher import LivePolicy
+from orchestrator.project.config_watcher import ConfigWatcher
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.routing.router import Router
@@ -40,7 +40,7 @@ class Judge(Protocol):
     async def aclose(self) -> None: ...
 
 
-class Plan(Struct, dict=True):
+class PreparedRun(Struct, dict=True):
     """`backends` and `specs` have the default back end under None. `now` is the clock that events are stamped by."""
 
     workflow: Workflow
@@ -49,7 +49,7 @@ class Plan(Struct, dict=True):
     sizes: Mapping[str, int | None]
     cwd: str
     project: Project | None
-    policy: LivePolicy
+    policy: ConfigWatcher
     backends: Mapping[str | None, Backend]
     specs: Mapping[str | None, BackendSpec]
     prices: Prices
@@ -102,16 +102,16 @@ class Plan(Struct, dict=True):
         options = replace(self.options, allow=tuple(map(self.secrets.redact, self.options.allow)))
         return RunStarted(workflow.name, self.needs, self.sizes, self.budget_usd, resumed, options, source, *where)
 
-    def performer(self, run: str) -> Performer:
+    def performer(self, run: str) -> LocalExecutor:
         """Call this on the event loop that will use it."""
         workspaces = None
         if self.worktrees:
             from orchestrator.git.pool import Worktrees
 
             workspaces = Worktrees(self.cwd, run)
-        caller = Caller(self.backends, self.specs, self.prices, self.secrets, self.retries, self.now)
+        caller = ModelCaller(self.backends, self.specs, self.prices, self.secrets, self.retries, self.now)
         variables = {"inputs": self.workflow.inputs, "workflow_dir": self.workflow.folder or self.cwd}
-        return Performer(caller, workspaces, self.secrets, variables, self.cwd, self.now)
+        return LocalExecutor(caller, workspaces, self.secrets, variables, self.cwd, self.now)
 
     async def aclose(self) -> None:
         for backend in {id(backend): backend for backend in self.backends.values()}.values():

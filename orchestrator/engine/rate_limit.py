@@ -6,7 +6,7 @@ from orchestrator.core.workflows import BackendSpec
 from orchestrator.engine.protocols import Host
 
 
-class Line:
+class BackendLimiter:
     def __init__(self, spec: BackendSpec | None) -> None:
         concurrency, per_minute = (spec.concurrency, spec.requests_per_minute) if spec else (None, None)
         self._places = anyio.Semaphore(concurrency, fast_acquire=True) if concurrency else None

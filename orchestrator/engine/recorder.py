@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.digests import Digests, definition_of
-from orchestrator.core.history import FOLDS, History
+from orchestrator.core.history import REDUCERS, History
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
@@ -37,7 +37,9 @@ class Recorder:
         self._earlier = past.histories if past else {}
         self.subscribers = Subscribers(run, subscribers, secrets or Secrets({}))
         # For each kind of event: how it changes a history, whether it costs money, and who hears of it.
-        self._handling = {kind: (FOLDS.get(kind), kind in CHARGES, self.subscribers.by_kind[kind]) for kind in e.KINDS}
+        self._handling = {
+            kind: (REDUCERS.get(kind), kind in CHARGES, self.subscribers.by_kind[kind]) for kind in e.KINDS
+        }
         self._now = now
         self._retry = retry
         self._noticed: set[str] = set()

@@ -20,9 +20,9 @@ from orchestrator.core.loop import next_step
 from orchestrator.core.replies import checker_finished
 from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
 from orchestrator.core.tasks import Task
-from orchestrator.engine.budget_gate import Purse
+from orchestrator.engine.budget_gate import BudgetGate
 from orchestrator.engine.executor import Needs
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import WithdrawnError
 from orchestrator.engine.recorder import Recorder
 from orchestrator.engine.worker_pool import Slots
@@ -50,7 +50,7 @@ class Driver:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: PreparedRun,
         recorder: Recorder,
         on_result: Callable[[Task, History], None] | None = None,
         keep: bool = True,
@@ -67,7 +67,7 @@ class Driver:
         self._policy = plan.policy.current()
         self._slots = Slots(plan.concurrency, self._work, self._has_ready)
         self._budgeted = plan.budget_usd is not None
-        self._purse = Purse(Budget(plan.budget_usd, recorder.spend))
+        self._purse = BudgetGate(Budget(plan.budget_usd, recorder.spend))
         self._accounts = Accounts()
         self._paused: dict[str, Task] = {}
         self._answered: deque[Task] = deque()
@@ -260,7 +260,7 @@ class Driver:
     async def _quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
         return self._performer.quote(task, needs, step)
 
-    def _note(self, step: Spawn, fact: e.Charged) -> None:
+    def _note(self, step: Spawn, fact: e.CallEnded) -> None:
         if type(fact) is e.NoReply:
             if fact.cause == "quota" and self.plan.options.wait and (fact.resets_at or 0) <= self.plan.now():
                 fact.resets_at = self.plan.now() + _BLIND_WAIT

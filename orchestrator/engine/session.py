@@ -11,7 +11,7 @@ from orchestrator.core.errors import JournalError
 from orchestrator.core.events import Approved
 from orchestrator.core.history import History
 from orchestrator.core.tasks import Task
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.recorder import Recorder
 from orchestrator.engine.scheduler import Driver, Watcher
 from orchestrator.engine.subscribers import Subscriber
@@ -31,7 +31,7 @@ def new_run_id() -> str:
 
 
 async def drive(
-    plan: Plan,
+    plan: PreparedRun,
     *,
     journal: str | os.PathLike[str] | None = None,
     resume: str | None = None,

@@ -12,14 +12,14 @@ import anyio
 
 from orchestrator.checks.shell import line_of, mentions_of
 from orchestrator.core.errors import CallError, InputError, NotReadyError
-from orchestrator.core.findings import PASSED, Finding, Work, clip
+from orchestrator.core.findings import PASSED, Edits, Finding, clip
 from orchestrator.core.secrets import secrets_in_use
 from orchestrator.core.tasks import Task
 from orchestrator.git.command import Git, GitError, checkout_of
 from orchestrator.git.dependencies import Environments
 from orchestrator.git.merged_tasks import TRAILER, fingerprint
 from orchestrator.git.preflight import require_dependencies
-from orchestrator.git.protocol import Place
+from orchestrator.git.protocol import WorkDir
 from orchestrator.git.run_branch import Branch, ConflictError, pathspecs, printable
 from orchestrator.git.worktree import Tree, delete
 from orchestrator.processes.children import argv_of, run_process
@@ -99,7 +99,7 @@ class Worktrees:
         self._branch = Branch(cwd, run)
         self._environments = Environments(self._branch.root, self._cwd)
         self._trees: dict[str, Tree] = {}
-        self._places: dict[str, Place] = {}
+        self._places: dict[str, WorkDir] = {}
         # Restoring a tree writes only the files that differ, where a new one writes them all.
         self._idle: list[Tree] = []
         self._numbers = count(1)
@@ -110,7 +110,7 @@ class Worktrees:
         # The latest commit of each task whose work is not on the branch.
         self._unmerged: dict[str, str] = {}
 
-    async def open(self, task: Task, env: Mapping[str, str], work: Work | None) -> Place:
+    async def open(self, task: Task, env: Mapping[str, str], work: Edits | None) -> WorkDir:
         await self._begin(task)
         base, start = await _blocking(self._starting_point, task, work)
         place, borrowed = await self._prepare(task, env, start)
@@ -119,7 +119,7 @@ class Worktrees:
         await _blocking(self._trees[task.name].lend, task.name, base, folders, borrowed)
         return place
 
-    async def seal(self, task: Task) -> Work:
+    async def seal(self, task: Task) -> Edits:
         tree = self._trees[task.name]
         assert tree.lease is not None
         base = tree.lease.base
@@ -128,7 +128,7 @@ class Worktrees:
         summaries = [f"{Path(task.plan).parent}/*summary*.md"] if task.plan else []
         return await _blocking(self._branch.describe, base, commit, task.protected, summaries)
 
-    async def enter(self, task: Task, env: Mapping[str, str], work: Work) -> Place:
+    async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
         tree = self._trees.get(task.name)
         if tree and not tree.lease and tree.commit == work.commit and task.name in self._places:
             return self._places[task.name]
@@ -136,7 +136,7 @@ class Worktrees:
         return (await self._prepare(task, env, work.commit))[0]
 
     async def merge(
-        self, task: Task, env: Mapping[str, str], work: Work, recheck: Callable[[Place], Awaitable[Finding]]
+        self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]
     ) -> Finding:
         await self._begin(task)
         async with self._merging:
@@ -179,7 +179,7 @@ class Worktrees:
                 await _blocking(self._build_on, commit)
                 self._built_on.add(commit)
 
-    async def _prepare(self, task: Task, env: Mapping[str, str], commit: str) -> tuple[Place, list[str]]:
+    async def _prepare(self, task: Task, env: Mapping[str, str], commit: str) -> tuple[WorkDir, list[str]]:
         """Make the task's tree hold `commit`, ready to run in. Also returns the files that it borrowed."""
         tree = await _blocking(self._tree_holding, task.name, commit)
         borrowed = await _blocking(tree.borrow, self._paths_to_borrow(task))
@@ -187,7 +187,7 @@ class Worktrees:
         await anyio.Path(here).mkdir(parents=True, exist_ok=True)
         installs = bool(task.setup or task.allow)
         variables = await _blocking(self._environments.lend_python, tree.path, tree.spare, env, installs)
-        place = Place(str(here), {**self._branch.identity, **variables, "PWD": str(here)})
+        place = WorkDir(str(here), {**self._branch.identity, **variables, "PWD": str(here)})
         if task.setup:
             done = await run_process(argv_of(task.setup), cwd=here, env={**env, **place.env})
             if done.returncode:
@@ -197,7 +197,7 @@ class Worktrees:
         self._places[task.name] = place
         return place, borrowed
 
-    def _starting_point(self, task: Task, work: Work | None) -> tuple[str, str]:
+    def _starting_point(self, task: Task, work: Edits | None) -> tuple[str, str]:
         """The commit that the attempt's work will sit on, and the one that its tree holds at first."""
         tip = self._branch.tip
         if work is None:

@@ -12,7 +12,7 @@ from orchestrator.checks.command import label
 from orchestrator.checks.shell import HOME_PATH, line_of
 from orchestrator.core.errors import CallError
 from orchestrator.core.tasks import Task
-from orchestrator.git.protocol import Place
+from orchestrator.git.protocol import WorkDir
 from orchestrator.processes.children import run_process
 
 _NODE_TOOLS = ("node", "npm", "npx", "pnpm", "yarn", "bun")
@@ -25,7 +25,7 @@ _BARE_NAME = re.compile(r"\w[\w.+-]*")
 _FINDS = "import importlib.util, sys; sys.exit(3 if importlib.util.find_spec(sys.argv[1]) is None else 0)"
 
 
-async def require_dependencies(task: Task, place: Place, cwd: Path) -> None:
+async def require_dependencies(task: Task, place: WorkDir, cwd: Path) -> None:
     """Raise `CallError` for what is plainly missing in `place`, which stands for `cwd` in the checkout."""
     installs = task.setup or any(_INSTALLS.search(label(check)) for check in task.checks if check.command)
     for folder, (program, *arguments) in _commands(task):
@@ -64,7 +64,7 @@ async def _is_built_in(word: str) -> bool:
     return not (await run_process(["bash", "-c", 'command -v -- "$0"', word])).returncode
 
 
-def _uninstalled(folder: Path, place: Place) -> Path | None:
+def _uninstalled(folder: Path, place: WorkDir) -> Path | None:
     """The nearest `package.json` that names dependencies, if Node would find none."""
     tree = Path(place.env["ORCHESTRATOR_WORKTREE"])
     folders = [each for each in (folder, *folder.parents) if each.is_relative_to(tree)]

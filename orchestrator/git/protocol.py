@@ -5,11 +5,11 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from orchestrator.core.findings import Finding, Work
+from orchestrator.core.findings import Edits, Finding
 from orchestrator.core.tasks import Task
 
 
-class Place(Struct, frozen=True):
+class WorkDir(Struct, frozen=True):
     """A folder to run in, and the variables that make programs use the code in it."""
 
     cwd: str
@@ -22,17 +22,17 @@ class Workspaces(Protocol):
     `env` is the task's own environment, for its `setup` command.
     """
 
-    async def open(self, task: Task, env: Mapping[str, str], work: Work | None) -> Place:
+    async def open(self, task: Task, env: Mapping[str, str], work: Edits | None) -> WorkDir:
         """A prepared tree for a producer: the run's branch as it is now, or else `work` to go on from."""
 
-    async def seal(self, task: Task) -> Work:
+    async def seal(self, task: Task) -> Edits:
         """Commit whatever the producer left in its tree, and keep that reachable."""
 
-    async def enter(self, task: Task, env: Mapping[str, str], work: Work) -> Place:
+    async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
         """The tree of `work` for a check: the one still open, or a new one after a resume."""
 
     async def merge(
-        self, task: Task, env: Mapping[str, str], work: Work, recheck: Callable[[Place], Awaitable[Finding]]
+        self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]
     ) -> Finding:
         """Add `work` to the run's branch: PASS, CONFLICT, or what `recheck` found if the branch had moved.
 

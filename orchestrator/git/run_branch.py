@@ -13,7 +13,7 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
-from orchestrator.core.findings import Work, clip
+from orchestrator.core.findings import Edits, clip
 from orchestrator.git.command import Git, GitError, checkout_of
 from orchestrator.git.merged_tasks import BRANCH_PREFIX
 
@@ -115,17 +115,17 @@ class Branch:
         self._update(f"update {ref} {commit}")
         return ref
 
-    def describe(self, base: str, commit: str, protected: Sequence[str], besides: Sequence[str] = ()) -> Work:
+    def describe(self, base: str, commit: str, protected: Sequence[str], besides: Sequence[str] = ()) -> Edits:
         """What `commit` changes, `besides` some paths. Both lists start from the folder that the run was started in."""
         if commit == base:
-            return Work(base, commit)
+            return Edits(base, commit)
         git = Git(self._cwd)
         shown = ("--", ":/", *(f":(exclude,icase){pattern}" for pattern in besides))
         diff = git("-c", "core.bigFileThreshold=1m", "diff-tree", "--patch", "--find-renames", base, commit, *shown)
         trespassed: list[str] = []
         if protected:
             trespassed = git.paths("diff-tree", "-r", "--name-only", base, commit, *pathspecs(protected))
-        return Work(base, commit, printable(clip(diff)), tuple(map(printable, trespassed)))
+        return Edits(base, commit, printable(clip(diff)), tuple(map(printable, trespassed)))
 
     def heads(self) -> dict[str, str]:
         """The commit of every branch in the repository."""

@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from orchestrator.core import events as e
 from orchestrator.core.errors import InputError
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.scheduler import Driver
 from orchestrator.engine.session import drive
 from orchestrator.engine.subscribers import Subscriber
@@ -43,7 +43,7 @@ class Runs:
         self._driving = 0
         self._closed: str | None = None
 
-    async def start(self, plan: Plan) -> str:
+    async def start(self, plan: PreparedRun) -> str:
         """The run's id, once the journal has it."""
         if os.environ.get(MARK):
             raise InputError("you are an agent of a run already, and its budget would not cover another. Do the task.")
@@ -61,7 +61,7 @@ class Runs:
         for live in self.live.values():
             live.driver.stop(reason, now=True)
 
-    async def _drive(self, plan: Plan, task_status: TaskStatus[str]) -> None:
+    async def _drive(self, plan: PreparedRun, task_status: TaskStatus[str]) -> None:
         assert plan.project is not None
         live, run = LiveRun(), ""
 

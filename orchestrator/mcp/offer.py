@@ -16,8 +16,8 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Options
 from orchestrator.core.tasks import Check, Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.engine.prepare import make_plan
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepare import prepare_run
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.mcp.requests import Delegation
 from orchestrator.project.agents import Agents
 from orchestrator.project.root import Project
@@ -36,7 +36,7 @@ class Offer:
         self.project = Project.find(cwd)
         # A project reads its back ends on first use and never again, but `[auto]` whenever it changes.
         self.project.fixed_auto = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
-        self._plan = partial(make_plan, cwd=cwd, project=self.project)
+        self._plan = partial(prepare_run, cwd=cwd, project=self.project)
         if options.backend:
             spec_named(options.backend, {}, self.project)
         self._cwd, self._checks, self._task, self._options = cwd, checks, task, options
@@ -57,7 +57,7 @@ class Offer:
             "budget_usd": self._options.budget_usd,
         }
 
-    def plan_task(self, asked: Delegation, ready: bool = True) -> Plan:
+    def plan_task(self, asked: Delegation, ready: bool = True) -> PreparedRun:
         checks = [Check(_chosen("check", name, self._checks), name=name) for name in dict.fromkeys(asked.checks)]
         checks += [Check(agent=asked.checker)] if asked.checker else []
         task = replace(self._task, agent=asked.agent, prompt=asked.prompt, tier=asked.tier, checks=checks)
@@ -65,7 +65,7 @@ class Offer:
         options = replace(self._options, escalate=True)
         return self._plan(load_source(source, self._cwd), options, ready=ready)
 
-    def plan_workflow(self, name: str, inputs: Mapping[str, Any]) -> Plan:
+    def plan_workflow(self, name: str, inputs: Mapping[str, Any]) -> PreparedRun:
         file, with_inputs = _chosen("workflow", name, self._workflows)
         texts = {key: as_text(value) for key, value in inputs.items()}
         workflow = replace(with_inputs(texts), source={"type": "file", "path": file, "inputs": texts})

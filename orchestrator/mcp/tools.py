@@ -12,7 +12,7 @@ from orchestrator.auto.decisions import describe
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice
 from orchestrator.core.secrets import Secrets
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.store import Journal
 from orchestrator.mcp import requests as r
@@ -60,7 +60,7 @@ class Tools:
             case _:
                 return await run_sync(self._choices)
 
-    async def _start(self, plan: Plan, seconds: float, progress: Progress) -> View:
+    async def _start(self, plan: PreparedRun, seconds: float, progress: Progress) -> View:
         run = await self._runs.start(plan)
         try:
             await self._wait(run, seconds, progress)
@@ -100,7 +100,7 @@ class Tools:
         return fitted(partial(cut, Secrets(os.environ).redact_all(view)))
 
 
-async def _preview(plan: Plan) -> View:
+async def _preview(plan: PreparedRun) -> View:
     """From the plan that delegating would run, so that the back end and the settings are the same."""
     (task,), router, judgement = plan.tasks, plan.policy.current(), None
     async with aclosing(plan):

@@ -21,7 +21,7 @@ from orchestrator.core.calls import Reply
 from orchestrator.core.errors import CallError, TransientError
 from orchestrator.core.secrets import Secrets, is_secret, secrets_in_use
 from orchestrator.processes.environment import REPOSITORY_VARIABLES
-from orchestrator.processes.reaper import MARK, Guard, end_marked
+from orchestrator.processes.reaper import MARK, Reaper, end_marked
 
 MAX_OUTPUT = 16 * 2**20
 MAX_ERRORS = 64 * 2**10
@@ -42,11 +42,11 @@ class Finished(Struct, frozen=True):
     cut: bool = False
 
 
-class _Family:
+class _Children:
     """The children of one run."""
 
     def __init__(self, mark: str, secret_names: Collection[str]) -> None:
-        self.guard = Guard(mark)
+        self.guard = Reaper(mark)
         self.numbers = count()
         self._secret_names = secret_names
         self._environment: dict[str, str] | None = None
@@ -59,7 +59,7 @@ class _Family:
         return self._environment
 
 
-_family: ContextVar[_Family] = ContextVar("family")
+_children: ContextVar[_Children] = ContextVar("children")
 
 
 @asynccontextmanager
@@ -69,14 +69,14 @@ async def supervised(mark: str | None = None, secrets: Secrets | None = None) ->
     `secrets` are in use within. By default they are those of our environment.
     """
     secrets = secrets or Secrets(os.environ)
-    family = _Family(mark or os.urandom(8).hex(), secrets.names)
-    token = _family.set(family)
+    children = _Children(mark or os.urandom(8).hex(), secrets.names)
+    token = _children.set(children)
     try:
         with secrets.in_use():
             yield
     finally:
-        _family.reset(token)
-        family.guard.close()
+        _children.reset(token)
+        children.guard.close()
 
 
 def argv_of(command: str | Sequence[str]) -> Sequence[str]:
@@ -98,20 +98,20 @@ async def run_process(
     With `on_line`, stdout goes there a line at a time and is not kept; a line over `max_output` arrives cut.
     An exception from `on_line` ends the process and is raised here. So is `CallError`, if it cannot start.
     """
-    family = _family.get(None)
-    if family is None:
+    children = _children.get(None)
+    if children is None:
         async with supervised():
             return await run_process(argv, stdin=stdin, cwd=cwd, env=env, on_line=on_line, max_output=max_output)
-    mark = f"{family.guard.mark}/{next(family.numbers)}/"
+    mark = f"{children.guard.mark}/{next(children.numbers)}/"
     # An outer run's mark stays, so that it still finds us when we are its back end.
     marks = f"{os.environ.get(MARK, '')} {mark}".strip()
-    family.guard.start()
+    children.guard.start()
     try:
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
                 argv,
                 cwd=cwd,
-                env={**family.environment(), **(env or {}), MARK: marks},
+                env={**children.environment(), **(env or {}), MARK: marks},
                 stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
                 start_new_session=True,
             )
@@ -119,7 +119,7 @@ async def run_process(
         crowded = getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE, errno.EAGAIN)
         kind = TransientError if crowded else CallError
         raise kind(f"cannot start {argv[0]}: {error}", spent=Reply(cost_usd=0.0)) from error
-    family.guard.watch(process.pid)
+    children.guard.watch(process.pid)
     stdout, stderr = _Output(max_output, on_line), _Output(MAX_ERRORS)
     clean = False
     try:
@@ -127,8 +127,8 @@ async def run_process(
     finally:
         with anyio.CancelScope(shield=True):
             if not clean:
-                await _end(process, mark, family.guard.since)
-            family.guard.forget(process.pid)
+                await _end(process, mark, children.guard.since)
+            children.guard.forget(process.pid)
             await process.aclose()
     if stdout.error:
         raise stdout.error

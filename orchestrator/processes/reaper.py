@@ -40,7 +40,7 @@ def end_marked(mark: str, since: float) -> int:
                 process.kill()
 
 
-class Guard:
+class Reaper:
     """The run's end of the pipe. The guard's process starts with the run's first child."""
 
     def __init__(self, mark: str) -> None:

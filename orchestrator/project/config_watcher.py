@@ -12,7 +12,7 @@ from orchestrator.core.tasks import Agent, Effort
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
-from orchestrator.routing.config import Config
+from orchestrator.routing.config import RoutingConfig
 from orchestrator.routing.efforts import EFFORTS, HIGHEST_AUTOMATIC
 from orchestrator.routing.router import Router, Target
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def build_router(
     project: Project | None,
-    config: Config,
+    config: RoutingConfig,
     agents: Mapping[str, Agent],
     targets: Mapping[str | None, Target] = {},
     escalate: bool = False,
@@ -52,7 +52,7 @@ def auto_overlay(auto: bool | Mapping[str, Any] | None) -> Mapping[str, Any]:
     return auto or {}
 
 
-class LivePolicy:
+class ConfigWatcher:
     """The router for the config, and for the settings' `[auto]`, as they are now. `auto` is laid over the latter.
 
     A file that is broken at the start raises `InputError`, and the first warnings are the caller's to show.

@@ -14,7 +14,7 @@ from orchestrator.project.catalog import load_catalog
 from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
 from orchestrator.project.settings import MAX_SETTINGS_SIZE, read_settings
-from orchestrator.routing.config import Config, parse_config
+from orchestrator.routing.config import RoutingConfig, parse_config
 from orchestrator.routing.keys import KEYS, ROUTING_KEYS, is_valid_config_key, merged, nested
 from orchestrator.routing.warnings import alias_warnings
 from orchestrator.workflow.documents import parse_json, read_text
@@ -46,7 +46,7 @@ def _object(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def load_config(project: Project | None, overlay: Mapping[str, Any] = {}) -> Config:
+def load_config(project: Project | None, overlay: Mapping[str, Any] = {}) -> RoutingConfig:
     """The project's config with a workflow's laid over it. The workflow cannot undo the project's kill-switch."""
     data = read_config(project) if project else {}
     try:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
-from orchestrator.core.history import FOLDS, History
+from orchestrator.core.history import REDUCERS, History
 from orchestrator.core.tasks import batch_of
 
 
@@ -82,7 +82,7 @@ class RunState:
         self._dependants: dict[str, list[str]] | None = None
 
     def add(self, event: e.Event) -> None:
-        if fold := FOLDS.get(type(event)):
+        if fold := REDUCERS.get(type(event)):
             task = event.task  # type: ignore[attr-defined]
             fold(self.histories.get(task) or self.histories.setdefault(task, History()), event)
             if type(event) in CHARGES:

@@ -35,7 +35,7 @@ _Value = TypeVar("_Value")
 _Word = TypeVar("_Word", bound=str)
 
 
-class Config(Struct, frozen=True, kw_only=True):
+class RoutingConfig(Struct, frozen=True, kw_only=True):
     """`enabled` and `max_escalations` are None when not written, since a task's ladder then decides."""
 
     data: Mapping[str, Any]
@@ -59,18 +59,18 @@ class Config(Struct, frozen=True, kw_only=True):
     # Why the kill-switch is on, when it is not because the user wrote it.
     held: str | None = None
 
-    def killed(self, held: str | None = None) -> "Config":
+    def killed(self, held: str | None = None) -> "RoutingConfig":
         """This config with the kill-switch on, in `data` too."""
         return replace(self, data=merged(self.data, nested(KILL_SWITCH, False)), escalate_on_failure=False, held=held)
 
 
-def parse_config(data: Mapping[str, Any]) -> Config:
+def parse_config(data: Mapping[str, Any]) -> RoutingConfig:
     """Raises `InputError`, with the key's path as `at`, for a switch that is neither on nor off."""
     warnings = list(_strays(data))
     top = _Section(data, (), warnings)
     dynamic = top.section("dynamic_routing", _names_under("dynamic_routing."))
     effort = top.section("effort", _names_under("effort."))
-    return Config(
+    return RoutingConfig(
         data=data,
         model_profile=top.word("model_profile", PROFILES) or DEFAULT_PROFILE,
         runtime=(top.text("runtime") or "").lower() or None,

@@ -10,7 +10,7 @@ from orchestrator.core.judgements import Judgement
 from orchestrator.core.routes import Ladder, Route
 from orchestrator.core.tasks import Agent, Effort, Rung, Task
 from orchestrator.routing.catalog import Catalog
-from orchestrator.routing.config import DEFAULT_CAP, FULL_CAP, Config
+from orchestrator.routing.config import DEFAULT_CAP, FULL_CAP, RoutingConfig
 from orchestrator.routing.efforts import HIGHEST_AUTOMATIC, fitted, higher, step_up
 from orchestrator.routing.keys import KILL_SWITCH
 from orchestrator.routing.rules import Question, Rule, choose
@@ -35,7 +35,7 @@ class Router:
 
     def __init__(
         self,
-        config: Config,
+        config: RoutingConfig,
         catalog: Catalog,
         agents: Mapping[str, Agent],
         targets: Mapping[str | None, Target],

@@ -8,7 +8,7 @@ from msgspec import Struct
 from orchestrator.core.judgements import AUTO_RULE
 from orchestrator.core.tasks import Agent, Rung, Task, Tier
 from orchestrator.routing.catalog import Catalog
-from orchestrator.routing.config import DEFAULT_PROFILE, Config
+from orchestrator.routing.config import DEFAULT_PROFILE, RoutingConfig
 from orchestrator.routing.tiers import raised
 
 INHERIT = "inherit"
@@ -17,7 +17,7 @@ INHERIT = "inherit"
 class Question(Struct, frozen=True):
     """One attempt of one task. `tier_models` is empty while dynamic routing is off."""
 
-    config: Config
+    config: RoutingConfig
     catalog: Catalog
     task: Task
     agent: Agent

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from orchestrator.core.tasks import Effort
 from orchestrator.routing.catalog import Catalog, Entry
-from orchestrator.routing.config import Config
+from orchestrator.routing.config import RoutingConfig
 
 
 class Target(Struct, frozen=True):
@@ -20,7 +20,9 @@ class Target(Struct, frozen=True):
     models: Sequence[str] = ()
 
 
-def model_id(model: str, target: Target, config: Config, catalog: Catalog, preset: bool) -> tuple[str, Effort | None]:
+def model_id(
+    model: str, target: Target, config: RoutingConfig, catalog: Catalog, preset: bool
+) -> tuple[str, Effort | None]:
     """The id to send, and the effort that the runtime pairs with it. `preset` is whether a preset rule chose it."""
     alias = model.lower()
     # GSD hands its home runtime the alias itself, unless `resolve_model_ids` says otherwise.

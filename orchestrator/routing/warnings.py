@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.tasks import Agent, Check, Task
 from orchestrator.routing.catalog import Catalog
-from orchestrator.routing.config import Config
+from orchestrator.routing.config import RoutingConfig
 from orchestrator.routing.rules import choose, phase_choices
 from orchestrator.routing.tiers import TIERS
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _NOT_ACTED_ON = ("model_policy", "fast_mode")
 
 
-def alias_warnings(config: Config, catalog: Catalog) -> Iterator[str]:
+def alias_warnings(config: RoutingConfig, catalog: Catalog) -> Iterator[str]:
     """Places that take only an alias, and hold something else."""
     choices = phase_choices(catalog)
     for phase, model in config.models.items():
@@ -31,7 +31,7 @@ def alias_warnings(config: Config, catalog: Catalog) -> Iterator[str]:
             yield f"model_profile_overrides.{runtime}.{alias} is not an alias, and is ignored.{hint}"
 
 
-def agent_warnings(config: Config, agents: Mapping[str, Agent]) -> Iterator[str]:
+def agent_warnings(config: RoutingConfig, agents: Mapping[str, Agent]) -> Iterator[str]:
     for section, names in ("model_overrides", config.model_overrides), ("effort.agent_overrides", config.agent_efforts):
         for name in (name for name in names if name not in agents):
             yield f"{section}.{name} names no known agent.{did_you_mean(name, agents)}"

@@ -52,7 +52,7 @@ def profile_of(scenario: Scenario, entry: str, names: set[str]) -> Profile:
     return Profile(entry, skill, model.latency, digits, model.cost_usd, *trouble_rates(scenario, model), outages)
 
 
-class World:
+class FakeModels:
     """`checks` has the number of checks of each task and batch. `spent_usd` includes calls that never came back."""
 
     def __init__(
@@ -130,12 +130,12 @@ class World:
         return [(number + 0.5) / 2**32 for number in _unpack(digest)]
 
 
-class StandIn(Backend):
-    """Routes and keeps a budget as the back end that it replaces does, and leaves the answers to a `World`."""
+class FakeBackend(Backend):
+    """Routes and keeps a budget as the back end that it replaces does, and leaves the answers to a `FakeModels`."""
 
     reports_cost = True
 
-    def __init__(self, like: Backend, world: World | None = None) -> None:
+    def __init__(self, like: Backend, world: FakeModels | None = None) -> None:
         self.runtime, self.enforces_budget, self._world = like.runtime, like.enforces_budget, world
 
     async def __call__(self, call: Call, /) -> Reply:

@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from orchestrator.engine.prepare import callers_of, routes_of
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.scheduler import Driver
 from orchestrator.engine.session import drive
-from orchestrator.simulation.fake_models import Profile, StandIn, World, profile_of
+from orchestrator.simulation.fake_models import FakeBackend, FakeModels, Profile, profile_of
 from orchestrator.simulation.results import Tally, tally_of
 from orchestrator.simulation.scenario import Scenario
 from orchestrator.simulation.switch import Switch, killed
@@ -17,10 +17,10 @@ from orchestrator.simulation.timeline import Timeline
 _TASKS_TOGETHER = 800
 
 
-class Stage:
+class VariantRunner:
     """`names` has all that an outage could call the models that this plan can reach."""
 
-    def __init__(self, plan: Plan, scenario: Scenario, timeline: Timeline) -> None:
+    def __init__(self, plan: PreparedRun, scenario: Scenario, timeline: Timeline) -> None:
         self.tasks = sum(plan.sizes.get(task.name, 1) or 0 for task in plan.tasks)
         self.names: set[str] = set()
         self._scenario, self._timeline = scenario, timeline
@@ -45,7 +45,7 @@ class Stage:
 
     async def _run(self, seed: str) -> Tally:
         timeline, plan, at = self._timeline, self._plan, self._scenario.kill_switch_at
-        world = World(self._scenario, self._profiles, self._checks, seed, timeline)
+        world = FakeModels(self._scenario, self._profiles, self._checks, seed, timeline)
         switch = Switch(plan.policy, self._killed if at == 0 else self._router)
 
         async def throw(driver: Driver) -> None:
@@ -53,7 +53,7 @@ class Stage:
             switch.thrown = self._killed
             driver.refresh()
 
-        own = {id(backend): StandIn(backend, world) for backend in plan.backends.values()}
+        own = {id(backend): FakeBackend(backend, world) for backend in plan.backends.values()}
         backends = {name: own[id(backend)] for name, backend in plan.backends.items()}
         plan = replace(plan, backends=backends, policy=switch, now=timeline.now, retries=Retries(jitter=world.jitter))
         run = await drive(plan, watchers=[throw] if at else [], poll=False)

@@ -9,15 +9,15 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Options
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.engine.prepare import make_plan
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepare import prepare_run
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.project.root import Project
-from orchestrator.simulation.fake_models import StandIn, simulated_check
+from orchestrator.simulation.fake_models import FakeBackend, simulated_check
 from orchestrator.simulation.results import Result, result_of
-from orchestrator.simulation.runner import Stage
+from orchestrator.simulation.runner import VariantRunner
 from orchestrator.simulation.scenario import Scenario
 from orchestrator.simulation.timeline import Timeline
-from orchestrator.simulation.variants import Config
+from orchestrator.simulation.variants import Variant
 from orchestrator.workflow.items import read_items
 
 USUAL_RUNS = 1000
@@ -42,7 +42,7 @@ class Simulation(Struct, frozen=True):
 def simulate(
     workflow: Workflow,
     scenario: Scenario,
-    configs: Sequence[Config],
+    configs: Sequence[Variant],
     options: Options,
     cwd: str,
     project: Project | None = None,
@@ -60,8 +60,8 @@ def simulate(
         for task in workflow.tasks
     ]
     hollow = replace(workflow, tasks=tasks)
-    plans = [make_plan(c.applied(hollow), options, cwd, project, stand_in=StandIn, auto=False) for c in configs]
-    stages = [Stage(plan, scenario, timeline) for plan in plans]
+    plans = [prepare_run(c.applied(hollow), options, cwd, project, stand_in=FakeBackend, auto=False) for c in configs]
+    stages = [VariantRunner(plan, scenario, timeline) for plan in plans]
     size = stages[0].tasks
     runs = runs or max(min(USUAL_RUNS, USUAL_WORK // max(size, 1)), 2)
     if runs * max(size, 1) > MAX_WORK:
@@ -83,7 +83,7 @@ def _numbers(task: Task, workflow: Workflow, cwd: str, limit: int | None) -> ran
         raise InputError(f"{where}: {error}") from None
 
 
-def _warnings(config: Config, plan: Plan) -> Iterator[str]:
+def _warnings(config: Variant, plan: PreparedRun) -> Iterator[str]:
     yield from plan.warnings
     router = plan.policy.current()
     if len(config.ladder) != 1 and all(router.ladder(task).disabled for task in plan.tasks):

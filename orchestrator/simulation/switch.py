@@ -1,6 +1,6 @@
 """The kill-switch, thrown without editing anyone's config file."""
 
-from orchestrator.project.config_watcher import LivePolicy, build_router
+from orchestrator.project.config_watcher import ConfigWatcher, build_router
 from orchestrator.project.root import Project
 from orchestrator.routing.router import Router
 
@@ -9,10 +9,10 @@ def killed(router: Router, project: Project | None) -> Router:
     return build_router(project, router.config.killed(), router.agents, router.targets, router.escalate, router.auto)
 
 
-class Switch(LivePolicy):
+class Switch(ConfigWatcher):
     """Answers as `policy` does, or with `thrown` while that is set."""
 
-    def __init__(self, policy: LivePolicy, thrown: Router | None = None) -> None:
+    def __init__(self, policy: ConfigWatcher, thrown: Router | None = None) -> None:
         self.policy, self.thrown = policy, thrown
 
     def current(self) -> Router:

@@ -18,7 +18,7 @@ from orchestrator.simulation.scenario import Scenario
 from orchestrator.workflow.documents import parse_json, parse_yaml, read_text
 
 
-class Config(Struct, frozen=True):
+class Variant(Struct, frozen=True):
     """`overlay` is laid over the workflow's config. `ladder` replaces every producer's routing, but no checker's."""
 
     name: str
@@ -37,7 +37,7 @@ class Config(Struct, frozen=True):
         return replace(workflow, config=config, tasks=tasks)
 
 
-def config_file(path: str) -> Config:
+def config_file(path: str) -> Variant:
     """Keys of `.planning/config.json`, in JSON or YAML."""
     text = read_text(path, MAX_CONFIG_SIZE)
     if path.lower().endswith(".json"):
@@ -50,17 +50,17 @@ def config_file(path: str) -> Config:
         parse_config(document.data)
     except InputError as error:
         raise InputError(f"{document.locate(error.at)}: {error}") from None
-    return Config(str(Path(path)), document.data)
+    return Variant(str(Path(path)), document.data)
 
 
-def ladder_config(written: str) -> Config:
+def ladder_config(written: str) -> Variant:
     models = [model.strip() for model in written.split(",")]
     if not all(models):
         raise InputError(f"--ladder '{written}' has an empty rung. Write model names with commas between them.")
-    return Config(",".join(models), ladder=models)
+    return Variant(",".join(models), ladder=models)
 
 
-def baselines(scenario: Scenario, catalog: Catalog) -> list[Config]:
+def baselines(scenario: Scenario, catalog: Catalog) -> list[Variant]:
     """One attempt at every task, by the scenario's cheapest model and by the one that passes most."""
     models = scenario.models
     aliases: dict[str, str] = {str(tier): alias for tier, alias in catalog.tiers.items()}
@@ -73,4 +73,4 @@ def baselines(scenario: Scenario, catalog: Catalog) -> list[Config]:
         return alias if scenario.entry(alias, catalog) == entry else entry
 
     ends = {"always-cheapest": cheapest, "always-strongest": strongest}
-    return [Config(name, ladder=[callable_as(entry)]) for name, entry in ends.items()]
+    return [Variant(name, ladder=[callable_as(entry)]) for name, entry in ends.items()]

@@ -19,13 +19,13 @@ from orchestrator.core.budget import Quote
 from orchestrator.core.errors import InputError
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Task
-from orchestrator.engine.executor import Performer
+from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.protocols import WithdrawnError
 from orchestrator.processes.children import supervised
-from orchestrator.temporal.activity_context import Errand
+from orchestrator.temporal.activity_context import ActivityContext
 from orchestrator.temporal.messages import Job, Report, Setup
 from orchestrator.temporal.remote import RemoteWorktrees
-from orchestrator.temporal.worker_context import Site, unfit
+from orchestrator.temporal.worker_context import WorkerContext, unfit
 
 MOST_REPLY = 2 * 2**20
 # A worker is not told when a run ends, so it lets go of one that has sent it nothing for this long.
@@ -35,7 +35,7 @@ _IDLE_SECONDS = 30
 class _Stay:
     """A site in use. Its processes are supervised in `context`."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: WorkerContext) -> None:
         self.site = site
         self.context: asyncio.Future[contextvars.Context] = asyncio.get_running_loop().create_future()
         self.busy = 0
@@ -49,11 +49,11 @@ class Activities:
         self._root = root
         self._group = group
         self._stays: dict[bytes, _Stay] = {}
-        self._errands: set[Errand] = set()
+        self._errands: set[ActivityContext] = set()
 
     def abort(self) -> None:
-        for errand in self._errands:
-            errand.scope.cancel()
+        for host in self._errands:
+            host.scope.cancel()
 
     @activity.defn(name="quote")
     async def quote(self, job: Job) -> Quote:
@@ -67,24 +67,24 @@ class Activities:
 
     @activity.defn(name="perform")
     async def perform(self, job: Job) -> Report:
-        errand = Errand()
-        self._errands.add(errand)
+        host = ActivityContext()
+        self._errands.add(host)
         try:
             with self._stay(job.setup) as stay:
                 context = (await asyncio.shield(stay.context)).copy()
-                work = _perform(stay.site, stay.site.admit(job), job, errand)
-                await errand.attend(asyncio.create_task(work, context=context))
+                work = _perform(stay.site, stay.site.admit(job), job, host)
+                await host.attend(asyncio.create_task(work, context=context))
                 activity.raise_complete_async()
         except InputError as error:
-            return Report(errand.report().job, unfit=unfit(error, job.setup))
+            return Report(host.report().job, unfit=unfit(error, job.setup))
         finally:
-            self._errands.remove(errand)
+            self._errands.remove(host)
 
     @contextmanager
     def _stay(self, setup: Setup) -> Iterator[_Stay]:
         key = msgspec.json.encode(setup)
         if key not in self._stays:
-            self._stays[key] = _Stay(Site(setup, self._root))
+            self._stays[key] = _Stay(WorkerContext(setup, self._root))
             self._group.start_soon(self._keep, key)
         stay = self._stays[key]
         stay.busy += 1
@@ -108,26 +108,26 @@ class Activities:
                 await stay.site.aclose()
 
 
-async def _perform(site: Site, task: Task, job: Job, errand: Errand) -> None:
+async def _perform(site: WorkerContext, task: Task, job: Job, host: ActivityContext) -> None:
     fact: e.AnyEvent | None = None
-    with errand.scope, suppress(WithdrawnError):
+    with host.scope, suppress(WithdrawnError):
         if isinstance(job.step, Judge):
             fact = await site.judge(task, job)
         elif task.workspace != "worktree":
-            fact = await _step(site.performer(), task, job, errand)
+            fact = await _step(site.performer(), task, job, host)
         else:
             trees = RemoteWorktrees(site.cwd, site.setup.run, site.setup.remote)
             try:
                 await trees.fetch(task, job.step.work)
-                fact = await _step(site.performer(trees), task, job, errand)
+                fact = await _step(site.performer(trees), task, job, host)
             finally:
                 await trees.finish()
-    if fact is None and errand.scope.cancel_called:
+    if fact is None and host.scope.cancel_called:
         raise ApplicationError("it was told to end at once", category=ApplicationErrorCategory.BENIGN)
-    await errand.deliver(fact)
+    await host.deliver(fact)
 
 
-async def _step(performer: Performer, task: Task, job: Job, errand: Errand) -> e.AnyEvent:
+async def _step(performer: LocalExecutor, task: Task, job: Job, host: ActivityContext) -> e.AnyEvent:
     step = job.step
     if isinstance(step, RunCheck):
         return await performer.check(task, job.needs, step)
@@ -135,8 +135,8 @@ async def _step(performer: Performer, task: Task, job: Job, errand: Errand) -> e
         return await performer.merge(task, job.needs, step)
     assert isinstance(step, Spawn)
     if (early := job.not_before - time.time()) > 0:
-        await errand.wait(partial(anyio.sleep, early))
-    fact = await performer.spawn(task, job.needs, step, errand, job.reserved)
+        await host.wait(partial(anyio.sleep, early))
+    fact = await performer.spawn(task, job.needs, step, host, job.reserved)
     assert isinstance(fact, e.Replied | e.NoReply)
     if isinstance(fact, e.Replied) and (size := len(fact.output.encode())) > MOST_REPLY:
         fact.verdict, fact.output, fact.findings = "FAILED", fact.output[:2000], ""

@@ -22,7 +22,7 @@ _TICK = 0.5
 _RPC_SECONDS = 2
 
 
-class Errand:
+class ActivityContext:
     """Temporal's cancellation only withdraws the waits, since a call that has begun is being paid for.
 
     The call itself is ended when nobody is left to take its result.

@@ -18,7 +18,7 @@ from orchestrator.core.digests import Digests
 from orchestrator.core.secrets import marker
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.temporal.messages import Order
 from orchestrator.temporal.run_spec import plan_of, whole_order
 
@@ -38,7 +38,7 @@ class AliasedDigests(Digests):
         return self._aliases.get(own, own) + dot + given
 
 
-def with_aliases(order: Order, plan: Plan) -> Order:
+def with_aliases(order: Order, plan: PreparedRun) -> Order:
     old = msgspec.to_builtins(whole_order(plan, order.setup.run))
     written: dict[str, str] = {}
     for task in old["tasks"]:
@@ -51,7 +51,7 @@ def with_aliases(order: Order, plan: Plan) -> Order:
     return replace(order, aliases={now: then for now, then in pairs if now != then})
 
 
-def _digests(order: Order, plan: Plan) -> Iterator[str]:
+def _digests(order: Order, plan: PreparedRun) -> Iterator[str]:
     sent = plan_of(order, plan.policy, time.time)
     digests = Digests(sent.workflow)
     for task in sent.tasks:

@@ -16,7 +16,7 @@ from orchestrator.core import events as e
 from orchestrator.core.errors import InputError
 from orchestrator.core.history import History
 from orchestrator.core.tasks import Task
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.scheduler import Driver
 from orchestrator.engine.session import new_run_id, take_answers
 from orchestrator.engine.subscribers import Subscriber
@@ -26,9 +26,9 @@ from orchestrator.results.run_state import Run
 from orchestrator.sources.stored import predates_gaps
 from orchestrator.temporal import remote
 from orchestrator.temporal.aliases import with_aliases
-from orchestrator.temporal.client_session import Attachment
+from orchestrator.temporal.client_session import ClientSession
 from orchestrator.temporal.connection import connect, task_queue
-from orchestrator.temporal.journal_sync import Mirror, mark_of, namespace_of
+from orchestrator.temporal.journal_sync import JournalSync, mark_of, namespace_of
 from orchestrator.temporal.messages import Leg, Order, Stop
 from orchestrator.temporal.payloads import addressee
 from orchestrator.temporal.run_spec import order_of, plan_of, redacted, routing_of
@@ -41,7 +41,7 @@ _WORKFLOW_TASK = timedelta(seconds=30)
 
 
 async def drive(
-    plan: Plan,
+    plan: PreparedRun,
     *,
     journal: str | os.PathLike[str],
     resume: str | None = None,
@@ -63,8 +63,8 @@ async def drive(
         store = store or cleanup.enter_context(Journal(journal, create=True))
         writer = store.begin(run, plan.workflow.name)
         cleanup.callback(writer.close)
-        mirror = Mirror(client, store, writer, run, subscribers)
-        attachment = Attachment(plan, mirror)
+        mirror = JournalSync(client, store, writer, run, subscribers)
+        attachment = ClientSession(plan, mirror)
         if resume and predates_gaps(event for _, event in store.events(run)):
             order = with_aliases(order, plan)
         try:
@@ -80,7 +80,7 @@ async def drive(
     return await _result(plan, mirror, order, leg, on_result, keep)
 
 
-async def _see_through(attachment: Attachment, order: Order, leg: Leg) -> None:
+async def _see_through(attachment: ClientSession, order: Order, leg: Leg) -> None:
     """Attach to an open stretch, and start a new one where a local resume would have more to do."""
     mirror = attachment.mirror
     if mirror.is_open and mirror.past.started:
@@ -104,7 +104,7 @@ async def _see_through(attachment: Attachment, order: Order, leg: Leg) -> None:
     await attachment.stay(fresh=True)
 
 
-async def _start(plan: Plan, mirror: Mirror, order: Order, leg: Leg) -> None:
+async def _start(plan: PreparedRun, mirror: JournalSync, order: Order, leg: Leg) -> None:
     state = mirror.past
     check_bindings(plan.project, state.histories)
     if plan.worktrees:
@@ -129,7 +129,12 @@ async def _start(plan: Plan, mirror: Mirror, order: Order, leg: Leg) -> None:
 
 
 async def _result(
-    plan: Plan, mirror: Mirror, order: Order, leg: Leg, on_result: Callable[[Task, History], None] | None, keep: bool
+    plan: PreparedRun,
+    mirror: JournalSync,
+    order: Order,
+    leg: Leg,
+    on_result: Callable[[Task, History], None] | None,
+    keep: bool,
 ) -> Run:
     """A driver that is stopped from the start only matches each task to its history, which is all that is wanted."""
     finished = mirror.past.finished

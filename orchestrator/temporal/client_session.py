@@ -8,11 +8,11 @@ from temporalio.service import RPCError
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.session import POLL_SECONDS
 from orchestrator.journal import records
 from orchestrator.temporal.connection import insist
-from orchestrator.temporal.journal_sync import Mirror
+from orchestrator.temporal.journal_sync import JournalSync
 from orchestrator.temporal.messages import Reconfigure, Steering, Stop
 from orchestrator.temporal.run_spec import routing_of
 
@@ -23,10 +23,10 @@ _LOOKS = 4
 _LAST_SECONDS = 10.0
 
 
-class Attachment:
+class ClientSession:
     """What watchers steer. The client leaves when `scope` is cancelled."""
 
-    def __init__(self, plan: Plan, mirror: Mirror) -> None:
+    def __init__(self, plan: PreparedRun, mirror: JournalSync) -> None:
         self.plan = plan
         self.mirror = mirror
         self.scope = anyio.CancelScope()

@@ -14,7 +14,7 @@ from orchestrator.project.auto import load_auto
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
 from orchestrator.temporal.connection import connect
-from orchestrator.temporal.journal_sync import Mirror, namespace_of
+from orchestrator.temporal.journal_sync import JournalSync, namespace_of
 from orchestrator.temporal.messages import Reconfigure, Stop
 from orchestrator.temporal.run_spec import redacted, secrets_of
 
@@ -23,7 +23,7 @@ _MOST_SECONDS = 120
 
 
 def stop(journal: Journal, run: str, now: bool = False) -> None:
-    async def send(mirror: Mirror) -> bool:
+    async def send(mirror: JournalSync) -> bool:
         heard = await mirror.steer(Stop("it was told to stop", now))
         if not heard:
             await mirror.follow(wait=False)
@@ -36,7 +36,7 @@ def stop(journal: Journal, run: str, now: bool = False) -> None:
 def approve(journal: Journal, run: str, task: str, note: str = "") -> bool:
     """Whether the run is still going, and so goes on with the task. If not, the answer waits for a resume."""
 
-    async def send(mirror: Mirror) -> bool:
+    async def send(mirror: JournalSync) -> bool:
         await mirror.follow(wait=False)
         journal.approve(run, task, note)
         asked = [request for _, request in mirror.writer.requests() if isinstance(request, records.Approve)]
@@ -49,7 +49,7 @@ def approve(journal: Journal, run: str, task: str, note: str = "") -> bool:
 
 
 def send_config(journal: Journal, run: str, project: Project) -> None:
-    async def send(mirror: Mirror) -> None:
+    async def send(mirror: JournalSync) -> None:
         if await mirror.is_running():
             leg, order = await mirror.latest()
             auto = load_auto(project) if project.settings.auto else None
@@ -61,7 +61,7 @@ def send_config(journal: Journal, run: str, project: Project) -> None:
     _reach(journal, run, "the config", send)
 
 
-def _reach(journal: Journal, run: str, what: str, send: Callable[[Mirror], Awaitable[_Result]]) -> _Result:
+def _reach(journal: Journal, run: str, what: str, send: Callable[[JournalSync], Awaitable[_Result]]) -> _Result:
     started = journal.started(run)
 
     def missed(why: object) -> InputError:
@@ -77,7 +77,7 @@ def _reach(journal: Journal, run: str, what: str, send: Callable[[Mirror], Await
         writer = journal.begin(run, started.name)
         try:
             with anyio.fail_after(_MOST_SECONDS):
-                return await send(Mirror(client, journal, writer, run))
+                return await send(JournalSync(client, journal, writer, run))
         except (RPCError, TimeoutError) as error:
             raise missed(str(error) or "the Temporal server stopped answering.") from None
         finally:

@@ -19,9 +19,9 @@ from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Task
-from orchestrator.engine.executor import Needs, Performer
+from orchestrator.engine.executor import LocalExecutor, Needs
 from orchestrator.engine.protocols import Host, WithdrawnError
-from orchestrator.engine.rate_limit import Line
+from orchestrator.engine.rate_limit import BackendLimiter
 from orchestrator.temporal.messages import Job, Report, Routing, Setup
 
 # The performer keeps each step's own timeout, and heartbeats show a lost worker. Temporal insists on a limit too.
@@ -49,7 +49,7 @@ class _Flight(Struct):
     unfit: str | None = None
 
 
-class Dispatcher(Performer):
+class Dispatcher(LocalExecutor):
     """`relay` records an event at the time that a worker gave it."""
 
     def __init__(self, setup: Setup, lost_after: float, relay: Callable[[e.Event], None]) -> None:
@@ -65,7 +65,9 @@ class Dispatcher(Performer):
         self._turn = self._sent = 0
         self._sending, self._merging = asyncio.Lock(), asyncio.Lock()
         # Temporal's timers are too coarse to pace requests, so a call is only told its turn, and the worker waits.
-        self._lines = {name: Line(replace(spec, requests_per_minute=None)) for name, spec in setup.backends.items()}
+        self._lines = {
+            name: BackendLimiter(replace(spec, requests_per_minute=None)) for name, spec in setup.backends.items()
+        }
         self._next_start = dict.fromkeys(setup.backends, 0.0)
 
     async def ask_quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
@@ -75,7 +77,7 @@ class Dispatcher(Performer):
         )
         return quote
 
-    async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.Charged:
+    async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded:
         name = step.route.backend or self._setup.default
         await self._lines[name].enter(step.route.provider, host)
         try:
@@ -91,7 +93,7 @@ class Dispatcher(Performer):
             raise
         finally:
             self._lines[name].leave()
-        assert isinstance(fact, e.Charged)
+        assert isinstance(fact, e.CallEnded)
         return fact
 
     async def check(self, task: Task, needs: Needs, step: RunCheck) -> e.Checked:

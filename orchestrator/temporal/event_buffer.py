@@ -18,7 +18,7 @@ async def record(page: Page) -> Page:
     return page
 
 
-class Outbox:
+class EventBuffer:
     def __init__(self, position: int) -> None:
         self.position = position
         self.waiting: list[msgspec.Raw] = []

@@ -19,7 +19,7 @@ from orchestrator.engine.session import keep_deadline
 from orchestrator.engine.worker_pool import Slots
 from orchestrator.routing.router import Router
 from orchestrator.temporal.dispatch import Dispatcher, LostError, UnfitError
-from orchestrator.temporal.event_buffer import Outbox
+from orchestrator.temporal.event_buffer import EventBuffer
 from orchestrator.temporal.messages import Approve, Leg, Order, Past, Reconfigure, Steering, Stop
 from orchestrator.temporal.run_spec import SentPolicy, plan_of
 from orchestrator.temporal.snapshot import LegRecorder, state_of
@@ -75,7 +75,7 @@ class _Judge:
 class LegDriver(Driver):
     recorder: LegRecorder
 
-    def __init__(self, leg: Leg, order: Order, past: Past, outbox: Outbox) -> None:
+    def __init__(self, leg: Leg, order: Order, past: Past, outbox: EventBuffer) -> None:
         self._leg, self._outbox, self._began = leg, outbox, workflow.time()
         self._sent_policy = SentPolicy(leg.routing)
         self._relayed_time = 0.0

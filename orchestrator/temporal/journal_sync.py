@@ -47,7 +47,7 @@ def namespace_of(started: e.RunStarted) -> str:
     return started.mark.rpartition("/")[0]
 
 
-class Mirror(Recorder):
+class JournalSync(Recorder):
     """The journal's side of a run. While a stretch is open, only its workflow may add events."""
 
     past: RunState

@@ -14,7 +14,7 @@ from orchestrator.core.workflows import BackendSpec
 from orchestrator.project.settings import Price
 from orchestrator.routing.auto import Auto
 from orchestrator.routing.catalog import Catalog
-from orchestrator.routing.config import Config
+from orchestrator.routing.config import RoutingConfig
 from orchestrator.routing.targets import Target
 
 # The fields of a `Task`, whose own types are wider than JSON's.
@@ -58,7 +58,7 @@ class Order(Struct, frozen=True):
 class Routing(Struct, frozen=True):
     """The makings of a `Router`, and what asking its AUTO about a task may cost."""
 
-    config: Config
+    config: RoutingConfig
     catalog: Catalog
     agents: dict[str, Agent]
     targets: list[tuple[str | None, Target]]

@@ -16,12 +16,12 @@ import anyio
 from anyio.to_thread import run_sync
 
 from orchestrator.core.errors import CallError, InputError, NotReadyError
-from orchestrator.core.findings import Finding, Work
+from orchestrator.core.findings import Edits, Finding
 from orchestrator.core.tasks import Task
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.git.command import GitError
 from orchestrator.git.pool import Worktrees, in_repository, prune_worktrees
-from orchestrator.git.protocol import Place
+from orchestrator.git.protocol import WorkDir
 from orchestrator.git.run_branch import Branch
 
 # Workers may share a repository, so each step is a run of its own there, named for its process.
@@ -51,7 +51,7 @@ class _Remote:
         self.git("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self._url, *refspecs)
 
 
-def check(plan: Plan) -> None:
+def check(plan: PreparedRun) -> None:
     """Raise `InputError` unless the plan's worktree tasks have a remote that answers."""
     url = plan.options.remote
     if url and (re.match(r"\w+://[^/@]*:[^/@]*@|https?://[^/@]*@", url) or plan.secrets.redact(url) != url):
@@ -70,7 +70,7 @@ def check(plan: Plan) -> None:
         raise InputError(f"--remote {url}: {error}") from None
 
 
-def warnings(plan: Plan) -> Iterable[str]:
+def warnings(plan: PreparedRun) -> Iterable[str]:
     """Where a workflow counts on there being one disk."""
     coding = any(backend.edits_files for backend in plan.backends.values())
     for task in plan.tasks:
@@ -80,7 +80,7 @@ def warnings(plan: Plan) -> Iterable[str]:
             yield "outside a worktree, files stay on the worker that wrote them, and a check may run on another"
 
 
-def publish(plan: Plan, run: str) -> None:
+def publish(plan: PreparedRun, run: str) -> None:
     """Start the run's branch from HEAD, unless an earlier stretch has."""
     remote = _Remote(plan.cwd, run, plan.options.remote)
     try:
@@ -136,7 +136,7 @@ class RemoteWorktrees:
         self._refs = Branch(cwd, self._name).refs
         self._trees = Worktrees(cwd, self._name)
 
-    async def fetch(self, task: Task, work: Work | None) -> None:
+    async def fetch(self, task: Task, work: Edits | None) -> None:
         """A remote that is out of reach is this worker's fault, not the task's, so it raises `NotReadyError`."""
         remote, refs = self._remote, self._refs
         commits = (*task.builds_on, *([work.commit] if work else ()))
@@ -146,19 +146,19 @@ class RemoteWorktrees:
         except GitError as error:
             raise NotReadyError(str(error)) from None
 
-    async def open(self, task: Task, env: Mapping[str, str], work: Work | None) -> Place:
+    async def open(self, task: Task, env: Mapping[str, str], work: Edits | None) -> WorkDir:
         return await self._trees.open(task, env, work)
 
-    async def seal(self, task: Task) -> Work:
+    async def seal(self, task: Task) -> Edits:
         work = await self._trees.seal(task)
         await self._push(work.commit, self._remote.ref_of(work.commit))
         return work
 
-    async def enter(self, task: Task, env: Mapping[str, str], work: Work) -> Place:
+    async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
         return await self._trees.enter(task, env, work)
 
     async def merge(
-        self, task: Task, env: Mapping[str, str], work: Work, recheck: Callable[[Place], Awaitable[Finding]]
+        self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]
     ) -> Finding:
         finding = await self._trees.merge(task, env, work, recheck)
         if finding.verdict == "PASS":

@@ -13,9 +13,9 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Check, Rung, Task, Turn
 from orchestrator.core.workflows import Workflow
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.retries import Retries
-from orchestrator.project.config_watcher import LivePolicy
+from orchestrator.project.config_watcher import ConfigWatcher
 from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
 from orchestrator.temporal.gaps import without_secrets
@@ -31,7 +31,7 @@ MOST_BYTES = 64 * 2**20
 _STRUCTURED: Sequence[tuple[str, Any]] = (("checks", list[Check]), ("ladder", list[Rung]), ("conversation", list[Turn]))
 
 
-def order_of(plan: Plan, run: str) -> Order:
+def order_of(plan: PreparedRun, run: str) -> Order:
     """Raises `InputError` for a plan that Temporal cannot run."""
     _check_limits(plan)
     sent = msgspec.json.encode(without_secrets(whole_order(plan, run), plan.secrets))
@@ -43,7 +43,7 @@ def order_of(plan: Plan, run: str) -> Order:
     return msgspec.json.decode(sent, type=Order)
 
 
-def whole_order(plan: Plan, run: str) -> Order:
+def whole_order(plan: PreparedRun, run: str) -> Order:
     """An order with its secrets still in it."""
     workflow, root = plan.workflow, plan.project.root if plan.project else Path(plan.cwd)
     backends = {name: spec for name, spec in plan.specs.items() if name}
@@ -69,7 +69,7 @@ def whole_order(plan: Plan, run: str) -> Order:
     )
 
 
-def routing_of(plan: Plan) -> Routing:
+def routing_of(plan: PreparedRun) -> Routing:
     router = plan.policy.current()
     names = {name for task in plan.tasks for name in (task.agent, *(check.agent for check in task.checks)) if name}
     agents = {name: router.agents[name] for name in sorted(names)}
@@ -103,7 +103,7 @@ def task_of(sent: SentTask) -> Task:
     return Task(**sent | {name: msgspec.convert(sent[name], kind) for name, kind in _STRUCTURED if name in sent})
 
 
-class SentPolicy(LivePolicy):
+class SentPolicy(ConfigWatcher):
     """Routing that changes when it is sent a config, and reads no file."""
 
     def __init__(self, routing: Routing) -> None:
@@ -121,7 +121,7 @@ class SentPolicy(LivePolicy):
         return self._router
 
 
-class SentPlan(Plan):
+class SentPlan(PreparedRun):
     """A plan with no back ends and no files."""
 
     aliases: Mapping[str, str] = msgspec.field(default_factory=dict)
@@ -133,7 +133,7 @@ class SentPlan(Plan):
         return iter(task.for_each or ())
 
 
-def plan_of(order: Order, policy: LivePolicy, now: Callable[[], float]) -> SentPlan:
+def plan_of(order: Order, policy: ConfigWatcher, now: Callable[[], float]) -> SentPlan:
     tasks = [task_of(task | {"for_each": order.items.get(task["name"])}) for task in order.tasks]
     return SentPlan(
         workflow=Workflow(tasks, order.name, agents=order.agents, inputs=order.setup.inputs, folder=order.setup.folder),
@@ -154,7 +154,7 @@ def plan_of(order: Order, policy: LivePolicy, now: Callable[[], float]) -> SentP
     )
 
 
-def _check_limits(plan: Plan) -> None:
+def _check_limits(plan: PreparedRun) -> None:
     if plan.backends.keys() - plan.specs.keys() or any(check.function for t in plan.tasks for check in t.checks):
         raise InputError("a Python function cannot be sent to Temporal's workers. Use a `command` in its place.")
     if plan.concurrency > MOST_CONCURRENCY:

@@ -26,7 +26,7 @@ _LAST_SECONDS = 5
 async def serve(address: str, root: Path, slots: int, say: Callable[[str], None], received: AsyncIterator[int]) -> None:
     """Work until a signal, and then finish the steps in hand. A second signal ends them."""
     client = await connect(address, log=logging.getLogger("temporalio"))
-    # An errand completes its own activity, so a heartbeat already on its way finds it gone.
+    # An activity completes itself, so a heartbeat already on its way finds it gone.
     warnings.filterwarnings("ignore", "Cannot find activity to cancel")
     await sweep(str(root))
     async with anyio.create_task_group() as group:

@@ -15,8 +15,8 @@ from orchestrator.core.events import Judged
 from orchestrator.core.routes import Route
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
-from orchestrator.engine.executor import Performer
-from orchestrator.engine.model_call import Caller
+from orchestrator.engine.executor import LocalExecutor
+from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.retries import Retries
 from orchestrator.git.protocol import Workspaces
 from orchestrator.project.prices import Prices
@@ -30,7 +30,7 @@ def unfit(error: InputError, setup: Setup) -> str:
     return secrets_of(setup).redact(f"the worker on {socket.gethostname()} cannot do the work: {error}")
 
 
-class Site:
+class WorkerContext:
     """Raises `InputError`, here and in `admit`, if this machine lacks something that the run needs."""
 
     _router: Router
@@ -46,7 +46,7 @@ class Site:
         self._backends[None] = self._backends[setup.default]
         specs = {name: named[name or setup.default] for name in self._backends}
         prices = Prices(setup.prices)
-        self._caller = Caller(self._backends, specs, prices, self.secrets, Retries(), time.time)
+        self._caller = ModelCaller(self._backends, specs, prices, self.secrets, Retries(), time.time)
         self._judge = AutoJudge(lambda: self._router, prices, self.secrets)
         folder = os.path.normpath(root / setup.folder)
         self._variables = {"inputs": filled_inputs(setup), "workflow_dir": folder}
@@ -65,8 +65,8 @@ class Site:
             self._checked |= {route, name}
         return task
 
-    def performer(self, workspaces: Workspaces | None = None) -> Performer:
-        return Performer(self._caller, workspaces, self.secrets, self._variables, self.cwd, time.time)
+    def performer(self, workspaces: Workspaces | None = None) -> LocalExecutor:
+        return LocalExecutor(self._caller, workspaces, self.secrets, self._variables, self.cwd, time.time)
 
     async def judge(self, task: Task, job: Job) -> Judged:
         assert job.routing is not None

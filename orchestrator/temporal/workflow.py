@@ -4,7 +4,7 @@ import asyncio
 
 from temporalio import workflow
 
-from orchestrator.temporal.event_buffer import Outbox
+from orchestrator.temporal.event_buffer import EventBuffer
 from orchestrator.temporal.execution import LegDriver
 from orchestrator.temporal.messages import Leg, Order, Past, Report, Steering
 
@@ -28,7 +28,7 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, leg: Leg, order: Order, past: Past) -> None:
-        outbox = Outbox(leg.position)
+        outbox = EventBuffer(leg.position)
         driver = self._driver = LegDriver(leg, order, past, outbox)
         unread, self._unread = [*leg.unread, *self._unread], []
         for message in unread:

@@ -12,7 +12,7 @@ from orchestrator.testing.names import Names, check_event, check_value
 __tracebackhide__ = True
 
 
-class Trace:
+class Assertions:
     """`calls` has every `Call` that a back end received, repeats included, and `events` every event, over all runs.
 
     A batch's name stands for all its items. A name that no run has had fails the test.

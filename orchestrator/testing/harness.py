@@ -13,11 +13,11 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from orchestrator.api import AnyBackend, Orchestrator, Work
+from orchestrator.api import AnyBackend, Orchestrator, Tasks
 from orchestrator.core.calls import Backend, Call
 from orchestrator.core.errors import InputError, JournalError
 from orchestrator.core.events import KINDS, Event, Options
-from orchestrator.engine.prepared_run import Judge, Plan
+from orchestrator.engine.prepared_run import Judge, PreparedRun
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.scheduler import Driver
 from orchestrator.engine.session import POLL_SECONDS, drive
@@ -26,13 +26,13 @@ from orchestrator.journal.store import Journal
 from orchestrator.results.run_state import Run
 from orchestrator.simulation.switch import Switch, killed
 from orchestrator.simulation.virtual_time import real_time, virtual_time
-from orchestrator.testing.assertions import Trace
+from orchestrator.testing.assertions import Assertions
 from orchestrator.testing.names import check_event
 from orchestrator.testing.scripts import Lines, Script
-from orchestrator.testing.triggers import Cues
+from orchestrator.testing.triggers import Triggers
 
 
-class Harness(Trace, Orchestrator):
+class Harness(Assertions, Orchestrator):
     """Takes the arguments of `Orchestrator`, with a script in place of the back end, and drives one run at a time.
 
     The script stands in for every back end that the workflow names. Give `backend=` instead to run your own, and the
@@ -58,14 +58,14 @@ class Harness(Trace, Orchestrator):
             options["journal"] = Path(folder, "journal.db")
         options.setdefault("retries", Retries(jitter=lambda: 0.0))
         options.setdefault("auto", False if backend is None else None)
-        Trace.__init__(self)
+        Assertions.__init__(self)
         Orchestrator.__init__(self, backend or self.script, config, **options)
         self.journal = self._journal
         self._scripted = backend is None
         self._elapsed = self._polled = 0.0
         # The loop's time at virtual time zero, while a run is in progress.
         self._zero: float | None = None
-        self._cues = Cues(self.names, lambda: self.now, self._give_up)
+        self._cues = Triggers(self.names, lambda: self.now, self._give_up)
         self._fault: Exception | None = None
         self._killed = self._crashed = False
 
@@ -104,7 +104,7 @@ class Harness(Trace, Orchestrator):
         writer.commit, writer.failure = lambda: None, JournalError("the run crashed")
         driver.stop("the run crashed", now=True)
 
-    def _plan(self, tasks: Work, inputs: Mapping[str, Any], options: Options, **how: Any) -> Plan:
+    def _plan(self, tasks: Tasks, inputs: Mapping[str, Any], options: Options, **how: Any) -> PreparedRun:
         # A copy shares the script's lines, but has a queue of its own, as the back end that it replaces would.
         stand_in = (lambda _: copy.copy(self.script)) if self._scripted else None
         plan = super()._plan(tasks, inputs, options, now=self._poll, stand_in=stand_in, **how)
@@ -117,7 +117,7 @@ class Harness(Trace, Orchestrator):
         judge = plan.judge and cast(Judge, _Tapped(plan.judge, real=True))
         return replace(plan, backends=backends, judge=judge, policy=Switch(plan.policy))
 
-    async def _drive(self, plan: Plan, **how: Any) -> Run:
+    async def _drive(self, plan: PreparedRun, **how: Any) -> Run:
         if self._zero is not None:
             raise InputError("a harness drives one run at a time. Make another for the second.")
         self._set_switch(plan)
@@ -143,7 +143,7 @@ class Harness(Trace, Orchestrator):
         self._drivers = [driver]
         await self._cues.keep()
 
-    def _set_switch(self, plan: Plan) -> None:
+    def _set_switch(self, plan: PreparedRun) -> None:
         switch = cast(Switch, plan.policy)
         switch.thrown = killed(switch.policy.current(), plan.project) if self._killed else None
 

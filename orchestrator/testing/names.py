@@ -9,7 +9,7 @@ import msgspec
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import KINDS, Event
 from orchestrator.engine.prepare import callers_of, routes_of
-from orchestrator.engine.prepared_run import Plan
+from orchestrator.engine.prepared_run import PreparedRun
 
 _EVENTS = {str(kind.__struct_config__.tag): kind for kind in KINDS}
 _ITEM = re.compile(r"(.*)\[(0|[1-9]\d*)\]", re.DOTALL)
@@ -44,7 +44,7 @@ class Names:
         # The most items that each batch has had. None while it has been read only in part.
         self.sizes: dict[str, int | None] = {}
 
-    def add(self, plan: Plan) -> None:
+    def add(self, plan: PreparedRun) -> None:
         """Every model that the plan could use counts, whether or not escalation is on."""
         router = plan.policy.current()
         self.callers.update(router.catalog.tiers.values(), router.tier_models.values())

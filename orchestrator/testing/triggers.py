@@ -12,7 +12,7 @@ from orchestrator.testing.names import Names
 Action = Callable[[], object]
 
 
-class Cues:
+class Triggers:
     """A cue that one run does not reach waits for the next. `on_fault` hears of an action that raised."""
 
     def __init__(self, names: Names, now: Callable[[], float], on_fault: Callable[[Exception], None]) -> None:

@@ -61,7 +61,7 @@ def refuse_splicing(task: Task) -> None:
             raise fault((*here, "checks", index, "matches"), f"a pattern is not a template; use a command. {_PASS_IT}")
 
 
-class Rehearsal:
+class TemplateCheck:
     """Fills in a task's templates before the run, as far as that can be done without the replies that it needs."""
 
     def __init__(self, task: Task, inputs: Mapping[str, Any], folder: str, batches: Collection[str]) -> None:

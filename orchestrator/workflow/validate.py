@@ -15,7 +15,7 @@ from orchestrator.core.tasks import CHECK_KINDS, Agent, Check, Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.workflow.convert import At, Reader, fault
 from orchestrator.workflow.items import item_source, numbered_items
-from orchestrator.workflow.template_checks import Rehearsal, refuse_splicing, templates_of
+from orchestrator.workflow.template_checks import TemplateCheck, refuse_splicing, templates_of
 from orchestrator.workflow.templates import is_template
 
 _CHECKER_FIELDS = ("prompt", "backend", "tier", "ladder", "model", "effort")
@@ -36,13 +36,13 @@ def prepare_tasks(
     sizes: dict[str, int | None] = {}
     for index in templated:
         task = tasks[index]
-        rehearsal = Rehearsal(task, workflow.inputs, workflow.folder or cwd, batches)
+        template_check = TemplateCheck(task, workflow.inputs, workflow.folder or cwd, batches)
         try:
             if task.for_each is None:
-                rehearsal.fill()
+                template_check.fill()
             else:
                 task = tasks[index] = replace(task, for_each=item_source(task, workflow, cwd))
-                sizes[task.name] = _count_items(task, rehearsal, limit, warn)
+                sizes[task.name] = _count_items(task, template_check, limit, warn)
         except InputError as error:
             raise fault(error.at or ("tasks", task.name, "for_each"), str(error)) from None
     return tasks, sizes
@@ -185,14 +185,16 @@ def _check_order(tasks: Sequence[Task], names: Collection[str]) -> None:
         raise fault(("tasks", cycle[0], "needs"), message) from None
 
 
-def _count_items(task: Task, rehearsal: Rehearsal, limit: int | None, warn: Callable[[str], None]) -> int | None:
+def _count_items(
+    task: Task, template_check: TemplateCheck, limit: int | None, warn: Callable[[str], None]
+) -> int | None:
     source = task.for_each
     if source is None or isinstance(source, Iterator):
         return None
     count = 0
     for count, (line, item) in enumerate(islice(numbered_items(task, source, warn), limit), 1):
         try:
-            rehearsal.fill(item=item)
+            template_check.fill(item=item)
         except InputError as error:
             where = f"{source}:{line}" if line else f"{task.name}[{count - 1}]"
             raise InputError(f"for the item at {where}, {error}", at=error.at) from None

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from orchestrator.checks import Scene, label, patterns, run_check, verify_check
+from orchestrator.checks import CheckInput, label, patterns, run_check, verify_check
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED
 from orchestrator.core.tasks import Check
@@ -26,7 +26,7 @@ ORDER = {
 
 async def run(check, output="", item=None, cwd=".", **env):
     verify_check(check, cwd)
-    return await run_check(check, Scene(output, cwd, env, partial(render, variables={"item": item})))
+    return await run_check(check, CheckInput(output, cwd, env, partial(render, variables={"item": item})))
 
 
 async def test_a_command_gets_the_reply_the_folder_and_the_environment():

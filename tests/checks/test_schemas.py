@@ -10,7 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from orchestrator.checks import Scene, patterns, run_check, verify_check
+from orchestrator.checks import CheckInput, patterns, run_check, verify_check
 from orchestrator.checks.ecma import ecma
 from orchestrator.checks.formats import EXAMPLES
 from orchestrator.checks.keywords import checking
@@ -27,7 +27,7 @@ DRAFTS = [
 
 async def check(schema, value):
     verify_check(Check(schema=schema), ".")
-    return await run_check(Check(schema=schema), Scene(json.dumps(value), ".", {}, str))
+    return await run_check(Check(schema=schema), CheckInput(json.dumps(value), ".", {}, str))
 
 
 async def fits(schema, value):
@@ -168,7 +168,7 @@ def test_our_keywords_agree_with_jsonschemas(part, values):
 
 
 async def test_a_reply_with_two_values_is_told_that_it_is_ambiguous():
-    finding = await run_check(Check(schema={"type": "object"}), Scene('{"a": 1} or {"a": 2}', ".", {}, str))
+    finding = await run_check(Check(schema={"type": "object"}), CheckInput('{"a": 1} or {"a": 2}', ".", {}, str))
     assert (finding.verdict, finding.reason) == ("FLAG", "the reply is ambiguous: it has more than one JSON value")
 
 

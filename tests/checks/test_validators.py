@@ -15,13 +15,13 @@ import pytest
 import yaml
 
 from orchestrator import Reply
-from orchestrator.checks import Scene, run_check
+from orchestrator.checks import CheckInput, run_check
 from orchestrator.core.errors import CallError
 from orchestrator.core.tasks import Check
 
 
 async def judged(function, reply=""):
-    return await run_check(Check(function=function), Scene(reply, ".", {}, str))
+    return await run_check(Check(function=function), CheckInput(reply, ".", {}, str))
 
 
 async def verdicts(function, *replies):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import Orchestrator, Reply, Task
-from orchestrator.checks import Scene, patterns, run_check
+from orchestrator.checks import CheckInput, patterns, run_check
 from orchestrator.core.events import Notice
 from orchestrator.core.tasks import Check
 from tests.support.repositories import repository
@@ -99,7 +99,7 @@ async def test_two_values_are_a_soft_failure_that_says_so():
 
 
 async def test_a_reply_that_a_journal_holds_with_its_fence_still_fits():
-    scene = Scene("```json\n[1]\n```", ".", {}, str)
+    scene = CheckInput("```json\n[1]\n```", ".", {}, str)
     assert (await run_check(Check(schema={"type": "array"}), scene)).verdict == "PASS"
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.checks import Scene, run_check
+from orchestrator.checks import CheckInput, run_check
 from orchestrator.core.errors import InputError
 from orchestrator.gsd.gates import shell_check
 from orchestrator.gsd.order import kept_apart
@@ -207,7 +207,7 @@ async def test_the_gate_holds_a_plan_to_its_artifacts(tmp_path, files, reason):
     task = load(phase({"03-01": plan(must_haves=json.dumps({"artifacts": artifacts}))})).tasks[0]
     good = {"app/[id]/a.ts": "export GET\n--flag\nend", "db/1_init.sql": "", "b.py": "class PaidInvoice"}
     write(tmp_path, {name: text for name, text in (good | files).items() if text is not None})
-    findings = [await run_check(check, Scene("", str(tmp_path), {}, str)) for check in task.checks]
+    findings = [await run_check(check, CheckInput("", str(tmp_path), {}, str)) for check in task.checks]
     reasons = [finding.reason for finding in findings if finding.reason]
     assert (len(reasons) == 1 and reason in reasons[0]) if reason else reasons == []
 
@@ -225,7 +225,7 @@ async def test_the_checkout_named_from_the_home_folder_means_the_worktree(tmp_pa
     monkeypatch.setenv("HOME", str(tmp_path.parent))
     workflow = load(phase({"03-01": plan(f"cd {home}/{tmp_path.name} && test -f only-here")}))
     write(tmp_path, {"tree/only-here": ""})
-    scene = Scene("", str(tmp_path), {"ORCHESTRATOR_WORKTREE": str(tmp_path / "tree")}, str)
+    scene = CheckInput("", str(tmp_path), {"ORCHESTRATOR_WORKTREE": str(tmp_path / "tree")}, str)
     assert (await run_check(workflow.tasks[0].checks[0], scene)).verdict == "PASS"
     assert workflow.warnings == []
 

@@ -2,14 +2,14 @@ import pytest
 
 from orchestrator import InputError, Task
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import LivePolicy, default_backend
+from orchestrator.project.config_watcher import ConfigWatcher, default_backend
 from orchestrator.routing.config import parse_config
 from tests.support.routing import dynamic, project_with, write
 
 
 def live(config, overlay=None):
     project, heard = project_with(config), []
-    return LivePolicy(project, overlay or {}, Agents(project), {}, False, heard.append), heard
+    return ConfigWatcher(project, overlay or {}, Agents(project), {}, False, heard.append), heard
 
 
 def disabled(policy):
@@ -61,7 +61,7 @@ def test_removing_the_file_does_not_lift_the_kill_switch(tmp_path):
 
 def test_with_no_project_no_file_is_read():
     project_with("{")
-    assert disabled(LivePolicy(None, dynamic(), Agents(None), {}, False, print)) is None
+    assert disabled(ConfigWatcher(None, dynamic(), Agents(None), {}, False, print)) is None
 
 
 def test_settings_add_models_cap_effort_and_move_an_agents_tier():

@@ -13,7 +13,7 @@ from orchestrator.core.workflows import BackendSpec, Workflow
 from orchestrator.project.catalog import load_catalog
 from orchestrator.simulation.scenario import Checker, Model, Outage, Scenario
 from orchestrator.simulation.simulate import simulate
-from orchestrator.simulation.variants import Config, baselines
+from orchestrator.simulation.variants import Variant, baselines
 
 RATES, SECONDS, COSTS = (0.5, 0.7, 0.9), (10, 20, 40), (1, 3, 10)
 TESTED, JUDGED = [Check(command="pytest")], [Check(agent="gsd-plan-checker")]
@@ -35,7 +35,7 @@ def compare(tasks, configs, *, rates=RATES, runs=RUNS, seed=0, options=None, wor
 
 
 def result(tasks, **how):
-    return compare(tasks, [Config("it")], **how).configs[0]
+    return compare(tasks, [Variant("it")], **how).configs[0]
 
 
 def share(expected, count=RUNS * ITEMS):
@@ -68,7 +68,7 @@ def test_independent_failures_give_the_closed_form_of_a_cascade(errors, checks):
 
 
 def test_fully_correlated_failures_leave_a_ladder_no_better_than_its_top_task_for_task():
-    ladder, top = compare(batch(), [Config("it"), Config("top", ladder=["opus"])], correlation=1).configs
+    ladder, top = compare(batch(), [Variant("it"), Variant("top", ladder=["opus"])], correlation=1).configs
     assert ladder.right_rate == top.right_rate == share(0.9)
     assert ladder.extra_right_rate.margin == 0
     assert ladder.attempts_per_task == pytest.approx(1 + 0.5 + 0.3, abs=0.06)
@@ -136,10 +136,10 @@ def test_a_storm_delays_a_run_and_changes_no_result_or_cost():
 
 
 def test_an_outage_pauses_a_run_unless_another_provider_takes_over():
-    fallback = Config("fallback", {"dynamic_routing": {"provider_escalation": ["openai/gpt-6-luna"]}})
+    fallback = Variant("fallback", {"dynamic_routing": {"provider_escalation": ["openai/gpt-6-luna"]}})
     how = {"rates": (1, 1, 1), "runs": 2, "workflow": {"backend": "opencode"}}
     stuck, moved = compare(
-        [Task("a")], [Config("it"), fallback], outages=[Outage(0, 999, ["anthropic"])], **how
+        [Task("a")], [Variant("it"), fallback], outages=[Outage(0, 999, ["anthropic"])], **how
     ).configs
     assert (stuck.paused_rate, stuck.cost_usd.mean, moved.success_rate) == (1, 0, 1)
 
@@ -165,21 +165,21 @@ def test_the_baselines_make_one_attempt_each():
 def test_a_ladder_replaces_pins_and_caps():
     config = {"model_overrides": {"default": "haiku"}, "dynamic_routing": {"enabled": False, "max_escalations": 0}}
     how = {"rates": (0, 0, 0), "runs": 2, "workflow": {"config": config}, "options": {"escalate": False}}
-    found = compare([Task("a", checks=TESTED, model="haiku")], [Config("it", ladder=["sonnet", "opus"])], **how)
+    found = compare([Task("a", checks=TESTED, model="haiku")], [Variant("it", ladder=["sonnet", "opus"])], **how)
     assert found.configs[0].cost_usd.mean == 13
 
 
 @settings(max_examples=10)
 @given(st.integers(), st.floats(0, 1))
 def test_configs_that_route_alike_meet_the_same_luck(seed, correlation):
-    configs = [Config("tiers"), Config("ladder", ladder=["haiku", "sonnet", "opus"])]
+    configs = [Variant("tiers"), Variant("ladder", ladder=["haiku", "sonnet", "opus"])]
     tiers, ladder = compare(batch(), configs, runs=3, seed=seed, correlation=correlation, spread=0.5).configs
     assert (tiers.cost_usd, tiers.seconds, tiers.right_rate) == (ladder.cost_usd, ladder.seconds, ladder.right_rate)
     assert (tiers.extra_cost_usd.mean, tiers.extra_cost_usd.margin) == (0, 0)
 
 
 def test_names_that_match_nothing_are_warned_of():
-    found = compare(batch(), [Config("it")], runs=1, difficulty={"row": 1}, outages=[Outage(0, 1, ["antropic"])])
+    found = compare(batch(), [Variant("it")], runs=1, difficulty={"row": 1}, outages=[Outage(0, 1, ["antropic"])])
     assert [warning.rpartition(" ")[2] for warning in found.warnings] == ["'anthropic'?", "'rows'?"]
 
 

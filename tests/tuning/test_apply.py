@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.core.events import Options
-from orchestrator.engine.prepare import make_plan
+from orchestrator.engine.prepare import prepare_run
 from orchestrator.project.root import Project
 from orchestrator.workflow.load import load_workflow
 from tests.support.outcomes import spelled_out, write_table
@@ -33,7 +33,7 @@ def workflow(tasks, **keys):
 
 def ladders():
     """The models that a run would try for each task of the workflow."""
-    plan = make_plan(load_workflow("w.yaml", {}, "."), Options(), ".", Project.find())
+    plan = prepare_run(load_workflow("w.yaml", {}, "."), Options(), ".", Project.find())
     return {task.name: tuple(dict.fromkeys(plan.policy.current().ladder(task).models)) for task in plan.tasks}
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.checks import Scene, patterns, run_check
+from orchestrator.checks import CheckInput, patterns, run_check
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.tasks import Check
 from orchestrator.workflow import globs
@@ -45,4 +45,4 @@ async def test_a_glob_that_cannot_end_is_stopped(monkeypatch):
     with pytest.raises(InputError, match="took over"):
         matches("*/" * 30 + "none")
     with pytest.raises(CallError, match="looking for the files took over"):
-        await run_check(Check(files=["*/" * 30 + "none"]), Scene("", ".", {}, str))
+        await run_check(Check(files=["*/" * 30 + "none"]), CheckInput("", ".", {}, str))

@@ -87,7 +87,7 @@ def test_plain_substitution_agrees_with_jinja(template):
         except InputError:
             return None
 
-    assert outcome(render) == outcome(sandbox.render)
+    assert outcome(render) == outcome(jinja.render)
 
 
 def test_plain_substitution_does_not_import_jinja():
