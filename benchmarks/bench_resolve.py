@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.measure import ORCHESTRATE, ROOT, Row, seconds
 from orchestrator.core.tasks import Task
+from orchestrator.engine.config_watcher import ConfigWatcher
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import ConfigWatcher
 
 GSD = ROOT / ".tools/gsd/node_modules/get-shit-done-cc/get-shit-done/bin/gsd-tools.cjs"
 SLOTS = {"light": "haiku", "standard": "sonnet", "heavy": "opus"}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from orchestrator.core.tasks import Check, Rung, Task
     from orchestrator.engine.retries import Retries
     from orchestrator.project.resolve import resolve_model_for_tier
-    from orchestrator.results.run_state import Run
+    from orchestrator.results.values import Run
     from orchestrator.routing.keys import is_valid_config_key
     from orchestrator.routing.tiers import next_tier
 
@@ -28,7 +28,7 @@ _HOMES = {
     "Orchestrator": "api",
     "Reply": "core.calls",
     "Retries": "engine.retries",
-    "Run": "results.run_state",
+    "Run": "results.values",
     "Rung": "core.tasks",
     "Task": "core.tasks",
     "TransientError": "core.errors",

@@ -25,7 +25,7 @@ from orchestrator.engine.subscribers import Subscriber
 from orchestrator.journal.store import Journal
 from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 from orchestrator.routing.keys import merged
 from orchestrator.workflow.inputs import check_inputs
 

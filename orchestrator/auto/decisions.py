@@ -6,14 +6,14 @@ from typing import get_args
 
 from msgspec import Struct
 
+from orchestrator.auto.ratings import Grade, Rating, delete_rating, judged_runs, read_ratings, save_rating
 from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.core.history import Attempt, History
 from orchestrator.core.judgements import LABELS, Answer, Judgement, Start
 from orchestrator.core.routes import Route
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Effort, Rung
-from orchestrator.journal.ratings import Grade, Rating, delete_rating, judged_runs, read_ratings, save_rating
 from orchestrator.journal.store import Journal
+from orchestrator.results.values import Attempt, TaskResult
 
 GRADES: tuple[Grade, ...] = get_args(Grade)
 
@@ -77,24 +77,24 @@ def describe(
     )
 
 
-def decision_of(history: History, rating: Rating | None = None) -> Decision | None:
+def decision_of(result: TaskResult, rating: Rating | None = None) -> Decision | None:
     """None for a task that was not judged. A rating of an earlier decision under the task's name is left out."""
-    if history.judgement is None:
+    if result.judgement is None:
         return None
-    first = first_request(history)
-    grade = rating.grade if rating and rating.judgement == history.judgement else None
-    return describe(history.judgement, first, first is not None, grade)
+    first = first_request(result)
+    grade = rating.grade if rating and rating.judgement == result.judgement else None
+    return describe(result.judgement, first, first is not None, grade)
 
 
-def decisions_of(journal: Journal, run: str, tasks: Mapping[str, History]) -> dict[str, Decision]:
+def decisions_of(journal: Journal, run: str, tasks: Mapping[str, TaskResult]) -> dict[str, Decision]:
     """The decisions among a run's tasks, with their ratings."""
     ratings = {rating.task: rating for rating in read_ratings(journal, run)}
-    return {name: found for name, history in tasks.items() if (found := decision_of(history, ratings.get(name)))}
+    return {name: found for name, result in tasks.items() if (found := decision_of(result, ratings.get(name)))}
 
 
-def first_request(history: History) -> Attempt | None:
+def first_request(result: TaskResult) -> Attempt | None:
     """The first call that reached a back end. One that failed in no time at all never left."""
-    calls = (*history.attempts, history.in_flight)
+    calls = (*result.attempts, result.pending_call)
     return next((c for c in calls if c and c.rule != CHECK_FIRST.rule and (c.seconds or c.verdict != "FAILED")), None)
 
 
@@ -131,11 +131,11 @@ def _applied(journal: Journal, run: str | None, task: str | None) -> Iterator[tu
         if run and task and task not in tasks:
             raise InputError(f"run {name} has no task '{task}'.{did_you_mean(task, tasks)}")
         found = task in tasks
-        for key, history in tasks.items():
-            decision, request = decision_of(history), first_request(history)
-            if task in (None, key) and decision and decision.applied and request and history.judgement:
+        for key, result in tasks.items():
+            decision, request = decision_of(result), first_request(result)
+            if task in (None, key) and decision and decision.applied and request and result.judgement:
                 found = True
-                yield name, key, request, history.judgement
+                yield name, key, request, result.judgement
         if found:
             return
 

@@ -43,8 +43,8 @@ class AutoJudge:
         return Quote(model, self._dearest if most is None else most)
 
     async def __call__(self, task: Task, prompt: Callable[[], str], router: Router) -> Judgement:
+        from orchestrator.auto.rules import Unjudged
         from orchestrator.auto.states import state_of
-        from orchestrator.routing.cases import Unjudged
 
         case = router.case(task)
         if isinstance(case, Unjudged):

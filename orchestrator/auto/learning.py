@@ -8,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from orchestrator.auto.decisions import GRADES, decision_of, first_request
-from orchestrator.core.history import Attempt, History
+from orchestrator.auto.ratings import Grade, Rating, judged_runs, read_ratings
+from orchestrator.core.history import AttemptRecord as Attempt
+from orchestrator.core.history import History
 from orchestrator.core.judgements import SLOTS, Judgement, Slot
 from orchestrator.core.tasks import Effort
-from orchestrator.journal.ratings import Grade, Rating, judged_runs, read_ratings
 from orchestrator.journal.store import Journal
 
 

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from orchestrator.auto.decisions import Decision, describe
 from orchestrator.auto.judge import AutoJudge
+from orchestrator.auto.load import load_auto
+from orchestrator.auto.rules import Unjudged
 from orchestrator.auto.service import DecisionService
 from orchestrator.auto.states import state_of
 from orchestrator.core.errors import InputError
@@ -16,12 +18,10 @@ from orchestrator.core.judgements import LABELS
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import DEFAULT_AGENT, Agent, Task
 from orchestrator.project.agents import Agents
-from orchestrator.project.auto import load_auto
-from orchestrator.project.config_watcher import build_router
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
-from orchestrator.routing.cases import Unjudged
+from orchestrator.project.routers import build_router
 
 SAMPLE = "Put these words in alphabetical order: pear, apple, fig."
 
@@ -43,7 +43,7 @@ async def preview(project: Project, task: Task, overlay: Mapping[str, Any] = {})
     if not task.prompt.strip():
         raise InputError("there is no text to judge. Give the task's prompt.")
     router = build_router(project, load_config(project), Agents(project), auto=load_auto(project, overlay))
-    if isinstance(case := router.case(task), Unjudged) and case.fault:
+    if router.auto and isinstance(case := router.case(task), Unjudged) and case.fault:
         raise InputError(f"{case.reason}.")
     async with aclosing(AutoJudge(lambda: router, Prices(project.settings.prices), Secrets(os.environ))) as judge:
         judgement = await judge(task, lambda: task.prompt, router)

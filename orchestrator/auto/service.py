@@ -11,15 +11,15 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from orchestrator.auto.load import unaccepted
+from orchestrator.auto.settings import Auto
 from orchestrator.auto.states import redacted
 from orchestrator.core.calls import Usage
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import LABELS, Answer, Judgement
 from orchestrator.core.secrets import Secrets
-from orchestrator.project.auto import unaccepted
 from orchestrator.project.prices import Prices
 from orchestrator.project.urls import is_loopback
-from orchestrator.routing.auto import Auto
 
 if TYPE_CHECKING:
     import httpx2

@@ -2,12 +2,12 @@
 
 import re
 
+from orchestrator.auto.presets import Preset
+from orchestrator.auto.settings import MAIN_AGENT
 from orchestrator.core.credentials import KEY_PREFIX
 from orchestrator.core.findings import clip, one_line
-from orchestrator.core.judgements import MAIN_AGENT
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Agent
-from orchestrator.routing.presets import Preset
 
 MAX_STATE = 8000
 # What `clip` adds to say how much it cut.

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from orchestrator.auto.families import Family
+from orchestrator.auto.load import load_auto, load_services, unaccepted
+from orchestrator.auto.load_families import load_presets
+from orchestrator.auto.presets import Preset
+from orchestrator.auto.rules import Case, main_model
+from orchestrator.auto.settings import AutoSettings, Mode
 from orchestrator.core.judgements import SLOTS, Slot, Start
 from orchestrator.core.tasks import DEFAULT_AGENT, Task
 from orchestrator.project.agents import Agents
-from orchestrator.project.auto import load_auto, load_services, unaccepted
-from orchestrator.project.config_watcher import build_router
-from orchestrator.project.families import load_presets
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
-from orchestrator.routing.auto import AutoSettings, Mode
-from orchestrator.routing.cases import Case, main_model
-from orchestrator.routing.families import Family
-from orchestrator.routing.presets import Preset
+from orchestrator.project.routers import build_router
 
 
 class ServiceStatus(Struct, frozen=True):

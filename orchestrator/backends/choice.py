@@ -7,8 +7,8 @@ from orchestrator.core.calls import Backend
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import BackendSpec, Workflow
-from orchestrator.project.config_watcher import default_backend
 from orchestrator.project.root import Project
+from orchestrator.project.routers import default_backend
 
 
 def choose_backends(

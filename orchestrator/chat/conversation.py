@@ -10,18 +10,18 @@ from msgspec import Struct
 from orchestrator.api import AnyBackend, Orchestrator
 from orchestrator.auto import decisions
 from orchestrator.auto.decisions import Decision, decision_of
+from orchestrator.auto.load import load_auto
+from orchestrator.auto.ratings import Rating
+from orchestrator.auto.settings import MAIN_AGENT, Mode
 from orchestrator.chat.transcript import Transcript
+from orchestrator.core.calls import Turn
 from orchestrator.core.errors import CallError, InputError, did_you_mean
-from orchestrator.core.history import History
-from orchestrator.core.judgements import MAIN_AGENT
-from orchestrator.core.tasks import Effort, Task, Turn
-from orchestrator.journal.ratings import Rating
+from orchestrator.core.tasks import Effort, Task
+from orchestrator.engine.config_watcher import auto_overlay
 from orchestrator.journal.store import Journal
-from orchestrator.project.auto import load_auto
 from orchestrator.project.catalog import load_catalog
-from orchestrator.project.config_watcher import auto_overlay
 from orchestrator.project.root import Project
-from orchestrator.routing.auto import Mode
+from orchestrator.results.values import TaskResult
 from orchestrator.routing.efforts import EFFORTS
 from orchestrator.routing.keys import merged
 
@@ -142,26 +142,26 @@ class Conversation:
     async def send(self, text: str) -> Message:
         """Say something. If no reply comes, this raises `CallError`, and the turn is not part of the conversation."""
         async with self._turn_taking:
-            fields = {"agent": MAIN_AGENT, "model": self._model, "effort": self._effort, "conversation": (*self.turns,)}
-            history = await self._take("turn", text, fields, _ONE_ATTEMPT)
-            if not (history.attempts and history.attempts[-1].reply.strip()):
-                raise CallError(history.reason or "no reply came")
-            attempt = history.attempts[-1]
+            fields = {"agent": MAIN_AGENT, "model": self._model, "effort": self._effort, "extras": self._continued()}
+            result = await self._take("turn", text, fields, _ONE_ATTEMPT)
+            if not (result.attempts and result.attempts[-1].reply.strip()):
+                raise CallError(result.reason or "no reply came")
+            attempt = result.attempts[-1]
             self.turns += (Turn("user", text), Turn("assistant", attempt.reply))
         return Message(
-            attempt.reply, attempt.model, attempt.effort, decision_of(history), history.cost_usd, history.reason
+            attempt.reply, attempt.model, attempt.effort, decision_of(result), result.cost_usd, result.reason
         )
 
-    async def delegate(self, prompt: str, *, fork: bool = False, **fields: Any) -> History:
+    async def delegate(self, prompt: str, *, fork: bool = False, **fields: Any) -> TaskResult:
         """Run a sub-task through the loop, with any `fields` of `Task`. Its output joins the conversation.
 
         It sees only its prompt, unless it is a `fork`, which continues the conversation and is not judged.
         """
         async with self._turn_taking:
-            history = await self._take("task", prompt, {"conversation": (*self.turns,) if fork else (), **fields}, {})
-            if history.output:
-                self.turns += (Turn("user", f"A sub-task was delegated:\n{prompt}"), Turn("assistant", history.output))
-        return history
+            result = await self._take("task", prompt, {"extras": self._continued() if fork else None, **fields}, {})
+            if result.output:
+                self.turns += (Turn("user", f"A sub-task was delegated:\n{prompt}"), Turn("assistant", result.output))
+        return result
 
     def rate(self, grade: str | None) -> Rating:
         """Rate the last decision `right`, `too-high`, `too-low` or `unsure`. None withdraws its rating."""
@@ -174,7 +174,10 @@ class Conversation:
                 return decisions.withdraw(journal, self.run, self._rated)
             return decisions.rate(journal, grade, self.run, self._rated)
 
-    async def _take(self, kind: str, text: str, fields: Mapping[str, Any], config: Mapping[str, Any]) -> History:
+    def _continued(self) -> dict[str, Any] | None:
+        return {"conversation": (*self.turns,)} if self.turns else None
+
+    async def _take(self, kind: str, text: str, fields: Mapping[str, Any], config: Mapping[str, Any]) -> TaskResult:
         if not text.strip():
             raise InputError("there is nothing to send.")
         name, spend = f"{kind}-{len(self._transcript.statuses) + 1}", self._transcript.spend
@@ -189,7 +192,7 @@ class Conversation:
                 subscribers=[record, *self._subscribers],
                 **self._options,
             )
-            history = (await orchestrator.run([Task(name, prompt=text, template=False, **fields)])).tasks[name]
-        if history.judgement:
+            result = (await orchestrator.run([Task(name, prompt=text, template=False, **fields)])).tasks[name]
+        if result.judgement:
             self._rated = name
-        return history
+        return result

@@ -8,8 +8,9 @@ import click
 from orchestrator.cli.format import dollars, json_option, plain, print_json, table, warn
 from orchestrator.cli.journal import open_journal
 from orchestrator.cli.main import EXIT_FAILED
+from orchestrator.core.calls import Turn
 from orchestrator.core.errors import InputError
-from orchestrator.core.tasks import DEFAULT_AGENT, Task, Turn
+from orchestrator.core.tasks import DEFAULT_AGENT, Task
 from orchestrator.routing.efforts import EFFORTS
 
 _MOST_TEXT = 2**24
@@ -58,7 +59,7 @@ def _set(pairs: tuple[str, ...], as_json: bool) -> None:
 
     `allow` takes models separated by commas, and `KEY=` unsets a key. Setting `endpoint` also accepts it.
     """
-    from orchestrator.project.auto import main_lock, set_auto, unaccepted
+    from orchestrator.auto.load import main_lock, set_auto, unaccepted
     from orchestrator.project.root import Project
 
     project = Project.find()
@@ -90,7 +91,14 @@ def _preview(text: str, agent: str, model: str | None, effort: Any, fork: bool, 
 
     if text == "-" and len(text := sys.stdin.buffer.read(_MOST_TEXT + 1).decode(errors="replace")) > _MOST_TEXT:
         raise InputError(f"the text is too long: the limit is {_MOST_TEXT:,} characters.")
-    task = Task("preview", agent, text, model=model, effort=effort, conversation=[Turn("user", "")] if fork else ())
+    task = Task(
+        "preview",
+        agent,
+        text,
+        model=model,
+        effort=effort,
+        extras={"conversation": [Turn("user", "")]} if fork else None,
+    )
     decision = anyio.run(preview, Project.find(), task, {key: value for key, value in given.items() if value})
     if as_json:
         print_json(decision)

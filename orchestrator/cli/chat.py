@@ -43,9 +43,9 @@ def command(as_json: bool, **options: Any) -> None:
 
     Each line is a message, or a command: /help lists them. With --json, each reply is a line of JSON.
     """
+    from orchestrator.auto.settings import MAIN_AGENT
     from orchestrator.chat.conversation import Conversation
     from orchestrator.core.events import EscalationDisabled
-    from orchestrator.core.judgements import MAIN_AGENT
     from orchestrator.project.root import Project
 
     journal = Project.find().journal_path
@@ -137,15 +137,15 @@ class _Chat:
         from orchestrator.cli.summary import path
         from orchestrator.results.json_views import task_view
 
-        history = anyio.run(self.conversation.delegate, text)
-        how = self._judged(decision := decision_of(history))
-        if history.attempts:
-            view = {**task_view(history), "decision": decision}
-            self._print(view, history.output or "", f"{path(history.attempts)} · {how}", history.cost_usd)
+        result = anyio.run(self.conversation.delegate, text)
+        how = self._judged(decision := decision_of(result))
+        if result.attempts:
+            view = {**task_view(result), "decision": decision}
+            self._print(view, result.output or "", f"{path(result.attempts)} · {how}", result.cost_usd)
         if decision and decision.question:
             raise CallError(f"nothing was run: {decision.reason}. Say what is wanted, and delegate it again.")
-        if history.status != "succeeded":
-            raise CallError(f"the sub-task did not succeed: {history.question or history.reason}")
+        if result.status != "succeeded":
+            raise CallError(f"the sub-task did not succeed: {result.question or result.reason}")
 
     def _judged(self, decision: "Decision | None") -> str:
         if decision is None:

@@ -47,9 +47,9 @@ def set_(key: str, value: str, as_json: bool) -> None:
     """
     from orchestrator.control import set_config
     from orchestrator.project.agents import Agents
-    from orchestrator.project.config_watcher import build_router
     from orchestrator.project.gsd_config import load_config
     from orchestrator.project.root import Project
+    from orchestrator.project.routers import build_router
 
     project, typed = Project.find(), _typed(key, value)
     unreached = set_config(project, {key: typed})
@@ -90,12 +90,12 @@ def check(as_json: bool) -> None:
 
     Exits with 2 if a run could not start, and with 0 otherwise.
     """
+    from orchestrator.auto.load import load_auto
     from orchestrator.core.tasks import Task
     from orchestrator.project.agents import Agents
-    from orchestrator.project.auto import load_auto
-    from orchestrator.project.config_watcher import build_router
     from orchestrator.project.gsd_config import load_config
     from orchestrator.project.root import Project
+    from orchestrator.project.routers import build_router
 
     project = Project.find()
     agents = Agents(project)

@@ -51,7 +51,7 @@ def judged_view(router: "Router", task: "Task") -> dict[str, Any] | None:
     """What AUTO would ask about a task, where, and the models that it could choose. None if it would not ask."""
     if not router.judges(task):
         return None
-    from orchestrator.routing.cases import Unjudged
+    from orchestrator.auto.rules import Unjudged
 
     case = router.case(task)
     if isinstance(case, Unjudged):

@@ -17,7 +17,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.project.root import Project
 from orchestrator.results.export import csv_row
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 from orchestrator.tuning.trials import Exploration, Row, plan_trials
 
 
@@ -87,9 +87,7 @@ def _write(path: Path, rows: list[Row]) -> Path:
 def _report(run: Run, exploration: Exploration, rows: list[Row], path: Path | None, as_json: bool) -> None:
     tasks = len(rows) // len(exploration.models)
     if left_out := len(exploration.sample) - tasks:
-        troubles = (
-            history.reason for history in run.tasks.values() if history.status not in ("succeeded", "exhausted")
-        )
+        troubles = (result.reason for result in run.tasks.values() if result.status not in ("succeeded", "exhausted"))
         cause = run.reason or next(filter(None, troubles), "the run ended")
         warn(f"{left_out:,} sampled tasks are left out, since not every rung was judged on them: {cause}")
     if unpriced := next((row.model for row in rows if row.cost_usd is None), None):

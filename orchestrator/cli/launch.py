@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from orchestrator.cli.format import json_option
+from orchestrator.cli.format import json_option, warn
 from orchestrator.cli.main import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PAUSED
 from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.core.events import Options
-    from orchestrator.core.history import History
     from orchestrator.core.tasks import Task
     from orchestrator.engine.prepared_run import PreparedRun
     from orchestrator.engine.scheduler import Driver
-    from orchestrator.results.run_state import Run
+    from orchestrator.results.values import Run, TaskResult
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -92,17 +91,19 @@ def conduct(plan: "PreparedRun", as_json: bool, log: str | None, **how: Any) -> 
 
     with ExitStack() as cleanup:
         report = JsonReport(plan.needs, plan.sizes) if as_json else Summary(plan.needs)
-        takers: list[Callable[[Task, History], None]] = [report.add]
+        takers: list[Callable[[Task, TaskResult], None]] = [report.add]
         if plan.options.out:
             from orchestrator.results.export import ResultWriter
 
-            writer = ResultWriter(plan.options.out, plan.tasks, plan.sizes)
+            writer = ResultWriter(plan.options.out, plan.tasks, plan.sizes, warn)
             cleanup.callback(writer.close)
             takers.append(writer.add)
 
-        def on_result(task: "Task", history: "History") -> None:
+        def on_result(task: "Task", history: Any) -> None:
+            from orchestrator.results.values import task_result
+
             for take in takers:
-                take(task, history)
+                take(task, task_result(task.name, history))
 
         run, interrupted = execute(plan, log, [report.hear], on_result=on_result, keep=False, **how)
         report.print(run)

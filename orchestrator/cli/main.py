@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from orchestrator.core.errors import InputError, JournalError
+from orchestrator.core.errors import InputError, JournalError, OutputError
 
 # Each is the `command` of the module of that name. Only the one in use is imported.
 SECTIONS = {
@@ -54,7 +54,7 @@ class _Commands(click.Group):
             ctx.exit(EXIT_BAD_INPUT)
         except BrokenPipeError:
             raise
-        except OSError as error:
+        except (OSError, OutputError) as error:
             raise click.ClickException(str(error)) from None
         except KeyboardInterrupt:
             ctx.exit(EXIT_INTERRUPTED)

@@ -5,6 +5,7 @@ from textwrap import indent
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from orchestrator.cli.format import dollars, json_option, plain, print_json
 from orchestrator.cli.journal import open_journal, run_argument
@@ -12,7 +13,7 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import batch_of
 
 if TYPE_CHECKING:
-    from orchestrator.core.history import Attempt, History
+    from orchestrator.results.values import Attempt, TaskResult
 
 
 @click.command()
@@ -41,7 +42,7 @@ def command(run: str | None, task: str | None, brief: bool, html: bool, as_json:
         chosen = {name: h for name, h in result.tasks.items() if task in (name, batch_of(name))}
         if not chosen:
             raise InputError(f"run {result.run} has no task '{task}'.{did_you_mean(task, started.needs)}")
-        result.tasks = chosen
+        result = replace(result, tasks=chosen)
     if as_json:
         view = run_view(result, full=not brief)
         for name in decisions.keys() & view["tasks"].keys():
@@ -49,22 +50,22 @@ def command(run: str | None, task: str | None, brief: bool, html: bool, as_json:
         print_json(view)
         return
     for name, history in () if brief else result.tasks.items():
-        if history.attempts or history.judgement or history.in_flight:
+        if history.attempts or history.judgement or history.pending_call:
             judged = [f"  {line}" for line in decision_lines(decisions[name])] if name in decisions else []
             print(plain("\n".join([f"{name}: {history.status}", *judged, *_attempt_lines(history)])), end="\n\n")
     Summary.of(result, started.needs).print(result, outputs=False)
 
 
-def _attempt_lines(history: "History") -> Iterator[str]:
+def _attempt_lines(history: "TaskResult") -> Iterator[str]:
     for attempt in history.attempts:
         yield from _call_lines(f"attempt {attempt.attempt}", attempt, "  ")
         for check in attempt.checks:
-            if check.rule:
+            if check.by_checker:
                 yield from _call_lines(f"check, attempt {check.attempt}", check, "    ")
             else:
                 yield f"    check {check.check}: {'passed' if check.passed else check.reason}"
                 yield from _block("findings", check.findings, "      ")
-    if call := history.in_flight:
+    if call := history.pending_call:
         yield f"  attempt {call.attempt}: {call.agent} on {call.model}, no reply yet"
 
 

@@ -14,10 +14,9 @@ import msgspec
 from orchestrator.cli.format import dollars, plain, table, tally, when
 from orchestrator.core import events as e
 from orchestrator.core.findings import clip, one_line
-from orchestrator.core.history import Attempt, History
 from orchestrator.core.tasks import Task, batch_of
 from orchestrator.results.json_views import run_head, task_view
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Attempt, Run, TaskResult
 
 MARKS = {"succeeded": "✓", "exhausted": "✗", "failed": "✗", "skipped": "-", "paused": "‖", "pending": "·"}
 _OUTCOME_MARKS = {"success": "✓", "soft": "✗", "hard": "✗", None: "‖"}
@@ -43,17 +42,17 @@ class _Batch:
         self.paths: Counter[tuple[e.Status, str]] = Counter()
         self.reasons: Counter[str] = Counter()
         self.cost_usd: float | None = 0.0
-        self.troubled: list[tuple[str, History]] = []
+        self.troubled: list[tuple[str, TaskResult]] = []
 
-    def add(self, name: str, history: History) -> None:
-        self.paths[history.status, path(history.attempts)] += 1
-        cost = history.cost_usd
+    def add(self, name: str, result: TaskResult) -> None:
+        self.paths[result.status, path(result.attempts)] += 1
+        cost = result.cost_usd
         self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
-        for attempt in history.attempts[:-1]:
+        for attempt in result.attempts[:-1]:
             if attempt.reason and (attempt.reason in self.reasons or len(self.reasons) < 1000):
                 self.reasons[attempt.reason] += 1
-        if history.status in ("failed", "exhausted") and len(self.troubled) < _MOST_SHOWN:
-            self.troubled.append((name, history))
+        if result.status in ("failed", "exhausted") and len(self.troubled) < _MOST_SHOWN:
+            self.troubled.append((name, result))
 
 
 class Summary:
@@ -67,8 +66,8 @@ class Summary:
     @classmethod
     def of(cls, run: Run, needs: Needs) -> "Summary":
         summary = cls(needs)
-        for name, history in run.tasks.items():
-            summary._count(name, None if name in needs else batch_of(name), history)
+        for name, result in run.tasks.items():
+            summary._count(name, None if name in needs else batch_of(name), result)
         return summary
 
     def hear(self, event: e.Event) -> None:
@@ -77,8 +76,8 @@ class Summary:
         elif type(event) is e.TaskPaused:
             self._pauses[event.kind] = event
 
-    def add(self, task: Task, history: History) -> None:
-        self._count(task.name, task.batch, history)
+    def add(self, task: Task, result: TaskResult) -> None:
+        self._count(task.name, task.batch, result)
 
     def print(self, run: Run, outputs: bool = True) -> None:
         parts = [*(self._outputs(run) if outputs else ()), self.table(run), "\n".join(self._ending(run))]
@@ -88,11 +87,11 @@ class Summary:
         """Each task's path and cost, with why it escalated or fell short."""
         return "\n".join(self._tasks(run))
 
-    def _count(self, name: str, batch: str | None, history: History) -> None:
-        if history.ended:
-            self._unverified += history.status == "succeeded" and not history.verified
+    def _count(self, name: str, batch: str | None, result: TaskResult) -> None:
+        if result.ended:
+            self._unverified += result.status == "succeeded" and not result.verified
             if batch:
-                (self._batches.get(batch) or self._batches.setdefault(batch, _Batch())).add(name, history)
+                (self._batches.get(batch) or self._batches.setdefault(batch, _Batch())).add(name, result)
 
     def _outputs(self, run: Run) -> Iterator[str]:
         """The replies that the workflow was run for: those of the tasks that nothing needs."""
@@ -112,11 +111,11 @@ class Summary:
                 mark = "✓" if set(statuses) == {"succeeded"} else "✗"
                 rows.append((f"{mark} {name}[…]", tally(statuses), "", dollars(batch.cost_usd)))
                 below.append(_batch_lines(batch))
-            elif history := run.tasks.get(name):
-                state = history.status + (", unverified" if history.output is not None and not history.verified else "")
-                cost = dollars(history.cost_usd) if history.attempts else ""
-                rows.append((f"{MARKS[history.status]} {name}", state, path(history.attempts), cost))
-                below.append(list(_why(history)))
+            elif result := run.tasks.get(name):
+                state = result.status + (", unverified" if result.output is not None and not result.verified else "")
+                cost = dollars(result.cost_usd) if result.attempts else ""
+                rows.append((f"{MARKS[result.status]} {name}", state, path(result.attempts), cost))
+                below.append(list(_why(result)))
             elif run.status != "succeeded":
                 rows.append((f"{MARKS['pending']} {name}[…]", "no item has ended", "", ""))
                 below.append([])
@@ -136,7 +135,7 @@ class Summary:
         if self._advice:
             yield f"A soft failure was not re-spawned: {self._advice}."
         yield from run.notes
-        waiting = [(name, history.question) for name, history in run.tasks.items() if history.question]
+        waiting = [(name, result.question) for name, result in run.tasks.items() if result.question]
         for name, question in waiting[:_MOST_SHOWN]:
             yield f"\n{name} asks:\n{indent(clip(question, 2000), '  │ ', lambda line: True)}"
             yield f"Answer with: orchestrate approve {run.run} {shlex.quote(name)} --note TEXT"
@@ -153,15 +152,15 @@ class Summary:
             yield f"See why: orchestrate show {run.run}    Try again: orchestrate resume {run.run} --retry-failed"
 
 
-def _why(history: History) -> Iterator[str]:
-    for attempt in history.attempts:
+def _why(result: TaskResult) -> Iterator[str]:
+    for attempt in result.attempts:
         checkers = [check for check in attempt.checks if check.rule]
         for agent in dict.fromkeys(check.agent for check in checkers if check.attempt):
             yield f"checker {agent}: {path([check for check in checkers if check.agent == agent])}"
-        if attempt.reason and attempt.reason != history.reason:
+        if attempt.reason and attempt.reason != result.reason:
             yield f"{rung(attempt.model, attempt.effort)}: {one_line(attempt.reason)}"
-    if history.reason and not history.question:
-        yield history.reason
+    if result.reason and not result.question:
+        yield result.reason
 
 
 def _batch_lines(batch: _Batch) -> list[str]:
@@ -169,7 +168,7 @@ def _batch_lines(batch: _Batch) -> list[str]:
     return [
         *table(paths).split("\n"),
         *(f"escalated {count:,} ×: {one_line(reason)}" for reason, count in batch.reasons.most_common(3)),
-        *(f"{name}: {one_line(history.reason or history.status)}" for name, history in batch.troubled),
+        *(f"{name}: {one_line(result.reason or result.status)}" for name, result in batch.troubled),
     ]
 
 
@@ -186,11 +185,11 @@ class JsonReport:
     def hear(self, event: e.Event) -> None:
         return
 
-    def add(self, task: Task, history: History) -> None:
-        if task.batch and history.ended:
+    def add(self, task: Task, result: TaskResult) -> None:
+        if task.batch and result.ended:
             spans = self._spans[task.batch]
             spans.extend([0] * (2 * task.index + 2 - len(spans)))
-            size = self._spool.write(_encode(task_view(history)))
+            size = self._spool.write(_encode(task_view(result)))
             spans[2 * task.index], spans[2 * task.index + 1] = size, self._end
             self._end += size
 
@@ -215,7 +214,7 @@ class JsonReport:
                 name = f"{declared}[{index}]"
                 size, offset = spans[2 * index : 2 * index + 2] or (0, 0)
                 spooled = os.pread(self._spool.fileno(), size, offset)
-                yield name, spooled or _encode(task_view(run.tasks.get(name) or History()))
+                yield name, spooled or _encode(task_view(run.tasks.get(name) or TaskResult(name)))
 
 
 _encode = msgspec.json.Encoder().encode

@@ -6,7 +6,7 @@ from typing import Literal, Protocol, runtime_checkable
 from msgspec import Struct
 
 from orchestrator.core.routes import Route
-from orchestrator.core.tasks import Effort, Turn
+from orchestrator.core.tasks import Effort
 
 Role = Literal["producer", "checker"]
 
@@ -21,6 +21,13 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     output_tokens: int
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+
+
+class Turn(Struct, frozen=True):
+    """One message of a conversation."""
+
+    role: Literal["user", "assistant"]
+    text: str
 
 
 class Call(Struct):

@@ -81,7 +81,12 @@ class Digests:
             for_each=None,
             allow_failures=False,
         )
-        parts = [definition := _encode(work)]
+        definition = _encode(work)
+        if task.extras:
+            # Stored digests have these as fields of the task itself.
+            extras = _encode(task.extras)
+            definition = definition.replace(b'"extras":' + extras, extras[1:-1])
+        parts = [definition]
         if self._inputs and task.template:
             used = {dotted or quoted for tag in _TAG.findall(definition) for dotted, quoted in _INPUT.findall(tag)}
             # Any other use, such as `inputs.get(...)`, could mean any of them.

@@ -26,6 +26,10 @@ class JournalError(Exception):
     """The journal cannot be read or written. What it already holds is untouched."""
 
 
+class OutputError(Exception):
+    """A file of results could not be written. The run has been paid for, and the journal has its results."""
+
+
 class CallError(Exception):
     """A call or a check failed for a reason that the message explains: a hard failure, unless a subclass says not.
 

@@ -14,7 +14,7 @@ from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Effort, Tier, Verdict
 
 
-class Attempt(Struct, gc=False):
+class AttemptRecord(Struct, gc=False):
     """One call and what came of it. An entry of `checks` has the same shape, and a `rule` only if it was a call."""
 
     attempt: int
@@ -43,7 +43,7 @@ class Attempt(Struct, gc=False):
     denied: tuple[str, ...] = ()
     allowed: tuple[str, ...] = ()
     work: Edits | None = None
-    checks: Sequence["Attempt"] = ()
+    checks: Sequence["AttemptRecord"] = ()
     finished: bool = False
 
     @property
@@ -60,7 +60,7 @@ class Attempt(Struct, gc=False):
         return self.rule == CHECK_FIRST.rule
 
     @property
-    def last(self) -> "Attempt":
+    def last(self) -> "AttemptRecord":
         """Whoever had the last word on this attempt: its latest check, or else itself."""
         return self.checks[-1] if self.checks else self
 
@@ -69,14 +69,14 @@ class History(Struct, gc=False):
     """What is known of one task."""
 
     status: e.Status = "pending"
-    attempts: list[Attempt] = []
+    attempts: list[AttemptRecord] = []
     verified: bool = False
     # Why it did not succeed, or what it waits for.
     reason: str | None = None
     question: str | None = None
     judgement: Judgement | None = None
     # The call that has started and not come back.
-    in_flight: Attempt | None = None
+    in_flight: AttemptRecord | None = None
     # Since the last reply: the routes that were unavailable, the share of the budget that was too small,
     # whether the climb was announced, and whether a person agreed.
     refusals: tuple[e.NoReply, ...] = ()
@@ -105,7 +105,7 @@ class History(Struct, gc=False):
         return self.attempts[-1].reply if self.status == "succeeded" else None
 
     @property
-    def calls(self) -> list[Attempt]:
+    def calls(self) -> list[AttemptRecord]:
         """Every call to a model, checkers' too."""
         return [call for attempt in self.attempts for call in (attempt, *attempt.checks) if call.rule]
 
@@ -125,7 +125,7 @@ class History(Struct, gc=False):
 
 def _started(history: History, event: e.AttemptStarted) -> None:
     history.status, history.reason, history.question = "pending", None, None
-    history.in_flight = Attempt(
+    history.in_flight = AttemptRecord(
         event.attempt,
         event.model,
         event.effort,
@@ -179,7 +179,7 @@ def _no_reply(history: History, event: e.NoReply) -> None:
 
 
 def _checked(history: History, event: e.Checked) -> None:
-    check = Attempt(
+    check = AttemptRecord(
         0,
         started=event.time - event.seconds,
         index=event.index,

@@ -17,8 +17,6 @@ DEPTHS = {"lower": -1, "baseline": 0, "higher": 1}
 # The two questions, and the answers that each allows.
 LABELS: Mapping[str, tuple[str, ...]] = {"capability": (*SLOTS, UNCLEAR), "depth": tuple(DEPTHS)}
 
-# The agent of a conversation's own turns. Any other task that has a `conversation` is a fork.
-MAIN_AGENT = "main-conversation"
 # The rule of a route whose model was judged.
 AUTO_RULE = "auto"
 

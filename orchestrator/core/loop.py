@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
-from orchestrator.core.history import Attempt, History
+from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.prompts import rejection_text, unmet_checks_text
 from orchestrator.core.routes import Ladder, Policy, Route
 from orchestrator.core.steps import CHECK_FIRST, Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
@@ -45,7 +45,7 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
     return _after_soft_failure(task, history, ladder, failed)
 
 
-def _ladder_of(task: Task, history: History, policy: Policy, call: Attempt) -> Ladder:
+def _ladder_of(task: Task, history: History, policy: Policy, call: AttemptRecord) -> Ladder:
     return policy.ladder(task, history.judgement) if call.index is None else policy.ladder(task.checker(call.index))
 
 
@@ -77,13 +77,13 @@ def _after_pass(task: Task, history: History, policy: Policy) -> Step:
     return Finish(events=(_closed(task, attempt, "success"), _succeeded(task, attempt)))
 
 
-def _after_hard_failure(task: Task, attempt: Attempt) -> Finish:
+def _after_hard_failure(task: Task, attempt: AttemptRecord) -> Finish:
     last = attempt.last
     failure = e.HardFailure(*_about(task, last if last.by_checker else attempt), last.reason)
     return Finish(events=(_closed(task, attempt, "hard"), failure, e.TaskFinished(task.name, "failed", last.reason)))
 
 
-def _after_soft_failure(task: Task, history: History, ladder: Ladder, failed: Attempt) -> Step:
+def _after_soft_failure(task: Task, history: History, ladder: Ladder, failed: AttemptRecord) -> Step:
     """Attempt+1 of whoever failed, until the kill-switch or `max_escalations` stops it."""
     attempt = history.attempts[-1]
     reason, closing = attempt.last.reason, _closing(task, attempt, "soft")
@@ -102,7 +102,7 @@ def _after_soft_failure(task: Task, history: History, ladder: Ladder, failed: At
     return Finish(events=(*closing, *why, e.TaskFinished(task.name, "exhausted", reason)))
 
 
-def _escalate(task: Task, history: History, ladder: Ladder, failed: Attempt, events: _Events) -> Step:
+def _escalate(task: Task, history: History, ladder: Ladder, failed: AttemptRecord, events: _Events) -> Step:
     number = failed.attempt + 1
     spawn = _following(task, history, ladder, failed, number, ladder.route(number), keep_edits=task.keep_edits)
     step = _spawn(task, history, ladder, spawn, events)
@@ -114,7 +114,7 @@ def _escalate(task: Task, history: History, ladder: Ladder, failed: Attempt, eve
     return step
 
 
-def _repeat(task: Task, history: History, ladder: Ladder, failed: Attempt) -> Step:
+def _repeat(task: Task, history: History, ladder: Ladder, failed: AttemptRecord) -> Step:
     """The same attempt again, going on from its edits."""
     route = CHECK_FIRST if failed.checks_only else ladder.route(failed.attempt)
     step = _following(task, history, ladder, failed, failed.attempt, route, keep_edits=True)
@@ -122,7 +122,7 @@ def _repeat(task: Task, history: History, ladder: Ladder, failed: Attempt) -> St
 
 
 def _following(
-    task: Task, history: History, ladder: Ladder, failed: Attempt, number: int, route: Route, keep_edits: bool
+    task: Task, history: History, ladder: Ladder, failed: AttemptRecord, number: int, route: Route, keep_edits: bool
 ) -> Spawn:
     """The call that follows on from `failed`, with what was wrong with it."""
     step, last = Spawn(ladder.agent, number, route, index=failed.index), failed.last
@@ -164,7 +164,7 @@ def _checkpoint(task: Task, history: History) -> str | None:
     return task.checkpoints[passed] if passed < len(task.checkpoints) else None
 
 
-def _question(task: Task, history: History, failed: Attempt) -> str | None:
+def _question(task: Task, history: History, failed: AttemptRecord) -> str | None:
     """What a person must settle before this task can go on, where a bigger model would not help."""
     attempt = history.attempts[-1]
     last = attempt.last
@@ -194,12 +194,12 @@ def _wait(task: Task, refusals: tuple[e.NoReply, ...], events: _Events) -> Pause
     return Pause(cause.cause, resets_at, events=(*events, paused))
 
 
-def _closing(task: Task, attempt: Attempt, outcome: e.Outcome | None) -> _Events:
+def _closing(task: Task, attempt: AttemptRecord, outcome: e.Outcome | None) -> _Events:
     """The event that closes a producer's attempt, unless it has had one. A checker's closed with its reply."""
     return () if attempt.finished or attempt.by_checker else (_closed(task, attempt, outcome),)
 
 
-def _succeeded(task: Task, attempt: Attempt) -> e.TaskFinished:
+def _succeeded(task: Task, attempt: AttemptRecord) -> e.TaskFinished:
     untouched = attempt.work is not None and not attempt.work.diff and not attempt.checks_only
     if untouched and task.checks and all(check.command or check.files for check in task.checks):
         return e.TaskFinished(task.name, "succeeded", "its checks passed on an unchanged tree")
@@ -208,7 +208,7 @@ def _succeeded(task: Task, attempt: Attempt) -> e.TaskFinished:
     return e.TaskFinished(task.name, "succeeded", None, bool(task.checks))
 
 
-def _closed(task: Task, a: Attempt, outcome: e.Outcome | None) -> e.AttemptFinished:
+def _closed(task: Task, a: AttemptRecord, outcome: e.Outcome | None) -> e.AttemptFinished:
     reason = None if outcome == "success" else a.last.reason
     # Spelt out, since unpacking `_about` would cost more than the rest of the decision.
     return e.AttemptFinished(
@@ -227,5 +227,5 @@ def _closed(task: Task, a: Attempt, outcome: e.Outcome | None) -> e.AttemptFinis
     )
 
 
-def _about(task: Task, call: Attempt) -> tuple[str, str, Any, int, Any, str, Any]:
+def _about(task: Task, call: AttemptRecord) -> tuple[str, str, Any, int, Any, str, Any]:
     return task.name, call.agent, call.role, call.attempt, call.tier, call.model, call.effort

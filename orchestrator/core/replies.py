@@ -50,12 +50,12 @@ def classify(
     return Finding(verdict, one_line(f"{verdict}: {why}") if why else verdict, clip(findings)), output
 
 
-def bare_pass(task: Task, work: Edits | None) -> Finding:
+def bare_pass(task: Task, work: Edits | None, reports_in_files: bool) -> Finding:
     """A producer that says nothing but that it passed has given an empty reply, unless its work is in files."""
     if work:
         return PASSED if work.commit != work.base else _BARE
     # Outside a worktree, only checks can tell whether anything was done.
-    in_files = task.workspace == "shared" or task.plan or any(check.files for check in task.checks)
+    in_files = task.workspace == "shared" or reports_in_files or any(check.files for check in task.checks)
     return PASSED if in_files and task.checks else _BARE
 
 

@@ -39,13 +39,6 @@ class Rung(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     backend: str | None = None
 
 
-class Turn(Struct, frozen=True):
-    """One message of a conversation."""
-
-    role: Literal["user", "assistant"]
-    text: str
-
-
 class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Evidence that an attempt's work is right. Exactly one of the `CHECK_KINDS` is set.
 
@@ -119,10 +112,8 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     builds_on: Sequence[str] = ()
     # Questions that a person must each have answered before the task's work is checked.
     checkpoints: Sequence[str] = ()
-    # The GSD plan that the task carries out. Its summary can fail or pause an attempt, and is no evidence for one.
-    plan: str | None = None
-    # The earlier turns of a conversation that this task continues.
-    conversation: Sequence[Turn] = ()
+    # What a feature built on the engine attaches, by the name of its `Extension`. The engine does not read it.
+    extras: Mapping[str, Any] | None = None
     # Set on the tasks that `for_each` makes.
     batch: str | None = None
     index: int = 0

@@ -4,7 +4,6 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -16,6 +15,7 @@ from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import CallError, InputError
+from orchestrator.core.extensions import Extension
 from orchestrator.core.findings import PASSED, Edits, Finding, clip, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.prompts import checker_prompt, system_prompt
@@ -28,6 +28,7 @@ from orchestrator.core.verdicts import Matcher
 from orchestrator.engine.model_call import RETRYABLE, CallState, ModelCaller, failure_of, timeout_of
 from orchestrator.engine.protocols import Host
 from orchestrator.engine.timeouts import timeout
+from orchestrator.extensions import extension
 from orchestrator.git.protocol import WorkDir, Workspaces
 from orchestrator.workflow.templates import render
 
@@ -127,9 +128,9 @@ class LocalExecutor:
                 finding, fact.output = await self._classify_in_time(partial(classify, *reading), reply, asked.timeout)
             else:
                 finding, fact.output = classify(*reading)
-            if (task.checks or task.plan) and not checker and finding.verdict in (None, "PASS"):
+            if (task.checks or task.extras) and not checker and finding.verdict in (None, "PASS"):
                 fact.output = _for_checks(fact.output, task)
-                finding = self._summary_finding(task, call) or finding
+                finding = self._review(task, call) or finding
             fact.served_model, fact.usage = reply.served_model, reply.usage
             if reply.denied:
                 fact.denied, fact.allowed = tuple(map(redact, reply.denied)), tuple(map(redact, task.allow))
@@ -140,7 +141,7 @@ class LocalExecutor:
         if finding is None or finding.verdict is None:
             return fact
         if finding.verdict == "PASS" and step.index is None and not fact.output.strip():
-            finding = bare_pass(task, fact.work)
+            finding = bare_pass(task, fact.work, bool(self._report_files(task)))
         return _replied(fact, finding)
 
     async def check(self, task: Task, needs: Needs, step: RunCheck) -> e.Checked:
@@ -181,13 +182,17 @@ class LocalExecutor:
         except Exception as error:
             return failure_of(error, self._secrets), reply.text
 
-    def _summary_finding(self, task: Task, call: Call) -> Finding | None:
-        if not task.plan:
-            return None
-        from orchestrator.gsd.summary import summary_finding
+    def _extensions(self, task: Task) -> list[tuple[Extension, Any]]:
+        return [(extension(name), value) for name, value in task.extras.items()] if task.extras else []
 
-        finding = summary_finding(Path(call.cwd or "."), task.plan)
-        return finding and replace(finding, details=self._secrets.redact(finding.details))
+    def _review(self, task: Task, call: Call) -> Finding | None:
+        for feature, value in self._extensions(task):
+            if finding := feature.review(value, call):
+                return replace(finding, details=self._secrets.redact(finding.details))
+        return None
+
+    def _report_files(self, task: Task) -> list[str]:
+        return [glob for feature, value in self._extensions(task) for glob in feature.report_files(value)]
 
     def _call(self, task: Task, asked: Task, needs: Needs, step: Spawn) -> Call:
         route, agent, checker = step.route, step.agent, step.index is not None
@@ -199,7 +204,10 @@ class LocalExecutor:
             call.role = "checker"
             call.prompt = checker_prompt(self._render(task, needs, asked.prompt), prompt, step.output, step.work)
             return call
-        call.max_tokens, call.conversation, call.allow = task.max_tokens, task.conversation, task.allow
+        call.max_tokens, call.allow = task.max_tokens, task.allow
+        if task.extras:
+            for feature, value in self._extensions(task):
+                feature.prepare_call(value, call)
         if task.checks:
             rendering = partial(self._render, task, needs)
             call.commands = [rendered_command(check, rendering) for check in task.checks if check.command]
@@ -238,7 +246,7 @@ class LocalExecutor:
         try:
             # The reply is paid for, so even an abort lets its edits be committed and recorded.
             with anyio.CancelScope(shield=True):
-                work = await self.workspaces.seal(task)
+                work = await self.workspaces.seal(task, self._report_files(task))
         except Exception as error:
             return None, failure_of(error, self._secrets)
         if work.trespassed and (finding is None or finding.verdict in (None, "PASS")):

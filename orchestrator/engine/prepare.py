@@ -20,10 +20,10 @@ from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
+from orchestrator.engine.config_watcher import ConfigWatcher, auto_overlay
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.retries import Retries
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import ConfigWatcher, auto_overlay
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
@@ -125,7 +125,7 @@ def _shapes(tasks: Sequence[Task]) -> list[Task]:
     """One of each set of tasks that are routed and checked alike: a large workflow has few."""
     shapes: dict[object, Task] = {}
     for t in tasks:
-        routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.trial, not t.conversation)
+        routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.trial, *(t.extras or ()))
         place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected)
         shapes.setdefault((routing, place, id(t.checks), t.budget_usd), t)
     return list(shapes.values())
@@ -196,8 +196,8 @@ def _judged_routes(plan: PreparedRun, task: Task) -> Iterator[Route]:
     router = plan.policy.current()
     if router.auto is None or router.auto.settings.mode == "manual":
         return
-    from orchestrator.project.auto import unaccepted
-    from orchestrator.routing.cases import Unjudged
+    from orchestrator.auto.load import unaccepted
+    from orchestrator.auto.rules import Unjudged
 
     case, service, notes = router.case(task), router.auto.service, []
     if not isinstance(case, Unjudged):

@@ -16,10 +16,10 @@ from orchestrator.core.judgements import Judgement
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import BackendSpec, Workflow
+from orchestrator.engine.config_watcher import ConfigWatcher
 from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.retries import Retries
-from orchestrator.project.config_watcher import ConfigWatcher
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.routing.router import Router

@@ -27,7 +27,8 @@ from orchestrator.engine.protocols import WithdrawnError
 from orchestrator.engine.recorder import Recorder
 from orchestrator.engine.worker_pool import Slots
 from orchestrator.processes.children import supervised
-from orchestrator.results.run_state import Run, gathered, run_status
+from orchestrator.results.run_state import gathered, run_status
+from orchestrator.results.values import Run
 
 # How often `--wait` asks again about a usage limit that names no reset, or one that has passed.
 _BLIND_WAIT = 900.0
@@ -369,5 +370,7 @@ class Driver:
             try:
                 recorder.writer.finish(result)
             except JournalError as error:
-                result.status, result.reason = "paused", f"{error} Calls since its last commit will be made again."
+                result = replace(
+                    result, status="paused", reason=f"{error} Calls since its last commit will be made again."
+                )
         return result

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import anyio
 
+from orchestrator.auto.load_families import check_bindings
 from orchestrator.core.errors import JournalError
 from orchestrator.core.events import Approved
 from orchestrator.core.history import History
@@ -19,8 +20,7 @@ from orchestrator.journal.records import Approve, Stop
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
 from orchestrator.processes.reaper import end_marked
-from orchestrator.project.families import check_bindings
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 
 # How often a run hears other processes, and commits the events that no attempt has had to wait for.
 POLL_SECONDS = 0.1

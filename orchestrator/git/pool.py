@@ -119,14 +119,12 @@ class Worktrees:
         await _blocking(self._trees[task.name].lend, task.name, base, folders, borrowed)
         return place
 
-    async def seal(self, task: Task) -> Edits:
+    async def seal(self, task: Task, reports: Sequence[str] = ()) -> Edits:
         tree = self._trees[task.name]
         assert tree.lease is not None
         base = tree.lease.base
         commit = await _blocking(self._seal, tree, _subject(task), f"{TRAILER}: {fingerprint(task)}")
-        # An executor that writes nothing but its summary has left the tree unchanged.
-        summaries = [f"{Path(task.plan).parent}/*summary*.md"] if task.plan else []
-        return await _blocking(self._branch.describe, base, commit, task.protected, summaries)
+        return await _blocking(self._branch.describe, base, commit, task.protected, reports)
 
     async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
         tree = self._trees.get(task.name)

@@ -1,6 +1,6 @@
 """Where an attempt works, and how its edits reach the run's branch."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -25,8 +25,8 @@ class Workspaces(Protocol):
     async def open(self, task: Task, env: Mapping[str, str], work: Edits | None) -> WorkDir:
         """A prepared tree for a producer: the run's branch as it is now, or else `work` to go on from."""
 
-    async def seal(self, task: Task) -> Edits:
-        """Commit whatever the producer left in its tree, and keep that reachable."""
+    async def seal(self, task: Task, reports: Sequence[str] = ()) -> Edits:
+        """Commit whatever the producer left in its tree, and keep that reachable. `reports` count as no change."""
 
     async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
         """The tree of `work` for a check: the one still open, or a new one after a resume."""

@@ -209,7 +209,7 @@ class _PhaseReader:
             after=after,
             approval=halted or plan.user_setup,
             checkpoints=checkpoints,
-            plan=str(self.phase.plans[name].relative_to(self._root)),
+            extras={"plan": str(self.phase.plans[name].relative_to(self._root))},
             # What a person has looked at is mended, not thrown away.
             keep_edits=bool(checkpoints and self._checkout),
         )

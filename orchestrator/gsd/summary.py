@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from orchestrator.core.calls import Call
 from orchestrator.core.errors import InputError
+from orchestrator.core.extensions import Extension
 from orchestrator.core.findings import Finding
 from orchestrator.gsd.folders import Phase
 
@@ -24,3 +26,16 @@ def summary_finding(cwd: Path, plan: str) -> Finding | None:
         return Finding("NEEDS_HUMAN", "its summary says `status: halted`", question)
     details = f"{summary} says `Self-Check: FAILED`. Finish the plan, and then bring the summary up to date."
     return Finding("FLAG", "its summary says `Self-Check: FAILED`", details)
+
+
+class PlanSummary(Extension):
+    """A task's extra is the path of the plan that it carries out."""
+
+    def review(self, plan: str, call: Call, /) -> Finding | None:
+        return summary_finding(Path(call.cwd or "."), plan)
+
+    def report_files(self, plan: str, /) -> list[str]:
+        return [f"{Path(plan).parent}/*summary*.md"]
+
+
+EXTENSION = PlanSummary()

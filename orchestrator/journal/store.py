@@ -15,7 +15,8 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.journal.database import connect, explained, transaction
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Approve, Request, Stop, Summary, first_id
-from orchestrator.results.run_state import Run, RunState
+from orchestrator.results.run_state import RunState
+from orchestrator.results.values import Run
 
 if TYPE_CHECKING:
     from orchestrator.journal.writer import RunWriter

@@ -13,7 +13,7 @@ from orchestrator.core.events import Event, RunStatus, Status
 from orchestrator.journal.database import explained, transaction
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Request, Summary, first_id
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 
 _encode = msgspec.json.Encoder().encode
 

@@ -10,7 +10,7 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Status
 from orchestrator.core.findings import clip
 from orchestrator.results.json_views import run_head, task_view
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 
 MAX_RESULT = 40_000
 _MOST_TASKS = 20

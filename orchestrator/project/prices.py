@@ -18,7 +18,7 @@ from orchestrator.routing.ids import bare_id
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-    from orchestrator.routing.auto import Auto
+    from orchestrator.auto.settings import Auto
 
 _VENDOR_HOSTS = ("api.anthropic.com", "api.openai.com", "chatgpt.com", "generativelanguage.googleapis.com")
 # The least share of the list price that a project may claim to pay a vendor.

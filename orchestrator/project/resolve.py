@@ -6,9 +6,9 @@ import warnings
 from orchestrator.core.routes import Ladder
 from orchestrator.core.tasks import Agent, Task
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import build_router
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
+from orchestrator.project.routers import build_router
 from orchestrator.routing.router import Router
 
 

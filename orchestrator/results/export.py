@@ -6,19 +6,17 @@ import io
 import os
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-import click
 import msgspec
 
-from orchestrator.cli.format import warn
-from orchestrator.core.errors import InputError
-from orchestrator.core.history import History
+from orchestrator.core.errors import InputError, OutputError
 from orchestrator.core.tasks import Task
+from orchestrator.results.values import TaskResult
 from orchestrator.workflow.documents import unfenced
 from orchestrator.workflow.templates import as_text
 
@@ -35,7 +33,14 @@ class ResultWriter:
     A row waits for its turn on disk, and takes eight bytes of memory. A paused one waits until it ends, or `close`.
     """
 
-    def __init__(self, path: str | os.PathLike[str], tasks: Sequence[Task], sizes: Mapping[str, int | None]) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        tasks: Sequence[Task],
+        sizes: Mapping[str, int | None],
+        warn: Callable[[str], None],
+    ) -> None:
+        self._warn = warn
         suffix = Path(path).suffix.lower()
         if suffix not in _ENCODERS:
             raise InputError(f"--out {path}: the name must end in .jsonl or .csv.")
@@ -67,17 +72,17 @@ class ResultWriter:
         if self._encode is csv_row:
             self._file.write(csv_row(COLUMNS))
 
-    def add(self, task: Task, history: History) -> None:
+    def add(self, task: Task, result: TaskResult) -> None:
         name, index = (task.batch, task.index) if self._batched else (task.name, 0)
         if name not in self._offsets or self._failure:
             return
-        row = self._encode(_values(task, history))
+        row = self._encode(_values(task, result))
         offsets = self._offsets[name]
         offsets.extend([_ABSENT] * (index + 1 - len(offsets)))
-        (self._paused.discard if history.ended else self._paused.add)((name, index))
+        (self._paused.discard if result.ended else self._paused.add)((name, index))
         self._empty = False
         try:
-            if history.ended and index == self._index and self._names[self._task : self._task + 1] == [name]:
+            if result.ended and index == self._index and self._names[self._task : self._task + 1] == [name]:
                 self._file.write(row)
                 self._index += 1
             else:
@@ -100,7 +105,7 @@ class ResultWriter:
                 self._write_rest()
             self._publish(whole=self._task == len(self._names))
         except OSError as error:
-            raise click.ClickException(
+            raise OutputError(
                 f"cannot write {self._path}: {error.strerror}. `orchestrate show --json` has the results."
             ) from None
 
@@ -130,12 +135,12 @@ class ResultWriter:
     def _publish(self, whole: bool) -> None:
         if not whole and self._empty:
             self._partial.unlink()
-            warn(f"there are no results, so {self._path.name} was not written.")
+            self._warn(f"there are no results, so {self._path.name} was not written.")
             return
         if not whole and self._path.exists():
             names = (self._path.with_stem(f"{self._path.stem}.old{number}") for number in count(1))
             kept = self._path.rename(next(name for name in names if not name.exists()))
-            warn(f"{self._path.name} lacks some results, so the earlier file is kept as {kept.name}.")
+            self._warn(f"{self._path.name} lacks some results, so the earlier file is kept as {kept.name}.")
         self._partial.replace(self._path)
 
 
@@ -150,14 +155,14 @@ def _replaceable(path: Path, tasks: Sequence[Task]) -> int:
         return path.stat().st_mode
 
 
-def _values(task: Task, history: History) -> tuple[Any, ...]:
-    output = history.output
+def _values(task: Task, result: TaskResult) -> tuple[Any, ...]:
+    output = result.output
     # A journal may hold a reply that a schema accepted and that was stored with its fence.
     if output and any(check.schema is not None for check in task.checks):
         output = unfenced(output)
-    model = history.attempts[-1].model if history.attempts else None
-    attempts = sum(not attempt.checks_only for attempt in history.attempts)
-    return task.name, task.item, history.status, output, model or None, attempts, history.cost_usd, history.verified
+    model = result.attempts[-1].model if result.attempts else None
+    attempts = sum(not attempt.checks_only for attempt in result.attempts)
+    return task.name, task.item, result.status, output, model or None, attempts, result.cost_usd, result.verified
 
 
 def _json_row(values: Sequence[Any]) -> bytes:

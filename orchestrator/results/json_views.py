@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from orchestrator.core.history import Attempt, History
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Attempt, CheckResult, Run, TaskResult
 
 
 def run_view(run: Run, full: bool = False) -> dict[str, Any]:
-    return {**run_head(run), "tasks": {name: task_view(history, full) for name, history in run.tasks.items()}}
+    return {**run_head(run), "tasks": {name: task_view(result, full) for name, result in run.tasks.items()}}
 
 
 def run_head(run: Run) -> dict[str, Any]:
@@ -23,25 +22,27 @@ def run_head(run: Run) -> dict[str, Any]:
     }
 
 
-def task_view(history: History, full: bool = False) -> dict[str, Any]:
+def task_view(result: TaskResult, full: bool = False) -> dict[str, Any]:
     """`full` adds each attempt's prompt, feedback, reply, findings and diff."""
     view: dict[str, Any] = {
-        "status": history.status,
-        "verified": history.verified,
-        "output": history.output,
-        "reason": history.reason,
-        "cost_usd": history.cost_usd,
-        "attempts": [attempt_view(attempt, full) for attempt in history.attempts],
+        "status": result.status,
+        "verified": result.verified,
+        "output": result.output,
+        "reason": result.reason,
+        "cost_usd": result.cost_usd,
+        "attempts": [attempt_view(attempt, full) for attempt in result.attempts],
     }
-    if history.question:
-        view["question"] = history.question
-    if history.judgement:
-        view["judgement"] = history.judgement
+    if result.question:
+        view["question"] = result.question
+    if result.judgement:
+        view["judgement"] = result.judgement
     return view
 
 
 def attempt_view(attempt: Attempt, full: bool = False) -> dict[str, Any]:
-    view: dict[str, Any] = {"check": attempt.check, "passed": attempt.passed} if attempt.check else {}
+    view: dict[str, Any] = (
+        {"check": attempt.check, "passed": attempt.passed} if isinstance(attempt, CheckResult) else {}
+    )
     view |= {"reason": attempt.reason, "seconds": round(attempt.seconds, 3)}
     if attempt.rule:
         view |= {
@@ -61,6 +62,6 @@ def attempt_view(attempt: Attempt, full: bool = False) -> dict[str, Any]:
         view |= {"started": attempt.started, "findings": attempt.findings}
     if full and attempt.rule:
         view |= {"prompt": attempt.prompt, "feedback": attempt.feedback, "reply": attempt.reply, "work": attempt.work}
-    if not attempt.check:
+    if not isinstance(attempt, CheckResult):
         view["checks"] = [attempt_view(check, full) for check in attempt.checks]
     return view

@@ -3,32 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.history import REDUCERS, History
 from orchestrator.core.tasks import batch_of
-
-
-class Run(Struct):
-    """The result of a run. `tasks` are in the workflow's order, with a batch as `name[0]`, `name[1]` and so on."""
-
-    run: str
-    name: str
-    status: e.RunStatus
-    tasks: dict[str, History]
-    spend: Spend
-    # Tasks by status. It also counts batch items that a run was told not to keep in `tasks`.
-    counts: Mapping[e.Status, int]
-    # Why it stopped early.
-    reason: str | None = None
-    notes: Sequence[str] = ()
-
-    @property
-    def cost_usd(self) -> float | None:
-        return self.spend.cost_usd
+from orchestrator.results.values import Run, TaskResult, task_result
 
 
 def run_status(counts: Mapping[e.Status, int]) -> e.RunStatus:
@@ -56,13 +37,11 @@ def gathered(
     histories: dict[str, History],
     ended: Counter[e.Status],
     items: bool,
-) -> tuple[dict[str, History], Counter[e.Status]]:
+) -> tuple[dict[str, TaskResult], Counter[e.Status]]:
     """A run's `tasks` and `counts`. Without `items`, `histories` lacks those that ended, and none is made up."""
     names = task_names(needs, batches, histories)
-    if items:
-        tasks = {name: histories.get(name) or History() for name in names}
-    else:
-        tasks = {name: histories.get(name) or History() for name in needs if name not in batches} | histories
+    kept = names if items else (*(name for name in needs if name not in batches), *histories)
+    tasks = {name: task_result(name, histories.get(name)) for name in kept}
     counts = ended + Counter(history.status for history in tasks.values() if history.status == "paused")
     counts["pending"] = (len(tasks) if items else sum(1 for _ in names)) - counts.total()
     return tasks, +counts
@@ -99,7 +78,7 @@ class RunState:
         started, finished = self.started, self.finished
         assert started is not None
         names = task_names(started.needs, (finished or started).batches, self.histories)
-        tasks = {name: self.histories.get(name) or History() for name in names}
+        tasks = {name: task_result(name, self.histories.get(name)) for name in names}
         counts = Counter(history.status for history in tasks.values())
         if finished:
             return Run(
@@ -107,7 +86,7 @@ class RunState:
             )
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
         # What was in flight at a crash may have been billed. A resume records that; until then it is counted here.
-        lost = sum(status == "interrupted" and history.in_flight is not None for history in tasks.values())
+        lost = sum(status == "interrupted" and history.pending_call is not None for history in tasks.values())
         spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost) if lost else self.spend
         return Run(self.run, started.name, status, tasks, spend, counts)
 

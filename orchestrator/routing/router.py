@@ -19,8 +19,8 @@ from orchestrator.routing.tiers import TIERS
 from orchestrator.routing.warnings import agent_warnings, alias_warnings, routing_notes
 
 if TYPE_CHECKING:
-    from orchestrator.routing.auto import Auto
-    from orchestrator.routing.cases import Case, Unjudged
+    from orchestrator.auto.rules import Case, Unjudged
+    from orchestrator.auto.settings import Auto
 
 __all__ = ["Router", "Target"]
 
@@ -75,20 +75,14 @@ class Router:
         return ladder
 
     def judges(self, task: Task) -> bool:
-        if self.auto is None or self.auto.settings.mode == "manual":
-            return False
-        from orchestrator.routing.cases import Case
-
-        # A fault gets past planning only when AUTO comes on during the run. It is then recorded as the reason.
-        return isinstance(case := self.case(task), Case) or case.fault
+        return self.auto is not None and self.auto.settings.mode != "manual" and self.case(task).is_judged
 
     def case(self, task: Task) -> "Case | Unjudged":
         """What AUTO would ask about the task, or why it would not."""
-        from orchestrator.routing.cases import open_case
-
-        key = (id(self.ladder(task)), bool(task.conversation))
+        assert self.auto is not None
+        key = (id(self.ladder(task)), *(task.extras or ()))
         if key not in self._cases:
-            self._cases[key] = open_case(self, task)
+            self._cases[key] = self.auto.case(self, task)
         return self._cases[key]
 
     def notes(self, tasks: Iterable[Task]) -> list[str]:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 from orchestrator.simulation.fake_models import RIGHT
 
 _Z = 1.96
@@ -25,9 +25,9 @@ class Tally(Struct, frozen=True, gc=False):
 
 
 def tally_of(run: Run, cost_usd: float, seconds: float) -> Tally:
-    outputs = [output for history in run.tasks.values() if (output := history.output) is not None]
+    outputs = [output for result in run.tasks.values() if (output := result.output) is not None]
     right = sum(output.startswith(RIGHT) for output in outputs)
-    attempts = sum(len(history.attempts) for history in run.tasks.values())
+    attempts = sum(len(result.attempts) for result in run.tasks.values())
     return Tally(run.status == "succeeded", run.status == "paused", len(outputs), right, attempts, cost_usd, seconds)
 
 

@@ -1,7 +1,8 @@
 """The kill-switch, thrown without editing anyone's config file."""
 
-from orchestrator.project.config_watcher import ConfigWatcher, build_router
+from orchestrator.engine.config_watcher import ConfigWatcher
 from orchestrator.project.root import Project
+from orchestrator.project.routers import build_router
 from orchestrator.routing.router import Router
 
 

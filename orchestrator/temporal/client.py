@@ -12,6 +12,7 @@ import anyio
 from msgspec.structs import replace
 from temporalio.service import RPCError
 
+from orchestrator.auto.load_families import check_bindings
 from orchestrator.core import events as e
 from orchestrator.core.errors import InputError
 from orchestrator.core.history import History
@@ -21,8 +22,7 @@ from orchestrator.engine.scheduler import Driver
 from orchestrator.engine.session import new_run_id, take_answers
 from orchestrator.engine.subscribers import Subscriber
 from orchestrator.journal.store import Journal
-from orchestrator.project.families import check_bindings
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 from orchestrator.sources.stored import predates_gaps
 from orchestrator.temporal import remote
 from orchestrator.temporal.aliases import with_aliases

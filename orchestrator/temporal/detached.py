@@ -7,10 +7,10 @@ import anyio
 from msgspec.structs import replace
 from temporalio.service import RPCError
 
+from orchestrator.auto.load import load_auto
 from orchestrator.core.errors import InputError
 from orchestrator.journal import records
 from orchestrator.journal.store import Journal
-from orchestrator.project.auto import load_auto
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
 from orchestrator.temporal.connection import connect

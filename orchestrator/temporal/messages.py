@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
+from orchestrator.auto.settings import Auto
 from orchestrator.core.budget import Quote, Spend
 from orchestrator.core.events import AnyEvent, Options, Status
 from orchestrator.core.gaps import Gap
@@ -12,7 +13,6 @@ from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Agent, Effort
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.project.settings import Price
-from orchestrator.routing.auto import Auto
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.config import RoutingConfig
 from orchestrator.routing.targets import Target

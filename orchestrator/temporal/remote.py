@@ -7,7 +7,7 @@ it made, and leaves nothing behind.
 import os
 import re
 import socket
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from itertools import count
@@ -149,8 +149,8 @@ class RemoteWorktrees:
     async def open(self, task: Task, env: Mapping[str, str], work: Edits | None) -> WorkDir:
         return await self._trees.open(task, env, work)
 
-    async def seal(self, task: Task) -> Edits:
-        work = await self._trees.seal(task)
+    async def seal(self, task: Task, reports: Sequence[str] = ()) -> Edits:
+        work = await self._trees.seal(task, reports)
         await self._push(work.commit, self._remote.ref_of(work.commit))
         return work
 

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from orchestrator.core.budget import Quote
 from orchestrator.core.errors import InputError
 from orchestrator.core.secrets import Secrets
-from orchestrator.core.tasks import Check, Rung, Task, Turn
+from orchestrator.core.tasks import Check, Rung, Task
 from orchestrator.core.workflows import Workflow
+from orchestrator.engine.config_watcher import ConfigWatcher
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.retries import Retries
-from orchestrator.project.config_watcher import ConfigWatcher
 from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
 from orchestrator.temporal.gaps import without_secrets
@@ -28,7 +28,8 @@ MOST_CONCURRENCY = 1000
 # Each leg reads the whole order again, and what has become of each task.
 MOST_TASKS = 100_000
 MOST_BYTES = 64 * 2**20
-_STRUCTURED: Sequence[tuple[str, Any]] = (("checks", list[Check]), ("ladder", list[Rung]), ("conversation", list[Turn]))
+_FIELDS = frozenset(Task.__struct_fields__)
+_STRUCTURED: Sequence[tuple[str, Any]] = (("checks", list[Check]), ("ladder", list[Rung]))
 
 
 def order_of(plan: PreparedRun, run: str) -> Order:
@@ -100,7 +101,10 @@ def redacted(message: _Message, secrets: Secrets) -> _Message:
 
 
 def task_of(sent: SentTask) -> Task:
-    return Task(**sent | {name: msgspec.convert(sent[name], kind) for name, kind in _STRUCTURED if name in sent})
+    fields = sent | {name: msgspec.convert(sent[name], kind) for name, kind in _STRUCTURED if name in sent}
+    # Released histories have a task's extras among its fields.
+    extras = {name: fields.pop(name) for name in sorted(fields.keys() - _FIELDS)}
+    return replace(Task(**fields), extras=extras) if extras else Task(**fields)
 
 
 class SentPolicy(ConfigWatcher):

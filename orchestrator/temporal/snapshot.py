@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from orchestrator.core.budget import Spend
 from orchestrator.core.events import RunStarted
-from orchestrator.core.history import Attempt, History
+from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.tasks import Task, batch_of
 from orchestrator.engine.recorder import Recorder
 from orchestrator.engine.subscribers import Subscriber
@@ -36,7 +36,7 @@ def state_of(run: str, past: Past) -> RunState:
     state.started, state.spend = RunStarted("", dict.fromkeys(past.tasks, ()), past.batches), past.spend
     state.by_digest = {history.digest: history for history in past.unended}
     for ended in past.ended:
-        attempts = [Attempt(0, reply=ended.output or "")]
+        attempts = [AttemptRecord(0, reply=ended.output or "")]
         state.by_digest[ended.digest] = History(ended.status, attempts, digest=ended.digest, retries=ended.retries)
     state.histories = {
         name: state.by_digest.get(digest) or History(digest=digest) for name, digest in past.names.items()

@@ -23,7 +23,7 @@ from orchestrator.engine.scheduler import Driver
 from orchestrator.engine.session import POLL_SECONDS, drive
 from orchestrator.engine.subscribers import Subscriber
 from orchestrator.journal.store import Journal
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 from orchestrator.simulation.switch import Switch, killed
 from orchestrator.simulation.virtual_time import real_time, virtual_time
 from orchestrator.testing.assertions import Assertions

@@ -10,9 +10,9 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.routes import Ladder
 from orchestrator.core.tasks import Agent, Task, Tier
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import build_router
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
+from orchestrator.project.routers import build_router
 from orchestrator.routing.keys import merged
 from orchestrator.routing.router import Router, Target
 from orchestrator.routing.targets import model_id

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from orchestrator.auto.learning import Record, read_record
+from orchestrator.auto.load import load_auto
 from orchestrator.journal.store import Journal
-from orchestrator.project.auto import load_auto
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.prices import Prices

@@ -6,12 +6,12 @@ from typing import get_args
 import numpy as np
 from msgspec import Struct
 
+from orchestrator.auto.families import Family, StartEffort
 from orchestrator.auto.learning import Record, Tally
+from orchestrator.auto.settings import Auto
 from orchestrator.core.judgements import SLOTS, Slot
-from orchestrator.routing.auto import Auto
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.efforts import moved
-from orchestrator.routing.families import Family, StartEffort
 from orchestrator.routing.ids import bare_id
 from orchestrator.tuning.intervals import Estimate, share
 

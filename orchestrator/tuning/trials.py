@@ -11,8 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.history import History
 from orchestrator.core.tasks import Rung, Task, Tier
+from orchestrator.results.values import TaskResult
 from orchestrator.routing.router import Router
 from orchestrator.routing.rules import choose
 from orchestrator.routing.tiers import TIERS
@@ -51,10 +51,10 @@ class Exploration(Struct, frozen=True):
     sample: list[Sampled]
     warnings: list[str]
 
-    def rows(self, histories: Mapping[str, History]) -> Iterator[Row]:
+    def rows(self, histories: Mapping[str, TaskResult]) -> Iterator[Row]:
         """The table, of the tasks on which every rung's work was passed or rejected."""
         for sampled in self.sample:
-            trials = [histories.get(name) or History() for name in sampled.trials]
+            trials = [histories.get(name) or TaskResult() for name in sampled.trials]
             if all(trial.status in ("succeeded", "exhausted") for trial in trials):
                 for model, trial in zip(self.models, trials, strict=True):
                     yield Row(sampled.name, sampled.agent, model, int(trial.status == "succeeded"), trial.cost_usd)

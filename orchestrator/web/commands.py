@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from orchestrator import control
 from orchestrator.auto import decisions
+from orchestrator.auto.load import set_auto
 from orchestrator.auto.preview import check_connection
 from orchestrator.journal.store import Journal
-from orchestrator.project.auto import set_auto
 from orchestrator.project.root import Project
 from orchestrator.routing.keys import KILL_SWITCH
 

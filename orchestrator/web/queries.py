@@ -3,16 +3,16 @@
 from typing import Any
 
 from orchestrator.auto.decisions import decisions_of
+from orchestrator.auto.ratings import judged_runs
 from orchestrator.auto.status import status
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Task
-from orchestrator.journal.ratings import judged_runs
 from orchestrator.journal.store import Journal
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import build_router
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
+from orchestrator.project.routers import build_router
 from orchestrator.routing.efforts import EFFORTS
 from orchestrator.tuning.learning import learn, read_ledger
 from orchestrator.tuning.report import Report, report

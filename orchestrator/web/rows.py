@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
-from orchestrator.core.history import Attempt, History
+from orchestrator.core.history import AttemptRecord as Attempt
+from orchestrator.core.history import History
 from orchestrator.core.judgements import AUTO_RULE, SLOTS
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.results.json_views import attempt_view, task_view

@@ -7,12 +7,12 @@ import httpx2
 import pytest
 
 from orchestrator import Conversation, Task
+from orchestrator.auto.endpoints import VARIABLE
+from orchestrator.auto.load import load_auto, unaccepted
 from orchestrator.auto.service import DecisionService
 from orchestrator.core.events import Options
 from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.requests import Delegation
-from orchestrator.project.auto import load_auto, unaccepted
-from orchestrator.project.endpoints import VARIABLE
 from orchestrator.project.root import Project
 from orchestrator.temporal.run_spec import router_of, routing_of
 from tests.support.judging import OPUS, Agent, in_project, run_one

@@ -5,7 +5,7 @@ from orchestrator.auto.decisions import decision_of, decisions_of, rate, withdra
 from orchestrator.auto.learning import read_record
 from orchestrator.auto.preview import preview
 from orchestrator.auto.status import status
-from orchestrator.core.tasks import Turn
+from orchestrator.core.calls import Turn
 from orchestrator.journal.store import Journal
 from orchestrator.project.root import Project
 from tests.support.judging import HAIKU, JOURNAL, OPUS, Agent, flagging, in_project, run_one
@@ -90,7 +90,7 @@ async def test_a_preview_binds_nothing_and_is_the_route_that_a_run_takes(service
 async def test_a_preview_makes_no_call_under_manual_or_for_a_fork(service):
     service.handler = as_told
     service.write_settings()
-    fork = await preview(Project.find(), Task("t", prompt="frontier", conversation=[Turn("user", "hello")]))
+    fork = await preview(Project.find(), Task("t", prompt="frontier", extras={"conversation": [Turn("user", "hello")]}))
     manual = await preview(Project.find(), Task("t", prompt="frontier"), {"mode": "manual"})
     assert fork.reason.startswith("unsupported")
     assert (fork.routed, manual.routed, manual.model, service.requests) == (False, False, "haiku", [])

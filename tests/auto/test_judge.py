@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator import AccountError, InputError, Orchestrator, Rung, Task
 from orchestrator.auto.decisions import decision_of
-from orchestrator.core.tasks import Turn
+from orchestrator.core.calls import Turn
 from tests.support import programs
 from tests.support.judging import (
     GEMINI_FAMILY,
@@ -188,7 +188,7 @@ async def test_a_task_with_no_goal_waits_for_a_person_and_then_takes_its_ordinar
 async def test_forks_trials_and_checkers_are_not_judged(service):
     service.write_settings()
     agent = Agent(lambda call: "done\nVERDICT: PASS")
-    await run_one(agent, "frontier", conversation=[Turn("user", "hello")])
+    await run_one(agent, "frontier", extras={"conversation": [Turn("user", "hello")]})
     await run_one(agent, "frontier", model="haiku", trial=True)
     assert service.requests == []
     await run_one(agent, "frontier", checks=[{"agent": "default"}])

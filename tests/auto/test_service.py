@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from typesafe_sdk import Choice, TypeSafeClient
 
 from orchestrator.auto.decisions import certainty, decision_of
+from orchestrator.auto.load_families import load_presets
 from orchestrator.auto.preview import SAMPLE, check_connection
 from orchestrator.auto.states import MAX_STATE, state_of
 from orchestrator.core import tasks
 from orchestrator.core.secrets import Secrets
-from orchestrator.project.families import load_presets
 from orchestrator.project.root import Project
 from tests.support.judging import SONNET, Agent, run_one
 from tests.support.mock_api import Drop, Hang, HttpError, Raw

@@ -12,10 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.backends import create_backend
-from orchestrator.core.calls import Call, Reply, Usage
+from orchestrator.core.calls import Call, Reply, Turn, Usage
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError
 from orchestrator.core.routes import Route
-from orchestrator.core.tasks import Turn
 from orchestrator.core.workflows import BackendSpec
 from tests.support.mock_api import Answer, Drop, Hang, HttpError, MockApi, Raw, in_turn
 

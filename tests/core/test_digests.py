@@ -79,6 +79,12 @@ def test_a_task_of_a_phase_has_the_digest_that_it_was_released_with():
         "builds_on": ("abc",),
     }
     task = Task(
-        "01-01", "gsd-executor", "Do it.", checkpoints=("Go?",), trial=True, plan=".planning/01-01-PLAN.md", **worktree
+        "01-01",
+        "gsd-executor",
+        "Do it.",
+        checkpoints=("Go?",),
+        trial=True,
+        extras={"plan": ".planning/01-01-PLAN.md"},
+        **worktree,
     )
     assert Digests(Workflow([task])).of(task) == "6a3c20806c652e5a664f"

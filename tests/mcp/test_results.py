@@ -9,7 +9,7 @@ from orchestrator.core.budget import Spend
 from orchestrator.core.errors import InputError
 from orchestrator.core.history import Attempt, History
 from orchestrator.mcp.results import MAX_RESULT, cut, fitted, run_result
-from orchestrator.results.run_state import Run
+from orchestrator.results.values import Run
 
 
 def history(text, attempts=1, checks=0, status="succeeded"):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestrator.auto.load import load_auto
 from orchestrator.core.calls import Usage
 from orchestrator.core.workflows import BackendSpec
-from orchestrator.project.auto import load_auto
 from orchestrator.project.prices import Prices
 from orchestrator.project.settings import Price
 from tests.support.spending import orchestrate

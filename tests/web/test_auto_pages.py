@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from orchestrator.journal.ratings import read_ratings
+from orchestrator.auto.ratings import read_ratings
 from orchestrator.journal.store import Journal
 from tests.support.browser import Dashboard
 from tests.support.mock_api import HttpError, Raw

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.core.errors import InputError
+from orchestrator.workflow import jinja
 from orchestrator.workflow.templates import references, render
 
 VARIABLES = {

@@ -9,10 +9,9 @@ from orchestrator.backends import create_backend
 from orchestrator.backends.coding import events
 from orchestrator.backends.coding.prompts import folders_down_to, instructions
 from orchestrator.backends.coding.settings import parse_jsonc
-from orchestrator.core.calls import Call
+from orchestrator.core.calls import Call, Turn
 from orchestrator.core.errors import CallError, InputError, NotReadyError
 from orchestrator.core.routes import Route
-from orchestrator.core.tasks import Turn
 from orchestrator.core.workflows import BackendSpec
 from tests.support.coding_agents import write_files
 from tests.support.programs import orchestrate

@@ -7,16 +7,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.auto.endpoints import VARIABLE, accept, accept_command, is_accepted
+from orchestrator.auto.load_families import load_families, load_presets
+from orchestrator.auto.settings import Auto, AutoSettings, Service
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.data import data_folder
-from orchestrator.project.endpoints import VARIABLE, accept, accept_command, is_accepted
-from orchestrator.project.families import load_families, load_presets
 from orchestrator.project.gsd_config import editing_settings
 from orchestrator.project.root import Project
 from orchestrator.project.settings import convert_table, read_settings, read_toml
 from orchestrator.project.urls import is_loopback, url_fault
-from orchestrator.routing.auto import Auto, AutoSettings, Service
 from orchestrator.routing.keys import merged
 
 _WORDS = ("mode", "service", "effort_cap")

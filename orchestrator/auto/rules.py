@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.core.judgements import DEPTHS, MAIN_AGENT, SLOTS, UNCLEAR, Answer, Judgement, Slot
+from orchestrator.auto.families import Family
+from orchestrator.auto.settings import MAIN_AGENT, Auto
+from orchestrator.core.judgements import DEPTHS, SLOTS, UNCLEAR, Answer, Judgement, Slot
 from orchestrator.core.tasks import Effort, Rung, Task
-from orchestrator.routing.auto import Auto
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.efforts import moved
-from orchestrator.routing.families import Family
 from orchestrator.routing.rules import choose
 from orchestrator.routing.targets import model_id
 from orchestrator.routing.tiers import TIERS
@@ -33,6 +33,11 @@ class Unjudged(Struct, frozen=True):
     warns: bool = False
     fault: bool = False
 
+    @property
+    def is_judged(self) -> bool:
+        """A fault is found this late only when AUTO comes on during a run. The judgement then records it."""
+        return self.fault
+
 
 class Case(Struct, frozen=True):
     """A task that has something to ask. `given` and `effort` are its explicit choices."""
@@ -43,6 +48,7 @@ class Case(Struct, frozen=True):
     main: str
     given: tuple[Rung, ...] = ()
     effort: Effort | None = None
+    is_judged: ClassVar[bool] = True
 
     @property
     def questions(self) -> tuple[str, ...]:
@@ -108,7 +114,7 @@ def open_case(router: "Router", task: Task) -> Case | Unjudged:
         return Unjudged("the mode is MANUAL")
     if task.trial:
         return Unjudged("a trial is pinned to the rung that it measures")
-    if task.conversation and task.agent != MAIN_AGENT:
+    if "conversation" in (task.extras or ()) and task.agent != MAIN_AGENT:
         return Unjudged("unsupported: a fork continues another's conversation, and is passed through")
 
     main = main_model(router, task, auto.settings.main_model)

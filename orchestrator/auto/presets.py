@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from orchestrator.auto.families import Text
 from orchestrator.core.judgements import LABELS
-from orchestrator.routing.families import Text
 
 
 class Wording(Struct, frozen=True, forbid_unknown_fields=True):

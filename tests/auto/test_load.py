@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator import InputError
-from orchestrator.project.auto import load_auto, set_auto
+from orchestrator.auto.load import load_auto, set_auto
 from orchestrator.project.root import Project
 from tests.support.routing import write
 

@@ -8,39 +8,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.tasks import Agent, Effort
-from orchestrator.project.catalog import load_catalog
+from orchestrator.core.tasks import Agent
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
-from orchestrator.routing.config import RoutingConfig
-from orchestrator.routing.efforts import EFFORTS, HIGHEST_AUTOMATIC
+from orchestrator.project.routers import build_router
 from orchestrator.routing.router import Router, Target
 
 if TYPE_CHECKING:
-    from orchestrator.routing.auto import Auto
-
-
-def build_router(
-    project: Project | None,
-    config: RoutingConfig,
-    agents: Mapping[str, Agent],
-    targets: Mapping[str | None, Target] = {},
-    escalate: bool = False,
-    auto: "Auto | None" = None,
-) -> Router:
-    """A router with the project's own models and effort cap. Without `auto` it judges nothing."""
-    catalog = load_catalog(project.settings if project else None)
-    cap = auto.settings.effort_cap if auto else _effort_cap(project) if project else HIGHEST_AUTOMATIC
-    return Router(config, catalog, agents, targets, escalate, cap, auto)
-
-
-def _effort_cap(project: Project) -> Effort:
-    """Read by itself, so that `resolve` need not load the rest of AUTO."""
-    written = str(project.settings.auto.get("effort_cap", HIGHEST_AUTOMATIC)).strip().lower()
-    cap = next((level for level in EFFORTS if level == written), None)
-    if cap is None:
-        raise InputError(f"{project.settings_path}: [auto]: effort_cap must be one of {', '.join(EFFORTS)}.")
-    return cap
+    from orchestrator.auto.settings import Auto
 
 
 def auto_overlay(auto: bool | Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -107,12 +82,12 @@ class ConfigWatcher:
                 self._warn(warning)
 
     def _load_auto(self) -> "Auto":
-        from orchestrator.project.auto import load_auto
+        from orchestrator.auto.load import load_auto
 
         return load_auto(self._project, self._auto_overlay)
 
     def _reload_auto(self) -> None:
-        from orchestrator.project.auto import main_lock, unaccepted
+        from orchestrator.auto.load import main_lock, unaccepted
 
         last = self._router.auto
         try:
@@ -133,17 +108,3 @@ def _stat(path: str) -> tuple[int, ...] | None:
     except OSError:
         return None
     return stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-def default_backend(project: Project | None, overlay: Mapping[str, Any]) -> str:
-    """The back end type that the config's `runtime` picks. Ask only when a task names none: it may be an error."""
-    catalog = load_catalog()
-    runtime = load_config(project, overlay).runtime or catalog.home
-    backend = catalog.runtime(runtime).backend
-    if backend is None:
-        served = ", ".join(name for name, known in catalog.runtimes.items() if known.backend)
-        raise InputError(
-            f"the config's runtime '{runtime}' has no back end of its own. "
-            f"Name a `backend` in the workflow, or set `runtime` to one of {served}."
-        )
-    return backend

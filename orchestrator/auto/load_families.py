@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
+from orchestrator.auto.families import Family, check_together
+from orchestrator.auto.presets import Preset
 from orchestrator.core.errors import InputError
 from orchestrator.core.history import History
 from orchestrator.project.data import data_folder
 from orchestrator.project.root import Project
 from orchestrator.project.settings import convert_table, read_toml
-from orchestrator.routing.families import Family, check_together
-from orchestrator.routing.presets import Preset
 
 OWN_FOLDER = "orchestrator.d"
 

@@ -1,8 +1,9 @@
 import pytest
 
 from orchestrator import InputError, Task
+from orchestrator.engine.config_watcher import ConfigWatcher
 from orchestrator.project.agents import Agents
-from orchestrator.project.config_watcher import ConfigWatcher, default_backend
+from orchestrator.project.routers import default_backend
 from orchestrator.routing.config import parse_config
 from tests.support.routing import dynamic, project_with, write
 

@@ -1,19 +1,25 @@
 """AUTO's settings, with the service, the preset and the families that they name."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from orchestrator.auto.families import Family, StartEffort, Text, family_of
+from orchestrator.auto.presets import Preset
 from orchestrator.core.judgements import Slot, Start
-from orchestrator.core.tasks import Effort
+from orchestrator.core.tasks import Effort, Task
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.efforts import HIGHEST_AUTOMATIC
-from orchestrator.routing.families import Family, StartEffort, Text, family_of
 from orchestrator.routing.ids import bare_id
-from orchestrator.routing.presets import Preset
+
+if TYPE_CHECKING:
+    from orchestrator.auto.rules import Case, Unjudged
+    from orchestrator.routing.router import Router
 
 Mode = Literal["manual", "auto"]
+# The agent of a conversation's own turns. Any other task that continues a conversation is a fork.
+MAIN_AGENT = "main-conversation"
 
 
 class AutoSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,6 +55,11 @@ class Auto(Struct, frozen=True):
     preset: Preset
     families: Mapping[str, Family]
     accepted: bool = False
+
+    def case(self, router: "Router", task: Task) -> "Case | Unjudged":
+        from orchestrator.auto.rules import open_case
+
+        return open_case(router, task)
 
     def family(self, model: str) -> Family | None:
         return family_of(model, self.families.values())

@@ -3,9 +3,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from orchestrator import Task
-from orchestrator.project.auto import load_auto
+from orchestrator.auto.load import load_auto
+from orchestrator.auto.rules import Case
 from orchestrator.project.catalog import load_catalog
-from orchestrator.routing.cases import Case
 from orchestrator.routing.efforts import EFFORTS
 from tests.support.routing import dynamic, router
 

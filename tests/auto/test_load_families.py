@@ -4,10 +4,10 @@ import msgspec
 import pytest
 
 from orchestrator import InputError
+from orchestrator.auto.load_families import load_families, load_presets
 from orchestrator.core.judgements import LABELS, SLOTS
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.data import data_folder
-from orchestrator.project.families import load_families, load_presets
 from orchestrator.project.root import Project
 from tests.support.judging import GEMINI_FAMILY
 from tests.support.routing import write

@@ -1,0 +1,53 @@
+"""A project's router, and the back end that its config picks."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.core.errors import InputError
+from orchestrator.core.tasks import Agent, Effort
+from orchestrator.project.catalog import load_catalog
+from orchestrator.project.gsd_config import load_config
+from orchestrator.project.root import Project
+from orchestrator.routing.config import RoutingConfig
+from orchestrator.routing.efforts import EFFORTS, HIGHEST_AUTOMATIC
+from orchestrator.routing.router import Router, Target
+
+if TYPE_CHECKING:
+    from orchestrator.auto.settings import Auto
+
+
+def build_router(
+    project: Project | None,
+    config: RoutingConfig,
+    agents: Mapping[str, Agent],
+    targets: Mapping[str | None, Target] = {},
+    escalate: bool = False,
+    auto: "Auto | None" = None,
+) -> Router:
+    """A router with the project's own models and effort cap. Without `auto` it judges nothing."""
+    catalog = load_catalog(project.settings if project else None)
+    cap = auto.settings.effort_cap if auto else _effort_cap(project) if project else HIGHEST_AUTOMATIC
+    return Router(config, catalog, agents, targets, escalate, cap, auto)
+
+
+def _effort_cap(project: Project) -> Effort:
+    """Read by itself, so that `resolve` need not load the rest of AUTO."""
+    written = str(project.settings.auto.get("effort_cap", HIGHEST_AUTOMATIC)).strip().lower()
+    cap = next((level for level in EFFORTS if level == written), None)
+    if cap is None:
+        raise InputError(f"{project.settings_path}: [auto]: effort_cap must be one of {', '.join(EFFORTS)}.")
+    return cap
+
+
+def default_backend(project: Project | None, overlay: Mapping[str, Any]) -> str:
+    """The back end type that the config's `runtime` picks. Ask only when a task names none: it may be an error."""
+    catalog = load_catalog()
+    runtime = load_config(project, overlay).runtime or catalog.home
+    backend = catalog.runtime(runtime).backend
+    if backend is None:
+        served = ", ".join(name for name, known in catalog.runtimes.items() if known.backend)
+        raise InputError(
+            f"the config's runtime '{runtime}' has no back end of its own. "
+            f"Name a `backend` in the workflow, or set `runtime` to one of {served}."
+        )
+    return backend

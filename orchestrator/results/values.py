@@ -1,0 +1,139 @@
+"""What users read of a run: read-only copies of the loop's histories, less its working state."""
+
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+
+from orchestrator.core.budget import Spend
+from orchestrator.core.calls import Role, Usage
+from orchestrator.core.events import Outcome, RunStatus, Status
+from orchestrator.core.findings import Edits
+from orchestrator.core.history import AttemptRecord, History
+from orchestrator.core.judgements import Judgement
+from orchestrator.core.steps import CHECK_FIRST
+from orchestrator.core.tasks import Effort, Tier, Verdict
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    """One call to a model, and what came of it."""
+
+    attempt: int
+    model: str
+    effort: Effort | None
+    rule: str | None
+    tier: Tier | None
+    agent: str
+    role: Role
+    backend: str | None
+    prompt: str
+    feedback: str | None
+    started: float
+    reply: str
+    verdict: Verdict | None
+    outcome: Outcome | None
+    reason: str | None
+    findings: str
+    seconds: float
+    cost_usd: float | None
+    served_model: str | None
+    usage: Usage | None
+    denied: tuple[str, ...]
+    work: Edits | None
+    checks: tuple["CheckResult", ...] = ()
+
+    @property
+    def checks_only(self) -> bool:
+        """Whether this is the entry of `check_first`, which calls no model and spends no attempt."""
+        return self.rule == CHECK_FIRST.rule
+
+
+class CheckResult(Attempt, frozen=True):
+    """One check of an attempt. The fields about a call mean something only `by_checker`."""
+
+    check: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "PASS"
+
+    @property
+    def by_checker(self) -> bool:
+        return self.rule is not None
+
+
+class TaskResult(Struct, frozen=True):
+    """One task as it stood when this was made. `item` is set on the results that a run gives out as they come."""
+
+    name: str
+    status: Status = "pending"
+    # The accepted reply. Rejected ones are in `attempts`.
+    output: str | None = None
+    verified: bool = False
+    # Why it did not succeed, or what it waits for.
+    reason: str | None = None
+    question: str | None = None
+    cost_usd: float | None = 0.0
+    attempts: Sequence[Attempt] = ()
+    judgement: Judgement | None = None
+    # The call that has started and has no reply yet.
+    pending_call: Attempt | None = None
+    item: Any = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("pending", "paused")
+
+    @property
+    def calls(self) -> list[Attempt]:
+        """Every call to a model, checkers' too."""
+        return [call for attempt in self.attempts for call in (attempt, *attempt.checks) if call.rule]
+
+
+class Run(Struct, frozen=True):
+    """The result of a run. `tasks` are in the workflow's order, with a batch as `name[0]`, `name[1]` and so on."""
+
+    run: str
+    name: str
+    status: RunStatus
+    tasks: Mapping[str, TaskResult]
+    spend: Spend
+    # Tasks by status. It also counts batch items that a run was told not to keep in `tasks`.
+    counts: Mapping[Status, int]
+    # Why it stopped early.
+    reason: str | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def cost_usd(self) -> float | None:
+        return self.spend.cost_usd
+
+
+_shared_fields = attrgetter(*Attempt.__struct_fields__[:-1])
+
+
+def task_result(name: str, history: History | None, item: Any = None) -> TaskResult:
+    """A task with no history has not been reached."""
+    if history is None:
+        return TaskResult(name, item=item)
+    return TaskResult(
+        name,
+        history.status,
+        history.output,
+        history.verified,
+        history.reason,
+        history.question,
+        history.cost_usd,
+        tuple(map(_attempt, history.attempts)),
+        history.judgement,
+        _attempt(history.in_flight) if history.in_flight else None,
+        item,
+    )
+
+
+def _attempt(record: AttemptRecord) -> Attempt:
+    if not record.checks:
+        return Attempt(*_shared_fields(record))
+    checks = tuple(CheckResult(*_shared_fields(check), check=check.check or "") for check in record.checks)  # type: ignore[misc]
+    return Attempt(*_shared_fields(record), checks=checks)  # type: ignore[misc]
