@@ -54,7 +54,7 @@ class Exploration(Struct, frozen=True):
     def rows(self, histories: Mapping[str, TaskResult]) -> Iterator[Row]:
         """The table, of the tasks on which every rung's work was passed or rejected."""
         for sampled in self.sample:
-            trials = [histories.get(name) or TaskResult() for name in sampled.trials]
+            trials = [histories.get(name) or TaskResult("") for name in sampled.trials]
             if all(trial.status in ("succeeded", "exhausted") for trial in trials):
                 for model, trial in zip(self.models, trials, strict=True):
                     yield Row(sampled.name, sampled.agent, model, int(trial.status == "succeeded"), trial.cost_usd)
