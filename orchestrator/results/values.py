@@ -41,6 +41,8 @@ class Attempt(Struct, frozen=True, gc=False):
     usage: Usage | None
     denied: tuple[str, ...]
     work: Edits | None
+    # Whether its checks have all run.
+    finished: bool
     checks: tuple["CheckResult", ...] = ()
 
     @property
