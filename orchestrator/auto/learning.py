@@ -9,11 +9,10 @@ from msgspec.structs import asdict
 
 from orchestrator.auto.decisions import GRADES, decision_of, first_request
 from orchestrator.auto.ratings import Grade, Rating, judged_runs, read_ratings
-from orchestrator.core.history import AttemptRecord as Attempt
-from orchestrator.core.history import History
 from orchestrator.core.judgements import SLOTS, Judgement, Slot
 from orchestrator.core.tasks import Effort
 from orchestrator.journal.store import Journal
+from orchestrator.results.values import Attempt, TaskResult, task_result
 
 
 class Placement(Struct, frozen=True):
@@ -55,10 +54,11 @@ def read_record(journal: Journal, run: str | None = None) -> Record:
     for name in (name for name in judged_runs(journal) if run in (None, name)):
         state = journal.state(name)
         for history in {id(one): one for one in (*state.by_digest.values(), *state.histories.values())}.values():
-            decision, request = decision_of(history), first_request(history)
+            result = task_result(name, history)
+            decision, request = decision_of(result), first_request(result)
             decisions += decision is not None
             if decision and decision.applied and request and history.judgement:
-                firsts[_placement(history.judgement)].append(_first(history, request))
+                firsts[_placement(history.judgement)].append(_first(result, request))
 
     ratings, by_preset = defaultdict[Placement, list[Rating]](list), defaultdict[str, list[Rating]](list)
     for rating in read_ratings(journal, run):
@@ -80,7 +80,7 @@ class _First(Struct, gc=False):
     next_cost_usd: float | None
 
 
-def _first(history: History, request: Attempt) -> _First:
+def _first(history: TaskResult, request: Attempt) -> _First:
     # One that paused for a person is not spent, and the same attempt is made again.
     ended = next((one for one in history.attempts if one.attempt == request.attempt and one.outcome), request)
     passed = {"success": True, "soft": False}.get(ended.outcome or "")

@@ -63,11 +63,14 @@ class RunState:
     def add(self, event: e.Event) -> None:
         if fold := REDUCERS.get(type(event)):
             task = event.task  # type: ignore[attr-defined]
-            fold(self.histories.get(task) or self.histories.setdefault(task, History()), event)
+            history = self.histories.get(task) or self.histories.setdefault(task, History())
+            fold(history, event)
             if type(event) in CHARGES:
                 self.spend.add(event)
+            elif type(event) is e.TaskFinished:
+                self.ended(task, history)
         elif type(event) is e.TaskStarted:
-            self._bind(event)
+            self._start_task(event)
         elif type(event) is e.RunStarted:
             self.started, self.finished, self._dependants = event, None, None
         elif type(event) is e.RunFinished:
@@ -90,15 +93,29 @@ class RunState:
         spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost) if lost else self.spend
         return Run(self.run, started.name, status, tasks, spend, counts)
 
-    def _bind(self, event: e.TaskStarted) -> None:
-        history = self.by_digest.get(event.digest)
+    def stored(self, digest: str) -> History | None:
+        """The latest history of the work with this digest."""
+        return self.by_digest.get(digest)
+
+    def bind(self, name: str, history: History) -> None:
+        """Make `history` the current one for this name, and for its digest."""
+        self.histories[name] = self.by_digest[history.digest] = history
+
+    def unbind(self, name: str) -> None:
+        """Forget the name, if it is known. Its history can still be found by digest."""
+        self.histories.pop(name, None)
+
+    def ended(self, name: str, history: History) -> None:
+        """A hook for subclasses, called after a task's "task finished" event."""
+
+    def _start_task(self, event: e.TaskStarted) -> None:
+        history = self.stored(event.digest)
         if history is None or event.redo == "retry":
             history = History(digest=event.digest, retries=history.retries + 1 if history else 0)
-            self.by_digest[event.digest] = history
-        self.histories[event.task] = history
+        self.bind(event.task, history)
         if event.task.endswith("]") and self.started and event.task not in self.started.needs:
             # The batch was a single task, or was skipped whole.
-            self.histories.pop(batch_of(event.task), None)
+            self.unbind(batch_of(event.task))
         if event.redo:
             self._forget_dependants(event.task)
 
@@ -113,7 +130,7 @@ class RunState:
         stale = self._dependants.pop(task if task in self.started.needs else batch_of(task), [])
         while stale:
             name = stale.pop()
-            self.histories.pop(name, None)
+            self.unbind(name)
             for index in range(self.started.batches.get(name) or 0):
-                self.histories.pop(f"{name}[{index}]", None)
+                self.unbind(f"{name}[{index}]")
             stale += self._dependants.pop(name, ())

@@ -13,7 +13,7 @@ from orchestrator.tuning.search import Choice, Ladders, frontier
 
 MIN_TASKS = 10
 MAX_MODELS = 100
-REDUCERS = 5
+FOLDS = 5
 SHUFFLES = 4
 # Standard errors by which a ladder must clear the bar, tried in turn. No ladder clears the last.
 _MARGINS = (0, 1, 2, 3, math.inf)
@@ -101,8 +101,8 @@ def _cross_validate(
     at_points = np.zeros((len(affordable), len(table)))
     random = np.random.default_rng(0)
     for _ in range(SHUFFLES):
-        folds = random.permutation(len(table)) % REDUCERS
-        for fold in range(REDUCERS):
+        folds = random.permutation(len(table)) % FOLDS
+        for fold in range(FOLDS):
             rows = np.flatnonzero(folds == fold)
             unseen = table.of_tasks(rows)
             seen = totals - ladders.totals(unseen)

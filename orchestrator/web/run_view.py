@@ -9,11 +9,11 @@ from threading import Lock
 from typing import Any
 
 from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.core.history import History
 from orchestrator.core.tasks import batch_of
 from orchestrator.journal.records import Approve
 from orchestrator.journal.store import Journal
 from orchestrator.results.json_views import run_head
+from orchestrator.results.values import TaskResult, task_result
 from orchestrator.web.rows import details_of, row_of, state_of
 from orchestrator.web.run_follower import Fold
 
@@ -26,7 +26,7 @@ class Board:
 
     def __init__(self, run: str) -> None:
         self.lock = Lock()
-        self.tasks: dict[str, History] = {}
+        self.tasks: dict[str, TaskResult] = {}
         self._fold = Fold(run)
         self._situation: object = None
         # A page that saw another `_shape` is sent every row; otherwise those revised since, which come last here.
@@ -55,7 +55,7 @@ class Board:
         self._revision += situation != self._situation or fold.position != position
         if situation == self._situation:
             # A resume also closes the calls of tasks that the workflow no longer has, and those get no row.
-            tasks = {name: fold.state.histories[name] for name in touched if fold.node_of(name)}
+            tasks = {name: task_result(name, fold.state.histories[name]) for name in touched if fold.node_of(name)}
         else:
             self._situation, self._run = situation, fold.state.result(live)
             tasks = self._every_task()
@@ -97,16 +97,16 @@ class Board:
         rows = [row_of(fold, name, self.tasks[name], self._states[name]) for name in names]
         return {"version": self.version, "head": head, "rows": rows}
 
-    def _every_task(self) -> dict[str, History]:
+    def _every_task(self) -> dict[str, TaskResult]:
         """A batch whose size is not known yet stands as the items that have begun."""
         tasks, nodes, histories = self._run.tasks, self._fold.nodes, self._fold.state.histories
         unsized = {name for name, node in nodes.items() if node.kind == "batch" and name in tasks} - histories.keys()
         if not unsized:
-            return tasks
-        items = {name: history for name, history in histories.items() if batch_of(name) in unsized}
+            return dict(tasks)
+        items = {name: task_result(name, history) for name, history in histories.items() if batch_of(name) in unsized}
         return {name: history for name, history in tasks.items() if name not in unsized} | items
 
-    def _set(self, name: str, history: History, state: str) -> None:
+    def _set(self, name: str, history: TaskResult, state: str) -> None:
         if name in self._states:
             self._counts[self._states[name]] -= 1
             del self._revised[name]
