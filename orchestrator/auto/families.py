@@ -10,7 +10,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.judgements import SLOTS, Slot
 
 StartEffort = Literal["low", "medium", "high", "xhigh"]
-Text = Annotated[str, Meta(pattern=r"\S")]
+Text = Annotated[str, Meta(pattern=r"\S", description="text that is not empty")]
 
 
 class Slots(Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,7 +22,7 @@ class Slots(Struct, frozen=True, forbid_unknown_fields=True):
 class Family(Struct, frozen=True, forbid_unknown_fields=True):
     id: Text
     label: Text
-    model_prefixes: Annotated[tuple[Text, ...], Meta(min_length=1)]
+    model_prefixes: Annotated[tuple[Text, ...], Meta(min_length=1, description="a list of at least one prefix")]
     child_models: Slots
     effort_starts: Mapping[str, StartEffort] = {}
 

@@ -19,8 +19,6 @@ from orchestrator.project.settings import convert_table, read_settings, read_tom
 from orchestrator.project.urls import is_loopback, url_fault
 from orchestrator.routing.keys import merged
 
-_WORDS = ("mode", "service", "effort_cap")
-
 
 @cache
 def load_services() -> Mapping[str, Service]:
@@ -49,8 +47,8 @@ def unaccepted(auto: Auto) -> str | None:
 
 def parse_auto(project: Project | None, table: Mapping[str, Any]) -> Auto:
     where = f"{project.settings_path}: [auto]" if project else "auto"
-    tidy = {key: str(value).strip().lower() if key in _WORDS else value for key, value in table.items()}
-    settings = convert_table(tidy, AutoSettings, where)
+    settings = convert_table(table, AutoSettings, where)
+    settings = replace(settings, service=settings.service.strip().lower())
     services, presets, families = load_services(), load_presets(project), load_families(project)
     named = [("service", settings.service, services), ("preset", settings.preset, presets)]
     for kind, name, known in (*named, *(("family", name, families) for name in settings.slot_starts)):

@@ -20,6 +20,7 @@ from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
 from orchestrator.routing.keys import PHASES
 from orchestrator.routing.tiers import TIERS
+from orchestrator.workflow.convert import convert
 from orchestrator.workflow.documents import parse_yaml, read_text, split_front_matter
 
 MAX_AGENT_SIZE = 2**20
@@ -137,11 +138,11 @@ def _with_file(agent: Agent, path: Path, text: str) -> Agent:
         # Blank lines stand in for those above, so that an error names the right one.
         fields |= parse_yaml("\n" * front.count("\n", 0, block.start()) + block[0], str(path)).data
     try:
-        agent = msgspec.convert(msgspec.to_builtins(agent) | fields, Agent)
+        agent = convert(msgspec.to_builtins(agent) | fields, Agent)
         for pattern in agent.markers:
             re.compile(pattern)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except re.error as error:
         raise InputError(f"{path}: the marker '{error.pattern!s}' is not a regular expression: {error}.") from None
     return agent

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Agent, Effort
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
+from orchestrator.project.settings import convert_table
 from orchestrator.routing.config import RoutingConfig
-from orchestrator.routing.efforts import EFFORTS, HIGHEST_AUTOMATIC
+from orchestrator.routing.efforts import HIGHEST_AUTOMATIC
 from orchestrator.routing.router import Router, Target
 
 if TYPE_CHECKING:
@@ -30,13 +33,14 @@ def build_router(
     return Router(config, catalog, agents, targets, escalate, cap, auto)
 
 
+class _EffortCap(Struct):
+    """The one key of `[auto]` that `resolve` needs, so that it does not load the rest of AUTO."""
+
+    effort_cap: Effort = HIGHEST_AUTOMATIC
+
+
 def _effort_cap(project: Project) -> Effort:
-    """Read by itself, so that `resolve` need not load the rest of AUTO."""
-    written = str(project.settings.auto.get("effort_cap", HIGHEST_AUTOMATIC)).strip().lower()
-    cap = next((level for level in EFFORTS if level == written), None)
-    if cap is None:
-        raise InputError(f"{project.settings_path}: [auto]: effort_cap must be one of {', '.join(EFFORTS)}.")
-    return cap
+    return convert_table(project.settings.auto, _EffortCap, f"{project.settings_path}: [auto]").effort_cap
 
 
 def default_backend(project: Project | None, overlay: Mapping[str, Any]) -> str:

@@ -1,26 +1,23 @@
 """`orchestrator.toml`: our own settings, kept apart because GSD warns of keys that it does not know."""
 
 import os
-import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, TypeVar
 
-import msgspec
 from msgspec import Meta, Struct
 
-from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Tier
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.routing.catalog import Model
+from orchestrator.workflow.convert import convert
 from orchestrator.workflow.documents import read_text
 
 MAX_SETTINGS_SIZE = 2**20
 
-_Dollars = Annotated[float, Meta(ge=0, le=1e9)]
-# TOML reads `gpt-6.2-sol` as a key `2-sol` in a table `gpt-6`.
-_QUOTE_DOTS = " Put a name that has a dot in quotes."
+_Dollars = Annotated[float, Meta(ge=0, le=1e9, description="a number of dollars")]
 _Table = TypeVar("_Table", bound=Struct)
 
 
@@ -51,14 +48,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_settings(path: Path) -> Settings:
     """A project with no such file has the defaults."""
-    if not os.path.lexists(path):
-        return Settings()
-    data = read_toml(path)
-    # Table by table, because msgspec's errors do not name a mapping's keys.
-    for section, kind in ("backends", BackendSpec), ("prices", Price), ("models", Model):
-        if isinstance(tables := data.get(section), dict):
-            data[section] = {name: convert_table(tables[name], kind, f"{path}: [{section}.{name}]") for name in tables}
-    return convert_table(data, Settings, str(path))
+    return convert_table(read_toml(path), Settings, str(path)) if os.path.lexists(path) else Settings()
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -70,28 +60,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def convert_table(value: object, kind: type[_Table], where: str) -> _Table:
+    """`convert` for TOML. An error starts with `where`."""
     try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{where}: {_explained(str(error), value, kind)}") from None
-
-
-def _explained(error: str, value: object, kind: type[Struct]) -> str:
-    fields = kind.__struct_fields__
-    if unknown := re.search(r"unknown field `([^`]*)`$", error):
-        key = unknown[1]
-        dotted = kind in (BackendSpec, Price, Model) and isinstance(value, dict) and isinstance(value.get(key), dict)
-        hint = _QUOTE_DOTS if dotted else did_you_mean(key, fields)
-        return f"unknown key '{key}'.{hint or ' The keys are ' + ', '.join(fields) + '.'}"
-    if wrong := re.fullmatch(r"Invalid enum value (.*) - at `\$\.(\w+)(.*)`", error):
-        words = ", ".join(dict.fromkeys(_words(get_type_hints(kind)[wrong[2]])))
-        return f"{wrong[2]} takes {words}, not {wrong[1]}."
-    if re.search(r"got `object` - at `.*\[\.\.\.\]`", error):
-        error += f".{_QUOTE_DOTS}"
-    return error.replace("`$.", "`").replace(r"matching regex '\\S'", "that is not empty")
-
-
-def _words(annotation: object) -> Iterator[str]:
-    """Every word that the literals inside a type allow."""
-    for part in get_args(annotation):
-        yield from (part,) if isinstance(part, str) else _words(part)
+        return convert(value, kind, toml=True)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None

@@ -1,4 +1,4 @@
-"""Reading a workflow file. What holds for Python's tasks too is left to `validation`."""
+"""Reading a workflow file. What holds for Python's tasks too is left to `validate`."""
 
 import os
 import re

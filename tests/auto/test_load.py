@@ -62,12 +62,15 @@ def test_any_other_endpoint_is_refused_without_being_repeated(endpoint, said):
         ('service = "custom"', "needs both `endpoint` and `model`"),
         ('service = "openruter"', "Did you mean 'openrouter'"),
         ('preset = "reasoning"', "Did you mean 'reasoning-depth'"),
-        ("mode = true", "mode takes manual, auto, not 'true'"),
+        ("mode = true", "mode: expected one of manual, auto, not True"),
         ("timeout = 0", "timeout"),
         ("timeout = nan", "timeout"),
-        ('allow = "opus"', "allow"),
+        ('allow = "opus, sonnet"', "allow: a list needs brackets"),
         ('slot_starts.claud.bounded = "frontier"', "no family 'claud'"),
-        ('slot_starts.claude.bounded = "top"', "slot_starts takes bounded, analytical, frontier, not 'top'"),
+        (
+            'slot_starts.claude.bounded = "top"',
+            "claude.bounded: expected one of bounded, analytical, frontier, not 'top'",
+        ),
     ],
 )
 def test_a_fault_names_the_file_and_the_key(text, said):

@@ -50,18 +50,18 @@ def test_a_family_saved_on_windows_is_read_and_side_files_are_not():
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ('id = "gemini"', "", "missing required field `id`"),
-        ('id = "gemini"', 'id = ""', "not empty - at `id`"),
+        ('id = "gemini"', "", "`id` is missing"),
+        ('id = "gemini"', 'id = ""', "id: expected text that is not empty"),
         ('id = "gemini"', 'id = "Claude"', "id 'Claude' is already that of"),
         ('["gemini-"]', '["claude-x"]', "prefix 'claude-x' begins with a prefix of the family 'claude'"),
         ('["gemini-"]', '["G"]', "prefix 'gpt-' begins with a prefix of the family 'gemini'"),
         ('["gemini-"]', "[]", "model_prefixes"),
-        ('= "medium"', '= "max"', "effort_starts takes low, medium, high, xhigh, not 'max'"),
+        ('= "medium"', '= "max"', "gemini-4-carbon: expected one of low, medium, high, xhigh, not 'max'"),
         ('"gemini-4-carbon" =', '"GPT-6-luna" =', "gpt-6-luna also has an effort start in the family 'gpt'"),
-        ('frontier = "gemini-4-carbon"', "", "missing required field `frontier`"),
+        ('frontier = "gemini-4-carbon"', "", "child_models: `frontier` is missing"),
         ('bounded = "', 'bounded = "google/', "has a `/`"),
         ("label =", "lable =", "unknown key 'lable'. Did you mean 'label'"),
-        ("analytical =", "analytic =", "unknown field `analytic`"),
+        ("analytical =", "analytic =", "unknown key 'analytic'. Did you mean 'analytical'"),
         ("[child_models]", "[child_models", "not valid TOML"),
     ],
 )
