@@ -1,10 +1,9 @@
 """The event stream as a structlog log."""
 
-import asyncio
+import logging
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -15,78 +14,65 @@ from orchestrator.engine.subscribers import Subscriber
 _UNLOGGED = frozenset(
     {"prompt", "feedback", "output", "findings", "work", "needs", "source", "mark", "options", "cwd", "root", "rungs"}
 )
-_DEBUG = 10
-
-
-def log_to(logger: Any) -> Subscriber:
-    """Log events through a structlog logger. A field that has its default is left out."""
-    shapes = {kind: (getattr(logger, kind.level), _UNLOGGED.intersection(kind.__struct_fields__)) for kind in KINDS}
-
-    def log(event: Event) -> None:
-        method, unlogged = shapes[type(event)]
-        values = msgspec.to_builtins(event)
-        for field in unlogged:
-            values.pop(field, None)
-        method(**values)
-
-    # The generic bound logger answers any method's name by logging through it, so ask the class.
-    if hasattr(type(logger), "is_enabled_for") and not logger.is_enabled_for(_DEBUG):
-        log.kinds = [kind for kind in KINDS if kind.level != "debug"]  # type: ignore[attr-defined]
-    return log
-
-
-def json_logger(file: IO[bytes]) -> Any:
-    """A logger that writes JSON lines from `info` up, whatever the process's structlog configuration."""
-    import structlog
-
-    encode = msgspec.json.Encoder().encode
-
-    def render(_: object, level: str, event: Any) -> bytes:
-        event["level"] = level
-        return encode(event)
-
-    class Logger(structlog.BoundLoggerBase):
-        """structlog's own classes copy an event's fields three times on the way to the processors."""
-
-        def __getattr__(self, level: str) -> Callable[..., None]:
-            write = self._logger.msg
-            return lambda **event: write(*self._process_event(level, None, event)[0])
-
-        def is_enabled_for(self, level: int) -> bool:
-            return level > _DEBUG
-
-    return Logger(_Lines(file), [render], {})
-
-
-class _Lines:
-    """Writes once for each turn of the event loop, where structlog's own logger would make a system call a line."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._lines: list[bytes] = []
-
-    def msg(self, line: bytes) -> None:
-        if not self._lines:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._lines.append(line)
-
-    def _flush(self) -> None:
-        lines, self._lines = self._lines, []
-        # The journal has it all, so a full disk under the log is no reason to abandon paid work.
-        with suppress(OSError):
-            self._file.write(b"\n".join(lines) + b"\n")
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
+_KINDS_FROM = {least: [kind for kind in KINDS if _LEVELS[kind.level] >= least] for least in _LEVELS.values()}
+_UNLOGGED_IN = {kind: _UNLOGGED.intersection(kind.__struct_fields__) for kind in KINDS}
 
 
 def default_log() -> Subscriber:
     """The user's structlog configuration if there is one. Unconfigured, structlog would print every event to stdout."""
     structlog = sys.modules.get("structlog")
-    return (
-        log_to(structlog.get_logger("orchestrator").bind()) if structlog and structlog.is_configured() else _Warnings()
-    )
+    if not structlog or not structlog.is_configured():
+        return _Warnings()
+    uses_stdlib = isinstance(structlog.get_config()["logger_factory"], structlog.stdlib.LoggerFactory)
+    least = logging.getLogger("orchestrator").getEffectiveLevel() if uses_stdlib else logging.NOTSET
+    return log_to(structlog.get_logger("orchestrator"), least)
+
+
+def log_to(logger: Any, least: int = logging.NOTSET) -> Subscriber:
+    """Log the events that a structlog logger would show, from level `least` up. Fields at their default are omitted."""
+    import structlog
+
+    logger = logger.bind()
+
+    def log(event: Event) -> None:
+        fields = msgspec.to_builtins(event)
+        for name in _UNLOGGED_IN[type(event)]:
+            fields.pop(name, None)
+        # The journal has every event, so a full disk under the log need not disturb the run.
+        try:
+            getattr(logger, event.level)(**fields)
+        except OSError:
+            return
+
+    # `capture_logs` takes events before the standard library's level applies, so it must be sent them all.
+    if structlog.testing.LogCapture not in map(type, structlog.get_config()["processors"]):
+        shown = (kinds for level, kinds in _KINDS_FROM.items() if level >= least and _is_enabled(logger, level))
+        log.kinds = next(shown, [])  # type: ignore[attr-defined]
+    return log
+
+
+def _is_enabled(logger: Any, level: int) -> bool:
+    # The method is looked up on the class, because structlog's generic logger treats any name as a level to log at.
+    with suppress(AttributeError):
+        return bool(type(logger).is_enabled_for(logger, level))
+    return True
+
+
+def json_logger(file: BinaryIO) -> Any:
+    """A logger that writes JSON lines from `info` up, whatever the process's structlog configuration."""
+    import structlog
+
+    processors: list[Any] = [
+        lambda _, level, fields: {"event": fields["event"], **fields, "level": level},
+        structlog.processors.JSONRenderer(lambda fields, **_: msgspec.json.encode(fields)),
+    ]
+    output = structlog.BytesLoggerFactory(file)()
+    return structlog.wrap_logger(output, processors, structlog.make_filtering_bound_logger(logging.INFO), dict)
 
 
 class _Warnings:
-    kinds = frozenset(kind for kind in KINDS if kind.level in ("warning", "error"))
+    kinds = _KINDS_FROM[logging.WARNING]
 
     def __call__(self, event: Event) -> None:
         parts = (getattr(event, field, None) for field in ("task", "reason", "advice"))
