@@ -1,14 +1,15 @@
-"""What a call cost: by the user's own price for its model, or else by the list that genai-prices carries.
+"""What a call cost: by the user's own price for its model, or else by genai-prices."""
 
-That library finds the rates, and the sum is done here, because its own takes longer than the rest of an attempt.
-"""
-
+import math
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
+
+from msgspec.structs import asdict
 
 from orchestrator.core.calls import Usage
 from orchestrator.core.workflows import BackendSpec
@@ -16,6 +17,8 @@ from orchestrator.project.settings import Price
 from orchestrator.routing.ids import bare_id
 
 if TYPE_CHECKING:
+    from decimal import Decimal
+
     from genai_prices.types import ModelInfo
 
     from orchestrator.auto.settings import Auto
@@ -25,8 +28,10 @@ _VENDOR_HOSTS = ("api.anthropic.com", "api.openai.com", "chatgpt.com", "generati
 _LEAST_SHARE = 0.25
 _SMALL_CALL = Usage(2000, 1000)
 _EACH_RATE = (Usage(1000, 0), Usage(0, 1000), Usage(1000, 0, 1000, 0), Usage(1000, 0, 0, 1000))
-# Dollars per million tokens that stand in for the list price of a model that has none.
-_CHEAPEST_RATE = 0.1
+# Stands in for the list price of a model that has none.
+_CHEAPEST = Price(input=0.1, output=0.1)
+# List rates depend on the prompt's length, so they are cached for each band of this many input tokens.
+_BAND = 50_000
 
 
 class Prices:
@@ -55,9 +60,8 @@ class Prices:
         if usage is None:
             return None if own is None else own.per_call
         if own is not None:
-            return _own_cost(own, usage)
-        listed = _listed(model)
-        return None if listed is None else _listed_cost(listed, usage)
+            return _cost_at(own, usage)
+        return _listed_cost(model, usage) if _listed(model) else None
 
     def is_own(self, model: str) -> bool:
         return self._own_price(model) is not None
@@ -89,8 +93,8 @@ class _VendorPrices(Prices):
     def cost(self, model: str, usage: Usage | None) -> float | None:
         cost = super().cost(model, usage)
         # A price per call that suits a small call may still be far too low for this one.
-        if usage and (flat := self.per_call(model)) and not self._is_exempt(model) and (listed := _listed(model)):
-            charged = _listed_cost(listed, usage)
+        if usage and (flat := self.per_call(model)) and not self._is_exempt(model) and _listed(model):
+            charged = _listed_cost(model, usage)
             return charged if flat < _LEAST_SHARE * charged else flat
         return cost
 
@@ -112,48 +116,53 @@ def _is_vendors(url: str) -> bool:
 
 
 def _is_likely(price: Price, model: str) -> bool:
-    listed = _listed(model)
-    if listed is None:
-        least = _LEAST_SHARE * _total(_SMALL_CALL, _CHEAPEST_RATE, _CHEAPEST_RATE, None, None)
-        return _own_cost(price, _SMALL_CALL) >= least
+    if not _listed(model):
+        return _cost_at(price, _SMALL_CALL) >= _LEAST_SHARE * _cost_at(_CHEAPEST, _SMALL_CALL)
     calls = _EACH_RATE if price.per_call is None else (_SMALL_CALL,)
-    return all(_own_cost(price, usage) >= _LEAST_SHARE * _listed_cost(listed, usage) for usage in calls)
+    return all(_cost_at(price, usage) >= _LEAST_SHARE * _listed_cost(model, usage) for usage in calls)
 
 
-def _own_cost(price: Price, usage: Usage) -> float:
+def _cost_at(price: Price, usage: Usage) -> float:
+    """Rates are per million tokens. Cached tokens that have no rate of their own cost what other input does."""
     if price.per_call is not None:
         return price.per_call
-    return _total(usage, price.input, price.output, price.cache_read, price.cache_write)
-
-
-def _total(usage: Usage, fresh: float | None, out: float | None, read: float | None, written: float | None) -> float:
-    """Rates are per million tokens. Cached tokens that have no rate of their own cost what other input does."""
-    fresh = fresh or 0.0
-    uncached = max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0)
+    fresh = price.input or 0.0
     return (
-        uncached * fresh
-        + usage.cache_read_tokens * (fresh if read is None else read)
-        + usage.cache_write_tokens * (fresh if written is None else written)
-        + usage.output_tokens * (out or 0.0)
+        max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0) * fresh
+        + usage.cache_read_tokens * (fresh if price.cache_read is None else price.cache_read)
+        + usage.cache_write_tokens * (fresh if price.cache_write is None else price.cache_write)
+        + usage.output_tokens * (price.output or 0.0)
     ) / 1e6
 
 
-def _listed_cost(listed: "ModelInfo", usage: Usage) -> float:
-    # Some prices change on a date, and some with the hour.
-    prices = vars(listed.get_prices(datetime.now(UTC)))
+def _listed_cost(model: str, usage: Usage) -> float:
+    # Some prices change on a date, and some with the time of day.
+    minute = time.time() // 60
+    rates = _listed_rates(model, max(usage.input_tokens - 1, 0) // _BAND, minute)
+    return _cost_at(rates, usage) if rates else float(_calc_price(model, usage, minute))
 
-    def rate(name: str) -> float | None:
-        price = prices.get(name)
-        if price is None:
-            return None
-        # A long prompt moves every token of the call to a dearer tier.
-        for tier in reversed(getattr(price, "tiers", ())):
-            if usage.input_tokens > tier.start:
-                return float(tier.price)
-        return float(getattr(price, "base", price))
 
-    tokens = _total(usage, rate("input_mtok"), rate("output_mtok"), rate("cache_read_mtok"), rate("cache_write_mtok"))
-    return tokens + (rate("requests_kcount") or 0.0) / 1000
+@lru_cache(maxsize=1024)
+def _listed_rates(model: str, band: int, minute: float) -> Price | None:
+    """Rates per token, derived from the library's prices for sample calls, since it takes 0.1 ms to price one.
+
+    None where they disagree with the library at the band's other end, as with a fee per request or a tier in the band.
+    """
+    most, shortest = (band + 1) * _BAND, Usage(max(band * _BAND + 1, 3), 1, 1, 1)
+    samples = Usage(most, 0), Usage(most, most), Usage(most, 0, most, 0), Usage(most, 0, 0, most)
+    fresh, with_output, read, written = (_calc_price(model, usage, minute) * 10**6 / most for usage in samples)
+    rates = Price(float(fresh), float(with_output - fresh), cache_read=float(read), cache_write=float(written))
+    return rates if math.isclose(_cost_at(rates, shortest), _calc_price(model, shortest, minute)) else None
+
+
+def _calc_price(model: str, usage: Usage, minute: float) -> "Decimal":
+    import genai_prices
+
+    # The library raises on counts that a faulty server may report: negative, or more cached tokens than input.
+    counts = {name: max(count, 0) for name, count in asdict(usage).items()}
+    counts["input_tokens"] = max(usage.input_tokens, counts["cache_read_tokens"] + counts["cache_write_tokens"])
+    prices = cast("ModelInfo", _listed(model)).get_prices(datetime.fromtimestamp(minute * 60, UTC))
+    return prices.calc_price(genai_prices.Usage(**counts))["total_price"]
 
 
 def _is_listed_provider(name: str) -> bool:
