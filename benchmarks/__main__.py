@@ -1,4 +1,7 @@
-"""`python -m benchmarks [NAME ...]` prints the rows of every `bench_NAME.py`, or of those named."""
+"""`python -m benchmarks [NAME ...]` prints the rows of every `bench_NAME.py`, or of those named.
+
+`NAME.PART` prints only the rows of that file's function `PART`.
+"""
 
 import subprocess
 import sys
@@ -10,5 +13,6 @@ if len(names) > 1:
     # A process for each, because a child's peak memory counts from its parent's.
     sys.exit(max(subprocess.run([sys.executable, "-m", "benchmarks", name]).returncode for name in names))
 print(f"\n{names[0]}", flush=True)
-for row in import_module(f"benchmarks.bench_{names[0]}").rows():
+group, _, part = names[0].partition(".")
+for row in getattr(import_module(f"benchmarks.bench_{group}"), part or "rows")():
     print(f"  {row}", flush=True)

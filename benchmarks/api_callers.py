@@ -1,32 +1,68 @@
-"""`python -m benchmarks.api_callers SIDE API MODEL URL CALLS`: one side of `bench_api`, which prints what it did."""
+"""`python -m benchmarks.api_callers SIDE API MODEL URL CALLS AT_ONCE`: one side of `bench_api`. Prints what it did."""
 
 import asyncio
 import json
 import os
 import sys
 import time
+from contextlib import asynccontextmanager
 
-AT_ONCE = 100
+WARM_UP = 100
 MAX_TOKENS = 500
 
 
-def ours(api, model, url):
-    from orchestrator import Orchestrator, Task
+def orchestrator_for(api, url, at_once):
+    from orchestrator import Orchestrator
 
     os.environ["OPENAI_BASE_URL"] = f"{url}/v1"
     kind = "anthropic" if api == "messages" else "openai"
     backend = {"type": kind, "base_url": None if api == "responses" else f"{url}/v1"}
-    orchestrator = Orchestrator(backend, config={}, concurrency=AT_ONCE)
+    return Orchestrator(backend, config={}, concurrency=at_once)
+
+
+def in_workers(one, at_once):
+    """A function that answers a list of prompts by calling `one` for each, `at_once` at a time."""
+
+    async def ask(prompts):
+        waiting, replies = iter(prompts), {}
+
+        async def work():
+            for prompt in waiting:
+                replies[prompt] = await one(prompt)
+
+        await asyncio.gather(*(work() for _ in range(at_once)))
+        return [replies[prompt][0] for prompt in prompts], sum(cost for _, cost in replies.values())
+
+    return ask
+
+
+@asynccontextmanager
+async def one_run(api, model, url, at_once):
+    from orchestrator import Task
 
     async def ask(prompts):
         tasks = [Task(f"t{n}", prompt=p, model=model, max_tokens=MAX_TOKENS) for n, p in enumerate(prompts)]
         run = await orchestrator.run(tasks)
         return [run.tasks[task.name].output for task in tasks], run.cost_usd
 
-    return ask
+    async with orchestrator_for(api, url, at_once) as orchestrator:
+        yield ask
 
 
-def litellm(api, model, url):
+@asynccontextmanager
+async def run_each(api, model, url, at_once):
+    from orchestrator import Task
+
+    async def one(prompt):
+        run = await orchestrator.run([Task("t", prompt=prompt, model=model, max_tokens=MAX_TOKENS)])
+        return run.tasks["t"].output, run.cost_usd
+
+    async with orchestrator_for(api, url, at_once) as orchestrator:
+        yield in_workers(one, at_once)
+
+
+@asynccontextmanager
+async def litellm(api, model, url, at_once):
     import litellm
 
     litellm.telemetry = False
@@ -41,26 +77,18 @@ def litellm(api, model, url):
         reply = await litellm.acompletion(messages=messages, max_tokens=MAX_TOKENS, **settings)
         return reply.choices[0].message.content, reply._hidden_params["response_cost"]
 
-    async def ask(prompts):
-        waiting, replies = iter(prompts), {}
-
-        async def work():
-            for prompt in waiting:
-                replies[prompt] = await one(prompt)
-
-        await asyncio.gather(*(work() for _ in range(AT_ONCE)))
-        return [replies[prompt][0] for prompt in prompts], sum(cost for _, cost in replies.values())
-
-    return ask
+    yield in_workers(one, at_once)
 
 
-async def main(side, api, model, url, calls):
-    ask = {"ours": ours, "litellm": litellm}[side](api, model, url)
-    # Imports and price lists load here, outside the measurement.
-    await ask([f"warm {number}" for number in range(AT_ONCE)])
-    start = time.process_time()
-    texts, cost = await ask([f"item {number}" for number in range(int(calls))])
-    print(json.dumps({"ms": (time.process_time() - start) / len(texts) * 1000, "texts": texts, "cost": cost}))
+async def main(side, api, model, url, calls, at_once):
+    sides = {"one_run": one_run, "run_each": run_each, "litellm": litellm}
+    async with sides[side](api, model, url, int(at_once)) as ask:
+        # Imports and price lists load here, outside the measurement.
+        await ask([f"warm {number}" for number in range(WARM_UP)])
+        start = time.process_time()
+        texts, cost = await ask([f"item {number}" for number in range(int(calls))])
+        spent = time.process_time() - start
+    print(json.dumps({"ms": spent / len(texts) * 1000, "texts": texts, "cost": cost}))
 
 
 if __name__ == "__main__":

@@ -8,11 +8,12 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from benchmarks.measure import Row, seconds
-from orchestrator.core.history import Attempt, History
+from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.project.agents import Agents
 from orchestrator.results.export import ResultWriter
+from orchestrator.results.values import task_result
 from orchestrator.workflow.items import read_items
 from orchestrator.workflow.load import load_workflow
 from orchestrator.workflow.templates import render
@@ -68,12 +69,13 @@ def reading(folder, name, count):
 
 
 def writing(folder, name, count):
-    history = History("succeeded", [Attempt(0, "haiku", rule="ladder", reply="an answer", cost_usd=0.001)])
+    history = History("succeeded", [AttemptRecord(0, "haiku", rule="ladder", reply="an answer", cost_usd=0.001)])
 
     def work():
-        writer = ResultWriter(folder / name, [Task("a", for_each=[])], {"a": count})
+        writer = ResultWriter(folder / name, [Task("a", for_each=[])], {"a": count}, print)
         for index in reversed(range(count)):
-            writer.add(Task(f"a[{index}]", batch="a", index=index, item={"text": "some text"}), history)
+            task = Task(f"a[{index}]", batch="a", index=index, item={"text": "some text"})
+            writer.add(task, task_result(task.name, history, task.item))
         writer.close()
 
     return Row(f"write {count:,} results to {name} in reverse order, a row", each(work, count), "µs")

@@ -31,7 +31,7 @@ def rows():
         Path(folder, ".planning/config.json").write_text(json.dumps(CONFIG))
         ours = milliseconds(folder, ORCHESTRATE, "resolve", "gsd-executor")
         theirs = milliseconds(folder, "node", GSD, "resolve-model", "gsd-executor") if GSD.exists() else None
-    yield Row("orchestrate resolve, whole process", ours, "ms", "gsd-tools", theirs, 0.5 if theirs else None)
+    yield Row("orchestrate resolve, whole process", ours, "ms", "gsd-tools", theirs)
 
     router, task = ConfigWatcher(None, CONFIG, Agents(None), {}, False, print).current(), Task("t", "gsd-executor")
     yield Row("a task's ladder, warm", min(timeit.repeat(partial(router.ladder, task), number=100_000)) * 10, "µs")

@@ -1,5 +1,7 @@
-import asyncio
+import logging
 from functools import partial
+
+import structlog
 
 from benchmarks.contenders.work import AT_ONCE, CHEAP, STRONG, agent, main
 from orchestrator import Orchestrator, Task
@@ -24,9 +26,22 @@ async def fan_out(count, path, at_once=AT_ONCE, journalled=False, logger=None):
 
 async def logged_fan_out(count, path):
     with path.open("wb", buffering=0) as file:
-        results = await fan_out(count, path, logger=json_logger(file))
-        await asyncio.sleep(0)
-    return results
+        return await fan_out(count, path, logger=json_logger(file))
+
+
+async def filtered_fan_out(count, path):
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    return await fan_out(count, path)
+
+
+async def stdlib_fan_out(count, path):
+    logging.basicConfig(level=logging.WARNING)
+    structlog.configure(
+        [structlog.stdlib.filter_by_level, structlog.processors.JSONRenderer()],
+        wrapper_class=structlog.stdlib.BoundLogger,
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+    return await fan_out(count, path)
 
 
 async def chain(count, path, journalled=False):
@@ -37,6 +52,8 @@ async def chain(count, path, journalled=False):
 main(
     fan_out=fan_out,
     logged_fan_out=logged_fan_out,
+    filtered_fan_out=filtered_fan_out,
+    stdlib_fan_out=stdlib_fan_out,
     journalled_fan_out=partial(fan_out, journalled=True),
     chain=chain,
     journalled_chain=partial(chain, journalled=True),

@@ -29,11 +29,6 @@ async def agent(task, model):
     return FLAGGED if escalating and model == CHEAP and task % 10 < 3 else f"done {task}"
 
 
-async def climb(task, ask=agent):
-    reply = await ask(task, CHEAP)
-    return await ask(task, STRONG) if reply == FLAGGED else reply
-
-
 async def timed(job, count, folder):
     await job(count // 10, folder / "warm")
     calls.clear()
