@@ -1,4 +1,4 @@
-"""A judgement as people see it, and what they make of it."""
+"""AUTO's decisions as they are shown to people, and rating them."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -98,6 +98,12 @@ def first_request(result: TaskResult) -> Attempt | None:
     return next((c for c in calls if c and c.rule != CHECK_FIRST.rule and (c.seconds or c.verdict != "FAILED")), None)
 
 
+def applied_request(result: TaskResult) -> Attempt | None:
+    """The task's first request, if it carried the route that AUTO chose."""
+    decision = decision_of(result)
+    return first_request(result) if decision and decision.applied else None
+
+
 def rate(journal: Journal, grade: str, run: str | None = None, task: str | None = None) -> Rating:
     """Rate an applied decision, the latest by default, or change its rating. No route changes."""
     word = next((known for known in GRADES if known == "-".join(grade.lower().replace("_", " ").split())), None)
@@ -132,8 +138,7 @@ def _applied(journal: Journal, run: str | None, task: str | None) -> Iterator[tu
             raise InputError(f"run {name} has no task '{task}'.{did_you_mean(task, tasks)}")
         found = task in tasks
         for key, result in tasks.items():
-            decision, request = decision_of(result), first_request(result)
-            if task in (None, key) and decision and decision.applied and request and result.judgement:
+            if task in (None, key) and result.judgement and (request := applied_request(result)):
                 found = True
                 yield name, key, request, result.judgement
         if found:

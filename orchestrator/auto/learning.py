@@ -7,7 +7,7 @@ from statistics import fmean
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from orchestrator.auto.decisions import GRADES, decision_of, first_request
+from orchestrator.auto.decisions import GRADES, applied_request
 from orchestrator.auto.ratings import Grade, Rating, judged_runs, read_ratings
 from orchestrator.core.judgements import SLOTS, Judgement, Slot
 from orchestrator.core.tasks import Effort
@@ -26,7 +26,7 @@ class Placement(Struct, frozen=True):
     start: Effort | None
 
 
-class Tally(Placement, frozen=True):
+class SlotStats(Placement, frozen=True):
     """`tried` counts first attempts that passed or failed softly: a crash or a pause says nothing of the model."""
 
     applied: int
@@ -40,25 +40,25 @@ class Tally(Placement, frozen=True):
     next_cost_usd: float | None
 
 
-class Record(Struct, frozen=True):
+class AutoRecord(Struct, frozen=True):
     decisions: int
     applied: int
-    slots: list[Tally]
+    slots: list[SlotStats]
     # By preset, then by grade.
     ratings: Mapping[str, Mapping[Grade, int]]
 
 
-def read_record(journal: Journal, run: str | None = None) -> Record:
+def read_record(journal: Journal, run: str | None = None) -> AutoRecord:
     """Of one run, or of them all. Ratings count even when their run has been pruned."""
-    decisions, firsts = 0, defaultdict[Placement, list[_First]](list)
+    decisions, firsts = 0, defaultdict[Placement, list[_FirstAttempt]](list)
     for name in (name for name in judged_runs(journal) if run in (None, name)):
         state = journal.state(name)
         for history in {id(one): one for one in (*state.by_digest.values(), *state.histories.values())}.values():
-            result = task_result(name, history)
-            decision, request = decision_of(result), first_request(result)
-            decisions += decision is not None
-            if decision and decision.applied and request and history.judgement:
-                firsts[_placement(history.judgement)].append(_first(result, request))
+            if history.judgement:
+                decisions += 1
+                result = task_result(name, history)
+                if request := applied_request(result):
+                    firsts[_placement(history.judgement)].append(_first(result, request))
 
     ratings, by_preset = defaultdict[Placement, list[Rating]](list), defaultdict[str, list[Rating]](list)
     for rating in read_ratings(journal, run):
@@ -66,12 +66,12 @@ def read_record(journal: Journal, run: str | None = None) -> Record:
         by_preset[placement.preset].append(rating)
     order = (*SLOTS, None)
     placements = sorted({*firsts, *ratings}, key=lambda p: (p.family, p.preset, order.index(p.slot), repr(p)))
-    tallies = [_tally(placement, firsts[placement], ratings[placement]) for placement in placements]
+    slots = [_stats(placement, firsts[placement], ratings[placement]) for placement in placements]
     graded = {preset: _graded(by_preset[preset]) for preset in sorted(by_preset)}
-    return Record(decisions, sum(tally.applied for tally in tallies), tallies, graded)
+    return AutoRecord(decisions, sum(stats.applied for stats in slots), slots, graded)
 
 
-class _First(Struct, gc=False):
+class _FirstAttempt(Struct, gc=False):
     """A first attempt, without its prompt and its reply."""
 
     passed: bool | None
@@ -80,12 +80,14 @@ class _First(Struct, gc=False):
     next_cost_usd: float | None
 
 
-def _first(history: TaskResult, request: Attempt) -> _First:
+def _first(result: TaskResult, request: Attempt) -> _FirstAttempt:
     # One that paused for a person is not spent, and the same attempt is made again.
-    ended = next((one for one in history.attempts if one.attempt == request.attempt and one.outcome), request)
+    ended = next((one for one in result.attempts if one.attempt == request.attempt and one.outcome), request)
     passed = {"success": True, "soft": False}.get(ended.outcome or "")
-    climbed = next((one for one in history.attempts if one.attempt > ended.attempt and one.model != ended.model), None)
-    return _First(passed, bool(passed and history.verified), ended.cost_usd, climbed.cost_usd if climbed else None)
+    climbed = next((one for one in result.attempts if one.attempt > ended.attempt and one.model != ended.model), None)
+    return _FirstAttempt(
+        passed, bool(passed and result.verified), ended.cost_usd, climbed.cost_usd if climbed else None
+    )
 
 
 def _placement(judgement: Judgement) -> Placement:
@@ -94,8 +96,8 @@ def _placement(judgement: Judgement) -> Placement:
     return Placement(judgement.family or "", judgement.preset or "", slot, judgement.rungs[0].model, start)
 
 
-def _tally(placement: Placement, firsts: list[_First], ratings: list[Rating]) -> Tally:
-    return Tally(
+def _stats(placement: Placement, firsts: list[_FirstAttempt], ratings: list[Rating]) -> SlotStats:
+    return SlotStats(
         **asdict(placement),
         applied=len(firsts),
         tried=sum(first.passed is not None for first in firsts),

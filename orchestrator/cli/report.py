@@ -107,15 +107,15 @@ def _auto(report: "Report") -> str:
     lines = [f"AUTO made {counted(report.auto.decisions, 'decision')}: {report.auto.applied:,} applied."]
     rows = [
         (
-            tally.family,
-            tally.slot or "(effort only)",
-            tally.model + (f" from {tally.start}" if tally.start else ""),
-            tally.preset,
-            f"{tally.passed:,} of {tally.tried:,}" + (f" ({tally.passed / tally.tried:.0%})" if tally.tried else ""),
-            f"{tally.verified:,}",
+            stats.family,
+            stats.slot or "(effort only)",
+            stats.model + (f" from {stats.start}" if stats.start else ""),
+            stats.preset,
+            f"{stats.passed:,} of {stats.tried:,}" + (f" ({stats.passed / stats.tried:.0%})" if stats.tried else ""),
+            f"{stats.verified:,}",
         )
-        for tally in report.auto.slots
-        if tally.applied
+        for stats in report.auto.slots
+        if stats.applied
     ]
     if rows:
         lines.append(table([("family", "slot", "model", "preset", "passed first time", "verified"), *rows], "  "))

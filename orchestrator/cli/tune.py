@@ -14,8 +14,8 @@ from orchestrator.cli.replay import arrows, check_error_options, sentence
 from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.tuning.intervals import Estimate
-    from orchestrator.tuning.slots import Proposal
+    from orchestrator.auto.tuning import Proposal
+    from orchestrator.results.intervals import Estimate
     from orchestrator.tuning.starts import Advice
     from orchestrator.tuning.tune import Tuning
 

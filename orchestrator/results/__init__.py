@@ -1,1 +1,1 @@
-"""The one reading of events into tasks, attempts and spend, for every view and export."""
+"""Runs as their events tell them, for every view and export."""

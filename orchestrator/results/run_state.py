@@ -1,4 +1,4 @@
-"""A whole run as a value, and the fold that builds it from events."""
+"""The one reading of a run's events into tasks, attempts and spend. Every view is built on `RunState`."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
-from orchestrator.core.history import REDUCERS, History
+from orchestrator.core.history import REDUCERS, AttemptRecord, History
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.values import Run, TaskResult, task_result
 
@@ -61,10 +61,10 @@ class RunState:
         self._dependants: dict[str, list[str]] | None = None
 
     def add(self, event: e.Event) -> None:
-        if fold := REDUCERS.get(type(event)):
+        if reduce := REDUCERS.get(type(event)):
             task = event.task  # type: ignore[attr-defined]
             history = self.histories.get(task) or self.histories.setdefault(task, History())
-            fold(history, event)
+            reduce(history, event)
             if type(event) in CHARGES:
                 self.spend.add(event)
             elif type(event) is e.TaskFinished:
@@ -88,10 +88,15 @@ class RunState:
                 self.run, started.name, finished.status, tasks, self.spend, counts, finished.reason, finished.notes
             )
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
-        # What was in flight at a crash may have been billed. A resume records that; until then it is counted here.
-        lost = sum(status == "interrupted" and history.pending_call is not None for history in tasks.values())
+        lost = len(self.lost_calls(live))
         spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost) if lost else self.spend
         return Run(self.run, started.name, status, tasks, spend, counts)
+
+    def lost_calls(self, live: bool) -> list[tuple[str, AttemptRecord]]:
+        """The calls in flight at a crash, by task. They may have been billed, which only a resume records."""
+        if live or self.finished or not self.started or self.started.options.temporal:
+            return []
+        return [(name, history.in_flight) for name, history in self.histories.items() if history.in_flight]
 
     def stored(self, digest: str) -> History | None:
         """The latest history of the work with this digest."""
@@ -120,7 +125,7 @@ class RunState:
             self._forget_dependants(event.task)
 
     def _forget_dependants(self, task: str) -> None:
-        """Results that rest on work being redone no longer stand."""
+        """Unbind every task that needs this one, directly or not, since it is being redone."""
         assert self.started is not None
         if self._dependants is None:
             self._dependants = {}

@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 
+from orchestrator.auto.tuning import Proposal
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Tier
 from orchestrator.project.gsd_config import editing_settings, load_config, set_config_values
 from orchestrator.project.root import Project
+from orchestrator.results.ledger import batch_or_task
 from orchestrator.routing.keys import KILL_SWITCH, LIGHT_LADDER, lookup, merged, nested
 from orchestrator.routing.tiers import TIERS
 from orchestrator.tuning.effects import Effect, effects
 from orchestrator.tuning.estimates import named
 from orchestrator.tuning.known import known_tasks
-from orchestrator.tuning.ledger import batch_or_task
-from orchestrator.tuning.slots import Proposal
 from orchestrator.tuning.starts import Advice
 
 _CAP = "dynamic_routing.max_escalations"

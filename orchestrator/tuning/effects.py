@@ -1,4 +1,4 @@
-"""What a change to the project's routing would do to each known task, as the real router tells it."""
+"""What a change to the project's routing would do to each known task, according to the router."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -37,7 +37,7 @@ def effects(
     config: Mapping[str, Any] = {},
     tiers: Mapping[str, Tier] = {},
 ) -> Iterator[Effect]:
-    """Of laying `config` over the project's config, and `tiers` over its settings'. A workflow's own still win."""
+    """The effect on each task of adding `config` and `tiers` to the project's. A workflow's own values still win."""
     for one in known:
         own = dict(one.agents)
         for name, tier in tiers.items():

@@ -12,8 +12,8 @@ from statistics import fmean, pstdev
 from msgspec import Struct
 
 from orchestrator.core.tasks import Tier
-from orchestrator.tuning.intervals import Estimate, exactly, spanning, student
-from orchestrator.tuning.ledger import Bill, Climb, batch_or_task
+from orchestrator.results.intervals import Estimate, exactly, spanning, student
+from orchestrator.results.ledger import CallCost, TaskRecord, batch_or_task
 from orchestrator.tuning.prediction import Pair, Predictor
 from orchestrator.tuning.tariffs import ListPrice, Tariff
 
@@ -30,79 +30,79 @@ class Projection(Struct, frozen=True):
 
 
 class Estimator:
-    def __init__(self, climbs: Iterable[Climb], list_price: ListPrice) -> None:
-        answers: dict[str, list[Bill]] = defaultdict(list)
+    def __init__(self, records: Iterable[TaskRecord], list_price: ListPrice) -> None:
+        answers: dict[str, list[CallCost]] = defaultdict(list)
         # By a task's first model and a later one: its first call, and its first on the later model.
-        self._seen: dict[tuple[str, str], list[tuple[Bill, Bill]]] = defaultdict(list)
-        for climb in climbs:
-            first = climb.attempts[0]
-            for model, bill in {bill.model: bill for bill in reversed(climb.attempts)}.items():
-                if _is_measured(bill):
-                    answers[model].append(bill)
-                    if bill is not first and _is_measured(first):
-                        self._seen[first.model, model].append((first, bill))
+        self._seen: dict[tuple[str, str], list[tuple[CallCost, CallCost]]] = defaultdict(list)
+        for record in records:
+            first = record.attempts[0]
+            for model, call in {call.model: call for call in reversed(record.attempts)}.items():
+                if _is_measured(call):
+                    answers[model].append(call)
+                    if call is not first and _is_measured(first):
+                        self._seen[first.model, model].append((first, call))
         self._answers, self._list_price = answers, list_price
         self._tariffs: dict[str, Tariff] = {}
         self._pooled: dict[tuple[str, str, bool], Predictor] = {}
 
-    def project(self, climbs: Sequence[Climb], start: int) -> Projection:
-        """The tasks, which share a course and are priced, had they started on its model number `start`."""
+    def project(self, records: Sequence[TaskRecord], start: int) -> Projection:
+        """The tasks, which share a ladder and are priced, had they started on its model number `start`."""
         if start == 0:
-            paid = [sum(bill.paid_usd for bill in climb.attempts) for climb in climbs]
+            paid = [sum(call.paid_usd for call in record.attempts) for record in records]
             return Projection(list(paid), exactly(math.fsum(paid)))
-        model = climbs[0].course.models[start]
+        model = records[0].ladder.models[start]
         groups = defaultdict(list)
-        for at, climb in enumerate(climbs):
-            groups[climb.attempts[0].model, climb.attempts[0].usage is not None].append(at)
-        costs: list[float | None] = [None] * len(climbs)
+        for at, record in enumerate(records):
+            groups[record.attempts[0].model, record.attempts[0].usage is not None].append(at)
+        costs: list[float | None] = [None] * len(records)
         total = exactly(0)
         for places in groups.values():
-            part = self._project_alike([climbs[at] for at in places], model, start)
+            part = self._project_alike([records[at] for at in places], model, start)
             total += part.total
             for at, cost in zip(places, part.costs, strict=True):
                 costs[at] = cost
         return Projection(costs, total)
 
-    def _project_alike(self, climbs: list[Climb], model: str, start: int) -> Projection:
+    def _project_alike(self, records: list[TaskRecord], model: str, start: int) -> Projection:
         """Tasks whose first calls went to one model, and all have tokens or all lack them."""
-        tariff, firsts = self._tariff(model), [climb.attempts[0] for climb in climbs]
-        arrivals = [next(iter(arrivals_of(climb)[start:]), None) for climb in climbs]
+        tariff, firsts = self._tariff(model), [record.attempts[0] for record in records]
+        arrivals = [next(iter(arrivals_of(record)[start:]), None) for record in records]
         seen, pairs = {}, []
-        for at, (climb, first, arrival) in enumerate(zip(climbs, firsts, arrivals, strict=True)):
+        for at, (record, first, arrival) in enumerate(zip(records, firsts, arrivals, strict=True)):
             if arrival is not None:
-                bill = climb.attempts[arrival]
-                seen[at] = self._tariff(bill.model).as_first(bill, first)
-                if arrival and bill.model == model and bill.answered and first.answered:
-                    pairs.append(Pair(first, bill, seen[at]))
+                call = record.attempts[arrival]
+                seen[at] = self._tariff(call.model).as_first(call, first)
+                if arrival and call.model == model and call.answered and first.answered:
+                    pairs.append(Pair(first, call, seen[at]))
         predictor = self._predictor(firsts[0], tariff, pairs)
         unseen = [first for at, first in enumerate(firsts) if at not in seen]
         guesses, total = predictor.predict(unseen, len(seen)) or ([], exactly(0))
 
         costs: list[float | None] = []
         guess, checks = iter(guesses), []
-        for at, (climb, arrival) in enumerate(zip(climbs, arrivals, strict=True)):
-            if (call := seen[at].value if at in seen else next(guess, None)) is None:
+        for at, (record, arrival) in enumerate(zip(records, arrivals, strict=True)):
+            if (cost := seen[at].value if at in seen else next(guess, None)) is None:
                 costs.append(None)
                 continue
             # A checkpoint or a merge conflict repeats a call on any model, though a stronger one may ask less.
-            repeats = sum(bill.outcome == "unfinished" for bill in climb.attempts[:arrival]) * call
+            repeats = sum(call.outcome == "unfinished" for call in record.attempts[:arrival]) * cost
             rest = spanning(repeats, 0)
-            checks.append(climb.attempts[-1].checks_usd)
+            checks.append(record.attempts[-1].checks_usd)
             if arrival is None:
                 # A checker is paid for reading the reply, which is longer or shorter on another model.
                 rest += spanning(checks[-1], checks[-1] * predictor.wordiness)
             else:
                 total += seen[at]
-                later = sum(bill.paid_usd for bill in climb.attempts[arrival + 1 :])
-                rest += exactly(climb.attempts[arrival].checks_usd + later)
+                later = sum(call.paid_usd for call in record.attempts[arrival + 1 :])
+                rest += exactly(record.attempts[arrival].checks_usd + later)
             total += rest
-            costs.append(call + rest.value)
+            costs.append(cost + rest.value)
         if len(checks) > 1 and any(checks):
             noise = student(len(checks) - 1) * pstdev(checks, fmean(checks)) * math.sqrt(2 * len(checks))
             total += Estimate(0, -noise, noise)
         return Projection(costs, Estimate(total.value, max(total.low, 0), total.high))
 
-    def _predictor(self, first: Bill, tariff: Tariff, own: list[Pair]) -> Predictor:
+    def _predictor(self, first: CallCost, tariff: Tariff, own: list[Pair]) -> Predictor:
         if len(own) >= _ENOUGH_PAIRS:
             return Predictor(self._tariff(first.model), tariff, own)
         key = (first.model, tariff.model, first.usage is None)
@@ -118,16 +118,16 @@ class Estimator:
         return self._tariffs[model]
 
 
-def _is_measured(bill: Bill) -> bool:
-    return bill.answered and bill.cost_usd is not None
+def _is_measured(call: CallCost) -> bool:
+    return call.answered and call.cost_usd is not None
 
 
-def arrivals_of(climb: Climb) -> list[int]:
+def arrivals_of(record: TaskRecord) -> list[int]:
     """For each model of the ladder that the task got to, its first attempt there or above."""
-    models, arrivals = climb.course.models, [0]
-    for at, bill in enumerate(climb.attempts):
-        if bill.model in models:
-            arrivals += [at] * (models.index(bill.model) + 1 - len(arrivals))
+    models, arrivals = record.ladder.models, [0]
+    for at, call in enumerate(record.attempts):
+        if call.model in models:
+            arrivals += [at] * (models.index(call.model) + 1 - len(arrivals))
     return arrivals
 
 

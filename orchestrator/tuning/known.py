@@ -12,8 +12,8 @@ from orchestrator.engine.prepare import callers_of
 from orchestrator.journal.store import Journal
 from orchestrator.project.agents import Agents
 from orchestrator.project.root import Project
+from orchestrator.results.ledger import LadderUsed, batch_or_task
 from orchestrator.tuning.learning import read_ledger
-from orchestrator.tuning.ledger import Course, batch_or_task
 from orchestrator.workflow.load import load_workflow
 
 
@@ -58,18 +58,18 @@ def _of_file(path: Path, workflow: Workflow, escalate: bool) -> Known:
 def _journalled(project: Project) -> Iterator[Task]:
     """Each task as it was last routed."""
     agents = Agents(project)
-    courses = read_ledger(project, None).by_course()
-    latest = {batch_or_task(climb.task): course for course, climbs in courses.items() for climb in climbs}
-    for name, course in latest.items():
+    ladders = read_ledger(project, None).by_ladder()
+    latest = {batch_or_task(record.task): ladder for ladder, records in ladders.items() for record in records}
+    for name, ladder in latest.items():
         with suppress(KeyError, InputError):
-            yield _task(name, course, agents[course.agent])
+            yield _task(name, ladder, agents[ladder.agent])
 
 
-def _task(name: str, course: Course, agent: Agent) -> Task:
+def _task(name: str, ladder: LadderUsed, agent: Agent) -> Task:
     return Task(
         name,
         agent.name,
-        tier=None if course.tier == agent.tier else course.tier,
-        ladder=course.rungs if course.rule == "ladder" else None,
-        model=course.rungs[0] if course.rule == "model" else None,
+        tier=None if ladder.tier == agent.tier else ladder.tier,
+        ladder=ladder.rungs if ladder.rule == "ladder" else None,
+        model=ladder.rungs[0] if ladder.rule == "model" else None,
     )

@@ -1,32 +1,39 @@
-"""What a project's journal teaches. Only `learn` and `learn_auto` load numpy."""
+"""A project's journal as input to `report` and `tune`. Only `learn` loads numpy."""
 
 from typing import TYPE_CHECKING
 
-from orchestrator.auto.learning import Record, read_record
+from orchestrator.auto.learning import AutoRecord, read_record
 from orchestrator.auto.load import load_auto
+from orchestrator.auto.tuning import Proposal, propose
 from orchestrator.journal.store import Journal
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.prices import Prices
 from orchestrator.project.resolve import resolve_agent
 from orchestrator.project.root import Project
-from orchestrator.tuning.ledger import Ledger
+from orchestrator.results.ledger import Ledger
 
 if TYPE_CHECKING:
     from orchestrator.tuning.replay import CheckErrors
-    from orchestrator.tuning.slots import Proposal
     from orchestrator.tuning.starts import Advice
 
 
 def read_ledger(project: Project, run: str | None) -> Ledger:
     if run is None and not project.journal_path.exists():
-        return Ledger(())
+        return Ledger()
     with Journal(project.journal_path) as journal:
-        runs = [summary.run for summary in reversed(journal.runs())] if run is None else [journal.find(run)]
-        return Ledger((event for _, event in journal.events(run)) for run in runs)
+        return ledger_of(journal, run)
 
 
-def read_auto(project: Project, run: str | None) -> Record | None:
+def ledger_of(journal: Journal, run: str | None) -> Ledger:
+    """Of one run, or of them all."""
+    ledger = Ledger()
+    for name in [summary.run for summary in reversed(journal.runs())] if run is None else [journal.find(run)]:
+        ledger.add_run((event for _, event in journal.events(name)), journal.is_live(name))
+    return ledger
+
+
+def read_auto(project: Project, run: str | None) -> AutoRecord | None:
     """None where nothing was judged or rated."""
     if not project.journal_path.exists():
         return None
@@ -51,9 +58,7 @@ def learn(project: Project, tolerance: float = 1.0, errors: "CheckErrors | None"
     )
 
 
-def learn_auto(project: Project) -> list["Proposal"] | None:
+def learn_auto(project: Project) -> list[Proposal] | None:
     """Changes to AUTO's starts. None where it has never been used."""
-    from orchestrator.tuning.slots import propose
-
     record = read_auto(project, None)
     return propose(record, load_auto(project), load_catalog(project.settings)) if record else None

@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from orchestrator.core.calls import Usage
-from orchestrator.tuning.intervals import Estimate, exactly, spanning, student
-from orchestrator.tuning.ledger import Bill
+from orchestrator.results.intervals import Estimate, exactly, spanning, student
+from orchestrator.results.ledger import CallCost
 from orchestrator.tuning.tariffs import Tariff, resized
 
-Size = Callable[[Bill], float]
+Size = Callable[[CallCost], float]
 
 # A model that never ran is taken to need, for the same task, between these multiples of another's input and output.
 _UNSEEN_INPUT = (0.8, 1.35)
@@ -31,8 +31,8 @@ _WORSE_FIT = 4
 class Pair(NamedTuple):
     """A task's first call, its first on the stronger model, and what that one would have cost with no feedback."""
 
-    first: Bill
-    later: Bill
+    first: CallCost
+    later: CallCost
     cost: Estimate
 
 
@@ -58,7 +58,7 @@ class Predictor:
         best = min((fit.squared_errors for fit in fits), default=0)
         self._fits = [fit for fit in fits if fit.squared_errors <= _WORSE_FIT * best + rounding]
 
-    def predict(self, firsts: Sequence[Bill], seen: int) -> tuple[list[float], Estimate] | None:
+    def predict(self, firsts: Sequence[CallCost], seen: int) -> tuple[list[float], Estimate] | None:
         """The cost for each of these first calls, and their total; None when nothing tells.
 
         The interval also has the chance in the `seen` calls beside them, which would not cost the same a second time.
@@ -77,15 +77,15 @@ class Predictor:
     def _by_tokens(self, usual_output: float) -> list[Size]:
         """The stronger model's replies are in proportion to the weaker one's, or else of one length."""
 
-        def in_proportion(first: Bill) -> float:
+        def in_proportion(first: CallCost) -> float:
             usage = _usage(first)
             return self._high.weight(resized(usage, usage.input_tokens, usage.output_tokens * self.wordiness))
 
-        def as_billed(first: Bill) -> float:
+        def as_billed(first: CallCost) -> float:
             """Runs on different back ends may pay different rates for one model."""
             return in_proportion(first) * _cost(first) / (self._low.weight(_usage(first)) or math.inf)
 
-        def one_length(first: Bill) -> float:
+        def one_length(first: CallCost) -> float:
             return self._high.weight(resized(_usage(first), _usage(first).input_tokens, usual_output))
 
         return [in_proportion, one_length] if self._low.flat else [as_billed, in_proportion, one_length]
@@ -113,7 +113,7 @@ class Predictor:
         low, high = cost.low * scale - whole * (1 - 1 / factor), cost.high * scale + whole * (factor - 1)
         return Estimate(cost.value * scale, low, high)
 
-    def _from_list(self, firsts: Sequence[Bill]) -> tuple[list[float], Estimate] | None:
+    def _from_list(self, firsts: Sequence[CallCost]) -> tuple[list[float], Estimate] | None:
         """The list price of the first calls' tokens, at the rate that this model was billed, or else the weaker one."""
         markup = self._high.markup or self._low.markup
         if markup is None:
@@ -131,9 +131,9 @@ class Predictor:
         return totals[0], spanning(*map(math.fsum, totals))
 
 
-def _cost(first: Bill) -> float:
+def _cost(first: CallCost) -> float:
     return first.cost_usd or 0.0
 
 
-def _usage(first: Bill) -> Usage:
+def _usage(first: CallCost) -> Usage:
     return first.usage or Usage(0, 0)

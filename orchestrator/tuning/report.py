@@ -7,17 +7,19 @@ from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from orchestrator.auto.learning import Record
+from orchestrator.auto.learning import AutoRecord
+from orchestrator.core.budget import Spend
 from orchestrator.core.judgements import AUTO_RULE
+from orchestrator.results.intervals import Estimate, spanning
+from orchestrator.results.ledger import EXPLORE, CallCost, LadderUsed, Ledger, TaskRecord, spend_of
 from orchestrator.tuning.estimates import Estimator, arrivals_of, workflow_edit
-from orchestrator.tuning.intervals import Estimate, spanning
-from orchestrator.tuning.ledger import EXPLORE, Bill, Climb, Course, Ledger
 from orchestrator.tuning.tariffs import ListPrice
 
 
 class Total(Struct, frozen=True):
-    """`cost_usd` is None once a model has answered at an unknown price; `known_cost_usd` is then a lower bound."""
+    """`cost_usd` is None where it is unknown, by the same rule as a run's. `known_cost_usd` is a lower bound."""
 
     calls: int
     cost_usd: float | None
@@ -75,81 +77,78 @@ class Report(Total, frozen=True):
     unestimated: int
     cut_short: int
     # None when nothing was judged or rated.
-    auto: Record | None
+    auto: AutoRecord | None
 
 
-def report(ledger: Ledger, list_price: ListPrice, auto: Record | None = None) -> Report:
-    courses = ledger.by_course()
-    work = [climb for climbs in courses.values() for climb in climbs]
-    trials = [bill for climb in ledger.climbs if climb.course.rule == EXPLORE for bill in climb.attempts]
-    whole, exploring = _total(ledger.bills), _total(trials)
+def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None) -> Report:
+    by_ladder = ledger.by_ladder()
+    work = [record for records in by_ladder.values() for record in records]
+    trials = [call for record in ledger.tasks if record.ladder.rule == EXPLORE for call in record.attempts]
+    whole, exploring = _total(ledger.calls, ledger.spend), _total(trials)
 
     estimator = Estimator(work, list_price)
-    laddered = {course: climbs for course, climbs in courses.items() if len(course.models) > 1}
+    laddered = {ladder: records for ladder, records in by_ladder.items() if len(ladder.models) > 1}
     dearest: dict[str, float] = {}
-    for bill in ledger.bills:
-        if bill.cost_usd:
-            dearest[bill.model] = max(bill.cost_usd, dearest.get(bill.model, 0))
-    reports = (_ladder_report(course, climbs, estimator, dearest) for course, climbs in laddered.items())
+    for call in ledger.calls:
+        if call.cost_usd:
+            dearest[call.model] = max(call.cost_usd, dearest.get(call.model, 0))
+    reports = (_ladder_report(ladder, records, estimator, dearest) for ladder, records in laddered.items())
     ladders = sorted(filter(None, reports), key=attrgetter("saved_usd"))
-    comparable = Counter(_is_comparable(climb) for climbs in laddered.values() for climb in climbs)
-    spent = whole.known_cost_usd - fsum(bill.paid_usd for bill in trials)
-    judgements = [bill for bill in ledger.bills if bill.outcome == "judging"]
-    judging = fsum(bill.paid_usd for bill in judgements)
+    comparable = Counter(_is_comparable(record) for records in laddered.values() for record in records)
+    spent = whole.known_cost_usd - fsum(call.paid_usd for call in trials)
+    judgements = [call for call in ledger.calls if call.outcome == "judging"]
+    judging = fsum(call.paid_usd for call in judgements)
     # A decision service that never gave a cost is taken to cost no more than a call to the cheapest model.
     top = spanning(spent - judging, spent - _most_usd(judgements, dearest, min(dearest.values(), default=0)))
     top = sum((Estimate(one.saved_usd, one.saved_low_usd, one.saved_high_usd) for one in ladders), top)
     comparison = Comparison(ladders, round(judging, 10), **_balance(spent, top))
     return Report(
-        whole.calls,
-        whole.cost_usd,
-        whole.known_cost_usd,
-        whole.unpriced_calls,
+        **asdict(whole),
         runs=ledger.runs,
-        tasks=dict(Counter(climb.status for climb in work)),
-        by_agent=_totals(ledger.bills, attrgetter("agent")),
-        by_model=_totals(ledger.bills, attrgetter("model")),
-        by_outcome=_totals(ledger.bills, attrgetter("outcome")),
+        tasks=dict(Counter(record.status for record in work)),
+        by_agent=_totals(ledger.calls, attrgetter("agent")),
+        by_model=_totals(ledger.calls, attrgetter("model")),
+        by_outcome=_totals(ledger.calls, attrgetter("outcome")),
         escalation_rate=_escalation_rate(work) if work else None,
-        rejected=_total([bill for climb in work for bill in climb.attempts if bill.outcome == "soft"]),
+        rejected=_total([call for record in work for call in record.attempts if call.outcome == "soft"]),
         exploring=exploring,
         always_top=comparison if ladders else None,
-        unestimated=comparable[True] - sum(ladder.tasks for ladder in ladders),
+        unestimated=comparable[True] - sum(one.tasks for one in ladders),
         cut_short=comparable[False],
         auto=auto,
     )
 
 
 def _ladder_report(
-    course: Course, climbs: list[Climb], estimator: Estimator, dearest: Mapping[str, float]
+    ladder: LadderUsed, records: list[TaskRecord], estimator: Estimator, dearest: Mapping[str, float]
 ) -> LadderReport | None:
-    comparable, last = list(filter(_is_comparable, climbs)), len(course.models) - 1
-    if not (priced := [climb for climb in comparable if climb.priced]):
+    comparable, last = list(filter(_is_comparable, records)), len(ladder.models) - 1
+    if not (priced := [record for record in comparable if record.priced]):
         return None
     projection = estimator.project(priced, last)
-    known = [climb for climb, cost in zip(priced, projection.costs, strict=True) if cost is not None]
+    known = [record for record, cost in zip(priced, projection.costs, strict=True) if cost is not None]
     if not known:
         return None
     spent, top = estimator.project(known, 0).total.value, projection.total
     usual, estimated = top.high / len(known), set(map(id, known))
-    top = sum((_left_out(climb, dearest, usual) for climb in comparable if id(climb) not in estimated), top)
+    top = sum((_left_out(record, dearest, usual) for record in comparable if id(record) not in estimated), top)
     balance = _balance(spent, top)
     change = None
-    if balance["verdict"] == "loss" and course.rule != AUTO_RULE:
+    if balance["verdict"] == "loss" and ladder.rule != AUTO_RULE:
         middles = {start: estimator.project(known, start) for start in range(1, last)}
         totals = {start: one.total.value for start, one in middles.items() if None not in one.costs}
         totals[last] = top.value
         best = min(totals, key=totals.__getitem__)
-        change = workflow_edit((climb.task for climb in known), course.models[best], course.tier_of(best))
+        change = workflow_edit((record.task for record in known), ladder.models[best], ladder.tier_of(best))
     return LadderReport(
-        course.agent, course.models, len(known), _escalation_rate(known), change, course.rule, **balance
+        ladder.agent, ladder.models, len(known), _escalation_rate(known), change, ladder.rule, **balance
     )
 
 
-def _left_out(climb: Climb, dearest: Mapping[str, float], top_call_usd: float) -> Estimate:
+def _left_out(record: TaskRecord, dearest: Mapping[str, float], top_call_usd: float) -> Estimate:
     """What a task with no estimate adds to the interval: it may have wasted all that it spent, or saved a call."""
-    wasted = _most_usd(climb.calls, dearest, top_call_usd)
-    return Estimate(0, -wasted, 0 if _reached_top(climb) else top_call_usd)
+    wasted = _most_usd(record.calls, dearest, top_call_usd)
+    return Estimate(0, -wasted, 0 if _reached_top(record) else top_call_usd)
 
 
 def _balance(spent: float, top: Estimate) -> dict[str, Any]:
@@ -165,36 +164,33 @@ def _balance(spent: float, top: Estimate) -> dict[str, Any]:
     }
 
 
-def _most_usd(bills: Iterable[Bill], dearest: Mapping[str, float], otherwise: float) -> float:
+def _most_usd(calls: Iterable[CallCost], dearest: Mapping[str, float], otherwise: float) -> float:
     """A call of unknown cost counts as its model's dearest."""
-    return fsum(dearest.get(bill.model, otherwise) if bill.cost_usd is None else bill.cost_usd for bill in bills)
+    return fsum(dearest.get(call.model, otherwise) if call.cost_usd is None else call.cost_usd for call in calls)
 
 
-def _is_comparable(climb: Climb) -> bool:
+def _is_comparable(record: TaskRecord) -> bool:
     """Giving up early is no saving."""
-    return climb.status == "succeeded" or _reached_top(climb)
+    return record.status == "succeeded" or _reached_top(record)
 
 
-def _reached_top(climb: Climb) -> bool:
-    return len(arrivals_of(climb)) == len(climb.course.models)
+def _reached_top(record: TaskRecord) -> bool:
+    return len(arrivals_of(record)) == len(record.ladder.models)
 
 
-def _escalation_rate(climbs: Sequence[Climb]) -> float:
-    return sum(any(bill.escalated for bill in climb.attempts) for climb in climbs) / len(climbs)
+def _escalation_rate(records: Sequence[TaskRecord]) -> float:
+    return sum(record.escalated for record in records) / len(records)
 
 
-def _total(bills: Sequence[Bill]) -> Total:
-    known = round(fsum(bill.cost_usd or 0.0 for bill in bills), 10)
-    unpriced = [bill for bill in bills if bill.cost_usd is None]
-    # A call that failed often comes with no bill at all, which leaves the cost of the others no less known.
-    unknown = any(bill.answered for bill in unpriced) or 0 < len(bills) == len(unpriced)
-    return Total(len(bills), None if unknown else known, known, len(unpriced))
+def _total(calls: Sequence[CallCost], spend: Spend | None = None) -> Total:
+    spend = spend or spend_of(calls)
+    return Total(len(calls), spend.cost_usd, round(spend.known_usd, 10), spend.unpriced_calls)
 
 
-def _totals(bills: Sequence[Bill], key: Callable[[Bill], str]) -> dict[str, Total]:
+def _totals(calls: Sequence[CallCost], key: Callable[[CallCost], str]) -> dict[str, Total]:
     """The dearest first."""
     groups = defaultdict(list)
-    for bill in bills:
-        groups[key(bill)].append(bill)
+    for call in calls:
+        groups[key(call)].append(call)
     totals = {name: _total(group) for name, group in sorted(groups.items())}
     return dict(sorted(totals.items(), key=lambda item: -item[1].known_cost_usd))

@@ -2,7 +2,7 @@
 
 Ordinary runs can argue only for a higher start, and only by estimate: see `estimates`. Trials put the same tasks on
 every rung, so they need no correction and can also argue for a lower one. Where there are enough, they decide.
-Where AUTO chose the start, see `slots`.
+Where AUTO chose the start, see `auto.tuning`.
 """
 
 from collections import defaultdict
@@ -16,10 +16,10 @@ from msgspec.structs import replace
 from orchestrator.core.judgements import AUTO_RULE
 from orchestrator.core.routes import Ladder
 from orchestrator.core.tasks import Tier
+from orchestrator.results.intervals import Estimate, exactly, mean
+from orchestrator.results.ledger import EXPLORE, LadderUsed, Ledger, TaskRecord, batch_or_task
 from orchestrator.routing.tiers import TIERS
 from orchestrator.tuning.estimates import Estimator, arrivals_of, workflow_edit
-from orchestrator.tuning.intervals import Estimate, exactly, mean
-from orchestrator.tuning.ledger import EXPLORE, Climb, Course, Ledger, batch_or_task
 from orchestrator.tuning.outcomes import Floats, Outcomes
 from orchestrator.tuning.replay import PERFECT, CheckErrors, climb
 from orchestrator.tuning.search import EPSILON
@@ -28,7 +28,7 @@ from orchestrator.tuning.trials import trial_of
 from orchestrator.tuning.tune import MIN_TASKS
 
 
-class Start(Struct, frozen=True):
+class StartOption(Struct, frozen=True):
     """One rung as a place to start. `seen` tasks were really tried on it, and `passed` of them passed there."""
 
     model: str
@@ -46,7 +46,7 @@ class Advice(Struct, frozen=True):
     agent: str
     evidence: Literal["runs", "trials"]
     tasks: int
-    starts: list[Start]
+    starts: list[StartOption]
     current: int
     best: int
     verdict: Literal["keep", "change", "thin"]
@@ -73,56 +73,56 @@ def advise(
     decided = {advice.agent for advice in tried if advice.tasks >= MIN_TASKS}
     # Evidence about models that have since been replaced is no guide, so the latest ladder from each start counts.
     latest = {
-        (course.agent, course.tier or course.rungs[0]): judged
-        for course, climbs in ledger.by_course().items()
-        if course.agent not in decided
-        and course.rule != AUTO_RULE
-        and (course.tier_of(0) or len(course.models) > 1)
-        and (judged := [one for one in climbs if _is_evidence(one)])
+        (ladder.agent, ladder.tier or ladder.rungs[0]): judged
+        for ladder, records in ledger.by_ladder().items()
+        if ladder.agent not in decided
+        and ladder.rule != AUTO_RULE
+        and (ladder.tier_of(0) or len(ladder.models) > 1)
+        and (judged := [one for one in records if _is_evidence(one)])
     }
-    estimator = Estimator(ledger.climbs, list_price)
-    ran = [_from_runs(climbs, ladder_of(agent), estimator) for (agent, _), climbs in latest.items()]
+    estimator = Estimator(ledger.tasks, list_price)
+    ran = [_from_runs(records, ladder_of(agent), estimator) for (agent, _), records in latest.items()]
     return sorted([*ran, *tried], key=lambda advice: advice.agent)
 
 
-def _from_runs(climbs: list[Climb], now: Ladder, estimator: Estimator) -> Advice:
-    course = climbs[0].course
-    projections = [estimator.project(climbs, at) for at in range(len(course.models))]
+def _from_runs(records: list[TaskRecord], now: Ladder, estimator: Estimator) -> Advice:
+    ladder = records[0].ladder
+    projections = [estimator.project(records, at) for at in range(len(ladder.models))]
     costs = np.array([projection.costs for projection in projections], float)
-    pass_rate = sum(one.status == "succeeded" for one in climbs) / len(climbs)
-    ends = [(len(arrivals_of(one)) - 1, one.status) for one in climbs]
+    pass_rate = sum(one.status == "succeeded" for one in records) / len(records)
+    ends = [(len(arrivals_of(one)) - 1, one.status) for one in records]
     starts = [
-        Start(
+        StartOption(
             model,
-            course.tier_of(at),
+            ladder.tier_of(at),
             sum(rung >= at for rung, _ in ends),
             ends.count((at, "succeeded")),
             pass_rate,
             None if np.isnan(costs[at]).any() else float(costs[at].mean()),
         )
-        for at, model in enumerate(course.models)
+        for at, model in enumerate(ladder.models)
     ]
     rivals = [at for at, start in enumerate(starts) if start.cost_usd is not None]
-    advice = Advice(course.agent, "runs", len(climbs), starts, current=0, best=0, verdict="thin")
+    advice = Advice(ladder.agent, "runs", len(records), starts, current=0, best=0, verdict="thin")
     if len(starts) > 1:
         totals = [projection.total for projection in projections]
         doubts = [
-            Estimate(0, (one.value - one.high) / len(climbs), (one.value - one.low) / len(climbs)) for one in totals
+            Estimate(0, (one.value - one.high) / len(records), (one.value - one.low) / len(records)) for one in totals
         ]
-        advice = _decided(advice, costs, {at: doubts[at] for at in rivals}, [one.task for one in climbs], len(starts))
+        advice = _decided(advice, costs, {at: doubts[at] for at in rivals}, [one.task for one in records], len(starts))
     # A start that is not the agent's own was set by the task, and can be changed only there.
-    return advice if course.tier == now.agent.tier else replace(advice, tier=None)
+    return advice if ladder.tier == now.agent.tier else replace(advice, tier=None)
 
 
-def _from_trials(tasks: list[list[Climb]], now: Ladder, tolerance: float, errors: CheckErrors) -> Advice:
-    courses = [trial.course for trial in tasks[0]]
+def _from_trials(tasks: list[list[TaskRecord]], now: Ladder, tolerance: float, errors: CheckErrors) -> Advice:
+    ladders = [trial.ladder for trial in tasks[0]]
     table = Outcomes(
-        tuple(course.rungs[0] for course in courses),
+        tuple(ladder.rungs[0] for ladder in ladders),
         np.array([[trial.status == "succeeded" for trial in task] for task in tasks], float),
-        np.array([[sum(bill.paid_usd for bill in trial.attempts) for trial in task] for task in tasks]),
+        np.array([[sum(call.paid_usd for call in trial.attempts) for trial in task] for task in tasks]),
     )
-    rungs = range(len(courses))
-    tiers, current, reach = [course.tier for course in courses], 0, len(rungs)
+    rungs = range(len(ladders))
+    tiers, current, reach = [ladder.tier for ladder in ladders], 0, len(rungs)
     if len(set(tiers)) == 1:
         tiers = [None for _ in rungs]
     else:
@@ -132,11 +132,11 @@ def _from_trials(tasks: list[list[Climb]], now: Ladder, tolerance: float, errors
     passed, costs = np.array([climb(table, rungs[at : at + reach], errors) for at in rungs]).swapaxes(0, 1)
     rates, alone = passed.mean(axis=1).tolist(), table.passed.sum(axis=0)
     starts = [
-        Start(table.models[at], tiers[at], len(table), int(alone[at]), rates[at], float(costs[at].mean()))
+        StartOption(table.models[at], tiers[at], len(table), int(alone[at]), rates[at], float(costs[at].mean()))
         for at in rungs
     ]
     rivals = [at for at in rungs if round(100 * (rates[current] - rates[at]), 7) <= tolerance]
-    advice = Advice(courses[0].agent, "trials", len(table), starts, current, current, "thin")
+    advice = Advice(ladders[0].agent, "trials", len(table), starts, current, current, "thin")
     names = [trial_of(task[0].task)[0] for task in tasks]
     return _decided(advice, costs, dict.fromkeys(rivals, exactly(0)), names, reach)
 
@@ -160,27 +160,27 @@ def _decided(advice: Advice, costs: Floats, rivals: Mapping[int, Estimate], task
     return replace(advice, ladder=ladder, names=tuple(sorted(set(map(batch_or_task, tasks)))))
 
 
-def _trials(ledger: Ledger) -> dict[str, list[list[Climb]]]:
+def _trials(ledger: Ledger) -> dict[str, list[list[TaskRecord]]]:
     """For each agent, the tasks that were judged on all the rungs it was last explored on. A repeat counts once."""
-    found: dict[tuple[int, str], dict[int, Climb]] = defaultdict(dict)
+    found: dict[tuple[int, str], dict[int, TaskRecord]] = defaultdict(dict)
     heights: dict[int, int] = defaultdict(int)
-    for trial in ledger.climbs:
-        if trial.course.rule == EXPLORE:
+    for trial in ledger.tasks:
+        if trial.ladder.rule == EXPLORE:
             task, number = trial_of(trial.task)
             heights[trial.run] = max(heights[trial.run], number)
             if _is_evidence(trial):
                 found[trial.run, task][number] = trial
-    groups: dict[tuple[Course, ...], dict[str, list[Climb]]] = defaultdict(dict)
-    latest: dict[str, tuple[Course, ...]] = {}
+    groups: dict[tuple[LadderUsed, ...], dict[str, list[TaskRecord]]] = defaultdict(dict)
+    latest: dict[str, tuple[LadderUsed, ...]] = {}
     for (run, task), by_number in found.items():
         if len(by_number) == heights[run] > 1:
             trials = [by_number[number] for number in sorted(by_number)]
-            courses = latest[trials[0].course.agent] = tuple(trial.course for trial in trials)
-            groups[courses][task] = trials
-    return {agent: list(groups[courses].values()) for agent, courses in latest.items()}
+            ladders = latest[trials[0].ladder.agent] = tuple(trial.ladder for trial in trials)
+            groups[ladders][task] = trials
+    return {agent: list(groups[ladders].values()) for agent, ladders in latest.items()}
 
 
-def _is_evidence(task: Climb) -> bool:
+def _is_evidence(task: TaskRecord) -> bool:
     """A crash or a pause says nothing about the model."""
     return task.status in ("succeeded", "exhausted") and task.priced
 

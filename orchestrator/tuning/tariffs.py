@@ -1,4 +1,4 @@
-"""How one model charges, as its recorded calls show it.
+"""A model's pricing, worked out from its recorded calls.
 
 A price list only ever gives the ratio between two calls. Every amount is a recorded cost times such a ratio, so a back
 end that reports its own costs, at a discount or a mark-up, is never compared with the list.
@@ -10,8 +10,8 @@ from functools import cached_property
 from statistics import StatisticsError, correlation, linear_regression
 
 from orchestrator.core.calls import Usage
-from orchestrator.tuning.intervals import Estimate, exactly, spanning, student
-from orchestrator.tuning.ledger import Bill
+from orchestrator.results.intervals import Estimate, exactly, spanning, student
+from orchestrator.results.ledger import CallCost
 
 ListPrice = Callable[[str, Usage | None], float | None]
 
@@ -28,7 +28,7 @@ _SHORTEST_CACHED = 1024 * _CHARACTERS_A_TOKEN
 class Tariff:
     """`calls` are answers of the model, at known costs."""
 
-    def __init__(self, model: str, calls: Sequence[Bill], list_price: ListPrice) -> None:
+    def __init__(self, model: str, calls: Sequence[CallCost], list_price: ListPrice) -> None:
         self.model, self._calls, self._list_price = model, calls, list_price
 
     def listed(self, usage: Usage | None) -> float | None:
@@ -58,7 +58,7 @@ class Tariff:
             return False
         return len({call.usage for call in self._calls}) > 1 or max(lengths) - min(lengths) > 2 * _CHARACTERS_A_TOKEN
 
-    def as_first(self, call: Bill, first: Bill) -> Estimate:
+    def as_first(self, call: CallCost, first: CallCost) -> Estimate:
         """What a call on this model would have cost in place of the task's first: with that one's prompt and cache."""
         cost, feedback = call.cost_usd or 0.0, call.feedback - first.feedback
         if feedback <= 0 or not call.answered or self.flat:

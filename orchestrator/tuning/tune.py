@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from orchestrator.core.errors import InputError
-from orchestrator.tuning.intervals import Estimate, mean, ratio, share
+from orchestrator.results.intervals import Estimate, mean, ratio, share
 from orchestrator.tuning.outcomes import Floats, Outcomes
 from orchestrator.tuning.replay import PERFECT, CheckErrors, Score, climb, score
 from orchestrator.tuning.search import Choice, Ladders, frontier

@@ -13,9 +13,9 @@ from starlette.types import ASGIApp
 
 from orchestrator.core.errors import InputError, JournalError
 from orchestrator.project.root import Project
-from orchestrator.web.auth import Guard
+from orchestrator.web.auth import TokenAuth
 from orchestrator.web.commands import WRITES, Write
-from orchestrator.web.queries import Reads
+from orchestrator.web.queries import Queries
 from orchestrator.web.wire import STATIC, to_json
 
 MAX_BODY_SIZE = 2**20
@@ -24,30 +24,32 @@ _STATUSES = {InputError: 400, msgspec.DecodeError: 400, UnicodeError: 400, Clien
 
 
 def dashboard(project: Project, port: int, token: str, tuning: object = None) -> ASGIApp:
-    reads, page = Reads(str(project.root), tuning), (STATIC / "index.html").read_text("utf-8")
+    queries, page = Queries(str(project.root), tuning), (STATIC / "index.html").read_text("utf-8")
     routes = [
         Route("/", lambda _: HTMLResponse(page)),
         Mount("/static", StaticFiles(directory=STATIC)),
-        _get("project", reads.project),
-        _get("runs", reads.runs),
-        _get("runs/{run}", reads.run, "since"),
-        _get("runs/{run}/task", reads.task, "name"),
-        _get("runs/{run}/decisions", reads.decisions),
-        _get("runs/{run}/spend", reads.spend),
-        _get("spend", reads.spend),
-        _get("frontier", reads.frontier),
-        _get("routing", reads.routing, "escalate"),
-        _get("auto", reads.auto),
-        _get("auto/runs", reads.judged),
-        *(_post(path, kind, reads.now) for path, kind in WRITES.items()),
+        _get("project", queries.project),
+        _get("runs", queries.runs),
+        _get("runs/{run}", queries.run, "since"),
+        _get("runs/{run}/task", queries.task, "name"),
+        _get("runs/{run}/decisions", queries.decisions),
+        _get("runs/{run}/spend", queries.spend),
+        _get("spend", queries.spend),
+        _get("frontier", queries.frontier),
+        _get("routing", queries.routing, "escalate"),
+        _get("auto", queries.auto),
+        _get("auto/runs", queries.judged),
+        *(_post(path, kind, queries.now) for path, kind in WRITES.items()),
     ]
     handlers = dict.fromkeys(_STATUSES, _refuse)
-    return Guard(Starlette(routes=routes, exception_handlers=handlers, max_body_size=MAX_BODY_SIZE), port, token, page)
+    return TokenAuth(
+        Starlette(routes=routes, exception_handlers=handlers, max_body_size=MAX_BODY_SIZE), port, token, page
+    )
 
 
-def _get(path: str, read: Callable[..., object], *queries: str) -> Route:
+def _get(path: str, read: Callable[..., object], *params: str) -> Route:
     def answer(request: Request) -> Response:
-        asked = {name: request.query_params[name] for name in queries if name in request.query_params}
+        asked = {name: request.query_params[name] for name in params if name in request.query_params}
         value = read(**request.path_params, **asked)
         return Response(status_code=204) if value is None else _json(value)
 

@@ -26,7 +26,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class TokenAuth:
     """Only the package's own files, which hold nothing of a project, go out without the token."""
 
     def __init__(self, app: ASGIApp, port: int, token: str, page: str) -> None:

@@ -9,10 +9,10 @@ from orchestrator.auto.decisions import decisions_of
 from orchestrator.journal.store import Journal
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
-from orchestrator.tuning.ledger import Ledger
+from orchestrator.tuning.learning import ledger_of
 from orchestrator.tuning.report import report
 from orchestrator.web.auth import LOCKDOWN
-from orchestrator.web.run_view import Board
+from orchestrator.web.run_view import RunView
 from orchestrator.web.wire import STATIC, to_json
 
 _IMPORT = re.compile(r'from "\./([\w-]+\.js)"')
@@ -51,15 +51,15 @@ def run_page(journal: Journal, run: str | None) -> str:
 
 def _answers(journal: Journal, run: str) -> dict[str, object]:
     """By the path that a page asks the server for, unquoted."""
-    board, path = Board(run), f"runs/{run}"
-    board.follow(journal)
-    decisions = decisions_of(journal, run, board.tasks)
+    view, path = RunView(run), f"runs/{run}"
+    view.follow(journal)
+    decisions = decisions_of(journal, run, view.tasks)
     prices = Prices(Project.find(journal.path.parent).settings.prices)
     return {
-        path: board.view(),
+        path: view.view(),
         f"{path}/decisions": list(decisions.items()),
-        f"{path}/spend": report(Ledger([(event for _, event in journal.events(run))]), prices.cost),
-        **{f"{path}/task?name={name}": board.details(name) | {"decision": decisions.get(name)} for name in board.tasks},
+        f"{path}/spend": report(ledger_of(journal, run), prices.cost),
+        **{f"{path}/task?name={name}": view.details(name) | {"decision": decisions.get(name)} for name in view.tasks},
     }
 
 

@@ -1,5 +1,8 @@
 """What the pages ask for. Each method is the answer to one GET."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from orchestrator.auto.decisions import decisions_of
@@ -17,16 +20,18 @@ from orchestrator.routing.efforts import EFFORTS
 from orchestrator.tuning.learning import learn, read_ledger
 from orchestrator.tuning.report import Report, report
 from orchestrator.web.rows import level_of
-from orchestrator.web.run_view import Boards
+from orchestrator.web.run_view import RunView
+
+_MOST_RUNS_KEPT = 4
 
 
-class Reads:
+class Queries:
     """`tuning` is what `tune` made of a table, if one was given."""
 
     def __init__(self, root: str, tuning: object = None) -> None:
         self._root = root
         self._tuning = tuning
-        self._boards = Boards()
+        self._view_of = lru_cache(_MOST_RUNS_KEPT)(RunView)
 
     def now(self) -> Project:
         """A new one each time, since a `Project` reads its settings once."""
@@ -50,17 +55,16 @@ class Reads:
 
     def run(self, run: str, since: str = "") -> dict[str, Any] | None:
         """What has changed `since` the `version` of an earlier answer; None if nothing has."""
-        with self.journal() as journal, self._boards.current(journal, run) as board:
-            return None if since == board.version else board.view(since)
+        with self._current(run) as (_, view):
+            return None if since == view.version else view.view(since)
 
     def task(self, run: str, name: str = "") -> dict[str, Any]:
-        with self.journal() as journal, self._boards.current(journal, run) as board:
-            view = board.details(name)
-            return view | {"decision": decisions_of(journal, run, {name: board.tasks[name]}).get(name)}
+        with self._current(run) as (journal, view):
+            return view.details(name) | {"decision": decisions_of(journal, run, {name: view.tasks[name]}).get(name)}
 
     def decisions(self, run: str) -> object:
-        with self.journal() as journal, self._boards.current(journal, run) as board:
-            return list(decisions_of(journal, run, board.tasks).items())
+        with self._current(run) as (journal, view):
+            return list(decisions_of(journal, run, view.tasks).items())
 
     def spend(self, run: str | None = None) -> Report:
         project = self.now()
@@ -108,3 +112,11 @@ class Reads:
         with self.journal() as journal:
             judged = set(judged_runs(journal))
             return [summary for summary in journal.runs() if summary.run in judged]
+
+    @contextmanager
+    def _current(self, run: str) -> Iterator[tuple[Journal, RunView]]:
+        """The run as it stands, which no other thread changes until the block ends."""
+        view = self._view_of(run)
+        with self.journal() as journal, view.lock:
+            view.follow(journal)
+            yield journal, view

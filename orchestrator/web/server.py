@@ -34,17 +34,17 @@ def serve(project: Project, port: int | None, tuning: object, announce: Callable
             server_header=False,
             timeout_graceful_shutdown=1,
         )
-        logging.getLogger("uvicorn.error").addFilter(_is_fault)
+        logging.getLogger("uvicorn.error").addFilter(_is_real_error)
         # While one thread adds up a big run, a poll on another waits this long each time that it needs the GIL.
         sys.setswitchinterval(0.0005)
-        # Folding a run sets off collections, which need not walk the imported modules again.
+        # Reading a run sets off garbage collections, which need not walk the imported modules again.
         gc.freeze()
         announce(f"http://{HOST}:{port}/?token={token}")
         uvicorn.Server(config).run([listener])
 
 
-def _is_fault(record: logging.LogRecord) -> bool:
-    """A request that Ctrl-C cuts short is none."""
+def _is_real_error(record: logging.LogRecord) -> bool:
+    """False for a request that Ctrl-C cut short."""
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 

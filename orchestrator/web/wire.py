@@ -11,7 +11,7 @@ STATIC = Path(__file__).with_name("static")
 
 
 def to_json(value: object) -> str:
-    """A run redacts its own events, but the config, the settings and errors about them have been through no run."""
+    """Redacts secrets. A run has done so for its events, but not for the config, the settings or errors about them."""
     secrets, text = Secrets(os.environ), msgspec.json.encode(value).decode()
     if secrets.redact(text) == text:
         return text

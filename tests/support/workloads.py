@@ -5,7 +5,7 @@ import random
 from orchestrator import Orchestrator, Reply, Task, Usage
 from orchestrator.project.prices import Prices
 from orchestrator.project.settings import Price
-from orchestrator.tuning.ledger import Ledger
+from orchestrator.results.ledger import Ledger
 from orchestrator.tuning.report import report
 
 # What the back end tells of a call, and whether the project has a price list.
@@ -54,7 +54,9 @@ class Workload:
         spent = await self._run(events.append, ladder=self.models)
         alone = await self._run(lambda event: None, model="large")
         listed = self.billing not in ("cost and tokens, no list", "flat")
-        return report(Ledger([events]), (self.prices if listed else Prices({})).cost).always_top, alone - spent
+        ledger = Ledger()
+        ledger.add_run(events)
+        return report(ledger, (self.prices if listed else Prices({})).cost).always_top, alone - spent
 
     async def _run(self, subscriber, **route):
         luck, bills = random.Random(f"{self.seed} {list(route)}"), []

@@ -1,4 +1,4 @@
-"""Whatever the engine writes to a journal, the commands that read money from it work, and their sums are true."""
+"""Whatever the engine writes to a journal, every view of it works, and they agree with each other."""
 
 import random
 from contextlib import suppress
@@ -11,15 +11,17 @@ from orchestrator import AccountError, Conversation, Orchestrator, Reply, Task, 
 from orchestrator.core.errors import CallError
 from orchestrator.engine.retries import Retries
 from orchestrator.journal.store import Journal
+from orchestrator.mcp.results import run_result
+from orchestrator.tuning.learning import ledger_of
 from orchestrator.web.export import run_page
-from orchestrator.web.queries import Reads
+from orchestrator.web.queries import Queries
 from orchestrator.web.wire import to_json
 from tests.support.judging import JOURNAL, OPUS
 from tests.support.mock_decisions import KEY, KEY_VARIABLE, MockDecisions
 from tests.support.repositories import repository
 from tests.support.spending import MODELS, as_json, configure, orchestrate
 
-FAULTS = ("quota", "login", "busy", "crash", "stop", "abort", "kill-switch", "VERDICT: NEEDS_HUMAN")
+FAULTS = ("quota", "login", "busy", "cut-off", "crash", "stop", "abort", "kill-switch", "VERDICT: NEEDS_HUMAN")
 
 
 class Unreliable:
@@ -36,6 +38,8 @@ class Unreliable:
             raise AccountError("refused", fault)
         if fault == "busy":
             raise TransientError("busy", retry_after=0)
+        if fault == "cut-off":
+            raise TransientError("cut off", retry_after=0, spent=Reply("", cost_usd=luck.choice([None, 0.5])))
         if fault == "crash":
             raise RuntimeError("boom")
         if fault == "kill-switch":
@@ -68,11 +72,12 @@ def random_tasks(pick, worktrees):
 
 
 async def make_history(seed, worktrees=False):
-    backend = Unreliable(seed)
+    """Returns what Python was last given for each run."""
+    backend, results = Unreliable(seed), {}
     pick = backend.luck.choice
     for _ in range(pick([1, 2])):
         tasks = random_tasks(pick, worktrees)
-        for stretch in range(pick([1, 3])):
+        for stretch in range(sessions := pick([1, 3])):
             configure(provider_escalation=pick([[], ["spare"], ["large"]]))
             prices = {model: {"per_call": 0.4} for model in (*MODELS, "spare", "haiku", "sonnet", "opus")}
             budgeted = pick([True, False]) or any(task.budget_usd for task in tasks)
@@ -83,9 +88,40 @@ async def make_history(seed, worktrees=False):
             resumed = (
                 orchestrator.resume(tasks, retry_failed=pick([True, False])) if stretch else orchestrator.run(tasks)
             )
-            for name, history in (await resumed).tasks.items():
-                if history.question:
+            run = await resumed
+            results[run.run] = run
+            for name, result in run.tasks.items():
+                if result.question and stretch < sessions - 1:
                     orchestrator.approve(name, "yes")
+    return results
+
+
+def assert_views_agree(run, journal):
+    """`show`, the dashboard, MCP, `report` and the records that `tune` learns from all agree with `run`."""
+    shown, report, page = as_json("show", run.run), as_json("report", run.run), Queries(".").run(run.run)
+    spend = (run.cost_usd, run.spend.known_usd, run.spend.unpriced_calls)
+    for view in shown, report, page["head"], run_result(run, [], None, None, 0):
+        assert (view["cost_usd"], view["known_cost_usd"], view["unpriced_calls"]) == pytest.approx(spend)
+    for split in "by_agent", "by_model", "by_outcome":
+        assert sum(one["unpriced_calls"] for one in report[split].values()) == run.spend.unpriced_calls
+    assert shown["status"] == page["head"]["status"] == run.status
+
+    rows = {row.name: row for row in page["rows"]}
+    records = {record.task: record for record in ledger_of(journal, run.run).tasks}
+    assert rows.keys() == shown["tasks"].keys() == run.tasks.keys()
+    for name, result in run.tasks.items():
+        task, row = shown["tasks"][name], rows[name]
+        assert task["status"] == {"waiting": "paused"}.get(row.state, row.state) == result.status
+        assert task["cost_usd"] == row.cost_usd == result.cost_usd
+        attempts = [(one.attempt, one.outcome) for one in result.attempts]
+        assert [(one["attempt"], one["outcome"]) for one in task["attempts"]] == attempts
+        assert [(bar.attempt, bar.outcome) for bar in row.steps[: len(attempts)]] == attempts
+        if paid := [one for one in result.attempts if not one.checks_only]:
+            assert records[name].status == result.status
+            assert [(one.model, one.outcome, one.cost_usd, len(one.checks)) for one in records[name].attempts] == [
+                (one.model, one.outcome or "unfinished", one.cost_usd, sum(check.by_checker for check in one.checks))
+                for one in paid
+            ]
 
 
 def read_everything():
@@ -93,6 +129,8 @@ def read_everything():
     with Journal(JOURNAL) as journal:
         runs = [journal.read(summary.run) for summary in journal.runs()]
         assert run_page(journal, None)
+        for run in runs:
+            assert_views_agree(run, journal)
     for split in "by_agent", "by_model", "by_outcome":
         total = sum(one["known_cost_usd"] for one in report[split].values())
         assert total == pytest.approx(sum(run.spend.known_usd for run in runs))
@@ -101,7 +139,7 @@ def read_everything():
     assert orchestrate("report").exit_code == 0
     tuned = orchestrate("tune", "--apply")
     assert tuned.exit_code == 0 or "too few tasks" in tuned.stderr
-    assert to_json([Reads(".").spend(), Reads(".").frontier()])
+    assert to_json([Queries(".").spend(), Queries(".").frontier()])
 
 
 SEEDS = range(40)
@@ -109,7 +147,10 @@ SEEDS = range(40)
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_runs_with_random_faults(seed):
-    anyio.run(make_history, seed)
+    results = anyio.run(make_history, seed)
+    with Journal(JOURNAL) as journal:
+        for run in results.values():
+            assert_views_agree(run, journal)
     read_everything()
 
 

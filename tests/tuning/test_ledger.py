@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from orchestrator import Orchestrator, Reply, Task, TransientError
 from orchestrator.engine.retries import Retries
 from orchestrator.journal.store import Journal
-from orchestrator.tuning.ledger import Ledger
+from orchestrator.results.ledger import Ledger
+from orchestrator.tuning.learning import ledger_of
 from orchestrator.tuning.report import report
 from tests.support.spending import ROUTING
 
@@ -27,7 +28,9 @@ def record(replies, tasks, **routing):
 
     config = {"dynamic_routing": ROUTING | routing}
     orchestrator = Orchestrator(backend, config, subscribers=[events.append], retries=Retries(tries=1))
-    return anyio.run(orchestrator.run, tasks), Ledger([events])
+    run, ledger = anyio.run(orchestrator.run, tasks), Ledger()
+    ledger.add_run(events)
+    return run, ledger
 
 
 def test_a_task_that_crashed_on_a_cheap_model_is_no_saving():
@@ -58,8 +61,8 @@ def test_every_split_adds_up_to_what_the_run_spent(scripts, check_first):
 )
 def test_a_task_keeps_its_ladder_when_its_first_call_is_not_on_it(script, fields):
     task = Task("t", checks=[{"matches": "done"}], **fields)
-    [climb] = record({"t": iter(script)}, [task], provider_escalation=["spare"])[1].climbs
-    assert (climb.course.rungs, climb.course.tier_of(1), len(climb.attempts)) == (
+    [task] = record({"t": iter(script)}, [task], provider_escalation=["spare"])[1].tasks
+    assert (task.ladder.rungs, task.ladder.tier_of(1), len(task.attempts)) == (
         ("small", "medium", "large"),
         "standard",
         1,
@@ -75,8 +78,8 @@ async def test_work_that_was_retried_is_paid_for_twice_and_work_that_was_kept_on
     run = await orchestrator.run(tasks)
     await orchestrator.resume(tasks, retry_failed=True)
     with Journal("j.db") as journal:
-        ledger = Ledger([(event for _, event in journal.events(run.run))])
-    assert sorted((climb.task, len(climb.attempts)) for climb in ledger.climbs) == [
+        ledger = ledger_of(journal, run.run)
+    assert sorted((task.task, len(task.attempts)) for task in ledger.tasks) == [
         ("kept", 1),
         ("retried", 3),
         ("retried", 3),

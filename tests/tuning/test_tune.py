@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from orchestrator.core.errors import InputError
-from orchestrator.tuning.intervals import ratio, share
+from orchestrator.results.intervals import ratio, share
 from orchestrator.tuning.replay import CheckErrors, replay
 from orchestrator.tuning.tune import tune
 from tests.support.outcomes import made_up, spelled_out

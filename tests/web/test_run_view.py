@@ -9,8 +9,8 @@ from orchestrator import Conversation, Task, TransientError
 from orchestrator.journal.store import Journal
 from orchestrator.testing import Harness
 from orchestrator.web.nodes import nodes_of
-from orchestrator.web.queries import Reads
-from orchestrator.web.run_view import Board
+from orchestrator.web.queries import Queries
+from orchestrator.web.run_view import RunView
 from tests.support.showcase import CONFIG
 
 JOURNAL = Path(".orchestrator/journal.db")
@@ -26,8 +26,8 @@ def harness(backend=climber, **options):
     return Harness(backend=backend, config=CONFIG, journal=JOURNAL, **options)
 
 
-def folded(run):
-    board = Board(run.run)
+def followed(run):
+    board = RunView(run.run)
     with Journal(JOURNAL) as journal:
         board.follow(journal)
     return board
@@ -43,7 +43,7 @@ async def test_a_step_has_its_tier_or_its_rung_and_a_pin_has_neither():
         Task("rungs", prompt="2", ladder=["a", "b", "c"]),
         Task("pinned", prompt="0", model="opus"),
     ]
-    shown = rows(folded(await harness().run(tasks)).view())
+    shown = rows(followed(await harness().run(tasks)).view())
     levels = {name: [step.level for step in row.steps] for name, row in shown.items()}
     assert levels == {"tiers": [2, 3], "rungs": [1, 2, 3], "pinned": [0]}
     assert [(step.start, step.end, step.outcome) for step in shown["tiers"].steps] == [
@@ -57,7 +57,7 @@ async def test_the_clock_leaves_out_the_time_that_a_run_stood_paused():
     await runner.run(tasks)
     runner.advance(86_400)
     runner.approve("then")
-    view = folded(await runner.resume(tasks)).view()
+    view = followed(await runner.resume(tasks)).view()
     assert [(step.start, step.end) for step in rows(view)["then"].steps] == [(10, 20)]
     assert view["head"]["seconds"] == 20
 
@@ -70,7 +70,7 @@ async def test_a_rate_limit_lengthens_its_attempt_and_is_no_escalation():
             raise errors.pop()
         return await climber(call)
 
-    board = folded(await harness(limited).run([Task("map", prompt="0")]))
+    board = followed(await harness(limited).run([Task("map", prompt="0")]))
     row = rows(board.view())["map"]
     assert (row.retries, len(row.steps)) == (1, 1) and row.steps[0].end >= 70
     assert [retry["reason"] for retry in board.details("map")["attempts"][0]["retries"]] == ["429"]
@@ -99,10 +99,10 @@ async def test_a_page_that_takes_only_the_changes_agrees_with_a_fresh_one_after_
         def is_live(self, run):
             return True
 
-    board, page, version, seen = Board(run.run), {}, "", set()
+    board, page, version, seen = RunView(run.run), {}, "", set()
     with SoFar(JOURNAL) as journal:
         for position, _ in Journal.events(journal, run.run):
-            journal.until, fresh = position, Board(run.run)
+            journal.until, fresh = position, RunView(run.run)
             board.follow(journal), fresh.follow(journal)
             change, whole = board.view(version), fresh.view()
             page, version = rows(change) if "nodes" in change else page | rows(change), change["version"]
@@ -117,18 +117,18 @@ async def test_a_conversation_has_a_row_for_each_turn():
     async def reply(call):
         return "Hello."
 
-    conversation, reads = Conversation(reply, config={}, journal=JOURNAL), Reads(".")
+    conversation, queries = Conversation(reply, config={}, journal=JOURNAL), Queries(".")
     for turns in (1, 2, 3):
         await conversation.send("Hi.")
-        assert [row.state for row in reads.run(conversation.run)["rows"]] == ["succeeded"] * turns
+        assert [row.state for row in queries.run(conversation.run)["rows"]] == ["succeeded"] * turns
 
 
 async def test_a_run_that_has_not_changed_is_not_sent_again():
-    run, reads = await harness().run([Task("map", prompt="0")]), Reads(".")
-    whole = reads.run(run.run)
-    assert reads.run(run.run, whole["version"]) is None
+    run, queries = await harness().run([Task("map", prompt="0")]), Queries(".")
+    whole = queries.run(run.run)
+    assert queries.run(run.run, whole["version"]) is None
     for since in ("nonsense", "0123.1", whole["version"] + "²"):
-        assert reads.run(run.run, since) == whole
+        assert queries.run(run.run, since) == whole
 
 
 def test_many_tasks_side_by_side_are_one_node():

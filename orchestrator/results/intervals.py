@@ -42,8 +42,12 @@ def mean(values: "Floats", least: float = -math.inf) -> Estimate:
 
 
 def share(passed: "Floats") -> Estimate:
+    return wilson(float(passed.mean()), len(passed))
+
+
+def wilson(rate: float, count: int) -> Estimate:
     """Wilson's interval, which stays between 0 and 1 and does not shrink to nothing when every task passes."""
-    rate, weight = float(passed.mean()), _Z**2 / len(passed)
+    weight = _Z**2 / count
     middle, reach = rate + weight / 2, math.sqrt(weight * max(rate * (1 - rate), 0) + weight**2 / 4)
     return Estimate(rate, max((middle - reach) / (1 + weight), 0), min((middle + reach) / (1 + weight), 1))
 
