@@ -13,7 +13,7 @@ StartEffort = Literal["low", "medium", "high", "xhigh"]
 Text = Annotated[str, Meta(pattern=r"\S", description="text that is not empty")]
 
 
-class Slots(Struct, frozen=True, forbid_unknown_fields=True):
+class ChildModels(Struct, frozen=True, forbid_unknown_fields=True):
     bounded: Text
     analytical: Text
     frontier: Text
@@ -23,7 +23,7 @@ class Family(Struct, frozen=True, forbid_unknown_fields=True):
     id: Text
     label: Text
     model_prefixes: Annotated[tuple[Text, ...], Meta(min_length=1, description="a list of at least one prefix")]
-    child_models: Slots
+    child_models: ChildModels
     effort_starts: Mapping[str, StartEffort] = {}
 
     def __post_init__(self) -> None:
@@ -44,7 +44,7 @@ def family_of(model: str, families: Iterable[Family]) -> Family | None:
 
 
 def check_together(families: Mapping[str, Family]) -> None:
-    """Refuse families, given by file, that would leave a model's family or start in doubt."""
+    """Refuse two families that claim the same model or give it a starting effort. `families` is keyed by file."""
     # Last first, so that the file that is blamed is the user's.
     for (path, family), (other_path, other) in permutations(list(families.items())[::-1], 2):
         rival = f"the family '{other.id}' ({other_path})"

@@ -12,17 +12,17 @@ from orchestrator.auto.load_families import load_families, load_presets
 from orchestrator.auto.settings import Auto, AutoSettings, Service
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.project.catalog import load_catalog
-from orchestrator.project.data import data_folder
+from orchestrator.project.data import read_catalog_file
 from orchestrator.project.gsd_config import editing_settings
 from orchestrator.project.root import Project
-from orchestrator.project.settings import convert_table, read_settings, read_toml
+from orchestrator.project.settings import convert_table, read_settings
 from orchestrator.project.urls import is_loopback, url_fault
 from orchestrator.routing.keys import merged
 
 
 @cache
 def load_services() -> Mapping[str, Service]:
-    return msgspec.convert(read_toml(data_folder("catalog") / "services.toml"), dict[str, Service])
+    return msgspec.convert(read_catalog_file("services.toml"), dict[str, Service])
 
 
 def load_auto(project: Project | None, overlay: Mapping[str, Any] = {}) -> Auto:
@@ -74,8 +74,8 @@ def parse_auto(project: Project | None, table: Mapping[str, Any]) -> Auto:
 def set_auto(project: Project, changes: Mapping[str, Any]) -> Auto:
     """Write keys of `[auto]`, all or none, keeping the file's comments. None unsets a key.
 
-    A main model in no family also writes MANUAL, so that going back to one that has a family leaves AUTO off.
-    An `endpoint` among the changes is thereby accepted.
+    Setting a main model that is in no family also sets the mode to MANUAL, where it stays until the user changes it.
+    Setting `endpoint` also records that the user accepts it.
     """
     with editing_settings(project) as document:
         document.setdefault("auto", {})
@@ -93,7 +93,7 @@ def set_auto(project: Project, changes: Mapping[str, Any]) -> Auto:
 
 
 def main_lock(project: Project | None, auto: Auto) -> str | None:
-    """Why the settings' own main model holds every task in MANUAL."""
+    """Why `main_model` locks routing to MANUAL, or None if it does not."""
     main = auto.settings.main_model
     return auto.lock(load_catalog(project.settings if project else None).full_id(main)) if main else None
 

@@ -1,4 +1,4 @@
-"""AUTO's rules: which questions a task leaves open, and the rungs that each answer gives."""
+"""AUTO's rules: which questions to ask about a task, and the rungs that each answer gives."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -15,7 +15,6 @@ from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.efforts import moved
 from orchestrator.routing.rules import choose
 from orchestrator.routing.targets import model_id
-from orchestrator.routing.tiers import TIERS
 
 if TYPE_CHECKING:
     from orchestrator.routing.router import Router
@@ -35,12 +34,12 @@ class Unjudged(Struct, frozen=True):
 
     @property
     def is_judged(self) -> bool:
-        """A fault is found this late only when AUTO comes on during a run. The judgement then records it."""
+        """Bad input still gets a judgement, which records the fault. This happens if AUTO is turned on mid-run."""
         return self.fault
 
 
 class Case(Struct, frozen=True):
-    """A task that has something to ask. `given` and `effort` are its explicit choices."""
+    """A task that AUTO will judge. `given` and `effort` are the rungs and the effort that the user set."""
 
     auto: Auto
     catalog: Catalog
@@ -69,19 +68,19 @@ class Case(Struct, frozen=True):
             rungs = tuple(replace(rung, effort=rung.effort or self._depth(rung.model, depth)) for rung in self.given)
             reason, open_effort = None, not self.given[0].effort
         else:
-            rungs, reason = self._climb(next(slot for slot in SLOTS if slot == capability), depth)
+            rungs, reason = self._rungs_from(next(slot for slot in SLOTS if slot == capability), depth)
             open_effort = not self.effort
         start = self.auto.start(rungs[0].model, self.catalog) if rungs and rungs[0].effort and open_effort else None
         return replace(judgement, rungs=rungs, reason=reason, start=start)
 
     def outcomes(self) -> Iterator[Judgement]:
-        """The binding of every answer that routes."""
+        """The judgement for each possible combination of answers, `unclear` aside."""
         labels = {"capability": SLOTS, "depth": DEPTHS}
         for choices in product(*(labels[question] for question in self.questions)):
             yield self.bind(Judgement(answers=dict(zip(self.questions, map(Answer, choices), strict=True))))
 
     def unusable(self, model: str) -> str | None:
-        """Why no answer can send this task to a model."""
+        """Why this task cannot use the model, or None if it can."""
         mine, theirs = self.catalog.provider(self.main), self.catalog.provider(model)
         if mine and theirs and mine != theirs:
             return f"{model} is another provider's"
@@ -89,23 +88,19 @@ class Case(Struct, frozen=True):
             return f"{model} has no effort within the cap"
         return self.auto.unusable(model, self.effort, self.catalog)
 
-    def _climb(self, judged: Slot, depth: str) -> tuple[tuple[Rung, ...], str | None]:
+    def _rungs_from(self, judged: Slot, depth: str) -> tuple[tuple[Rung, ...], str | None]:
         first, *above = map(self.slot_model, SLOTS[SLOTS.index(self.auto.slot(self.family, judged)) :])
         if reason := self.unusable(first):
             if refused := self.auto.unusable(self.main, self.effort, self.catalog):
                 return (), reason if first == self.main else f"{reason}, and {refused}"
             first, reason = self.main, f"{reason}, so the main model stands in"
-            above = [model for model in above if self._outranks(model, first)]
+            above = [model for model in above if self.catalog.outranks(model, first)]
         models = dict.fromkeys((first, *(model for model in above if not self.unusable(model))))
         return tuple(Rung(model, self.effort or self._depth(model, depth)) for model in models), reason
 
     def _depth(self, model: str, depth: str) -> Effort | None:
         start, cap = self.auto.start(model, self.catalog), self.auto.settings.effort_cap
         return moved(start.effort, DEPTHS[depth], self.catalog.model(model), cap) if start else None
-
-    def _outranks(self, model: str, other: str) -> bool:
-        above, below = self.catalog.model(model).tier, self.catalog.model(other).tier
-        return bool(above and below and TIERS.index(above) > TIERS.index(below))
 
 
 def open_case(router: "Router", task: Task) -> Case | Unjudged:
@@ -137,11 +132,11 @@ def open_case(router: "Router", task: Task) -> Case | Unjudged:
 
 
 def main_model(router: "Router", task: Task, named: str | None) -> str:
-    """The one that the settings name, or else the one that the config would give this task."""
+    """The settings' `main_model`, or else the model that the config would give this task."""
     ask = router.question(Task(task.name, task.agent, tier=task.tier))
     ordinary = choose(replace(ask, config=replace(ask.config, model_overrides={})))[1].model
     target = router.target(task.backend)
-    model, _ = model_id(named or ordinary, target, router.config, router.catalog, preset=False)
+    model, _ = model_id(named or ordinary, target, router.config, router.catalog, omittable=False)
     # An alias that is left stands for its home runtime's id, unless the back end is a server with its own names.
     return model if target.runtime == "" else router.catalog.full_id(model)
 
@@ -154,13 +149,13 @@ def _given(router: "Router", task: Task, effort: Effort | None) -> tuple[Rung, .
     given = []
     for _, rung in (choose(replace(ask, attempt=attempt)) for attempt in range(count)):
         target = router.target(rung.backend or task.backend)
-        model, _ = model_id(rung.model, target, router.config, router.catalog, preset=False)
+        model, _ = model_id(rung.model, target, router.config, router.catalog, omittable=False)
         given.append(Rung(model, rung.effort or effort))
     return tuple(given)
 
 
 def _faults(case: Case) -> Iterator[str]:
-    """The explicit choices that cannot be had."""
+    """An error for each explicit model or effort that cannot be used."""
     for rung in case.given:
         if fault := case.auto.unusable(rung.model, rung.effort, case.catalog):
             yield fault

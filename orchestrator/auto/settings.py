@@ -65,7 +65,7 @@ class Auto(Struct, frozen=True):
         return family_of(model, self.families.values())
 
     def lock(self, model: str) -> str | None:
-        """Why a session with this main model, given as a full id, is held in MANUAL."""
+        """Why a session with this main model, given as a full id, is locked to MANUAL; None if it is not."""
         if self.family(model):
             return None
         prefixes = ", ".join(f"{prefix}*" for family in self.families.values() for prefix in family.model_prefixes)

@@ -14,8 +14,8 @@ MAX_STATE = 8000
 _CUT_NOTE = 60
 
 _NAME = r"(?:api[_-]?key|(?:access|private|secret)[_-]?key|secret|token|password|passwd|passphrase|credentials?)"
-# Secrets that are in no variable of ours, known by their shape. Group 1 is kept.
-_SHAPES = (
+# Secrets that are in no variable of ours, recognised by their format. Group 1 is kept.
+_SECRET_FORMATS = (
     r"(?s)()-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,40}-----|\Z)",
     rf"(){KEY_PREFIX}[\w-]{{16,}}",
     r"()\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
@@ -27,7 +27,7 @@ _SHAPES = (
 
 
 def state_of(prompt: str, agent: Agent, preset: Preset, secrets: Secrets) -> str:
-    """Secrets go first, since a cut through one would leave a part that nothing recognises."""
+    """The text to send. Secrets are redacted before truncation, since half a secret would not be recognised."""
     main = agent.name == MAIN_AGENT
     lines = []
     if preset.execution:
@@ -40,6 +40,6 @@ def state_of(prompt: str, agent: Agent, preset: Preset, secrets: Secrets) -> str
 
 def redacted(text: str, secrets: Secrets) -> str:
     text = secrets.redact(text)
-    for shape in _SHAPES:
-        text = re.sub(shape, r"\1[redacted]", text)
+    for pattern in _SECRET_FORMATS:
+        text = re.sub(pattern, r"\1[redacted]", text)
     return text

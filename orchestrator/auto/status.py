@@ -1,4 +1,4 @@
-"""AUTO's settings as they act, for whoever shows them. `project.auto.set_auto` changes them."""
+"""AUTO's effective settings, for the CLI and the dashboard. `auto.load.set_auto` changes them."""
 
 import os
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ class ServiceStatus(Struct, frozen=True):
 
 
 class SlotStatus(Struct, frozen=True):
-    """`starts_on` differs from the slot once a tuning has moved it. `unusable` says why its model cannot be had."""
+    """`starts_on` differs from the slot once a tuning has moved it. `unusable` says why its model cannot be used."""
 
     starts_on: Slot
     model: str
@@ -37,7 +37,7 @@ class SlotStatus(Struct, frozen=True):
     unusable: str | None
 
 
-class Status(Struct, frozen=True):
+class AutoStatus(Struct, frozen=True):
     """`mode` is the one in force: MANUAL while `locked` says why. `main_model` is that of a task with no agent.
 
     `unaccepted` says how to accept the endpoint, while nothing may be sent to it.
@@ -55,7 +55,7 @@ class Status(Struct, frozen=True):
     families: Mapping[str, Family]
 
 
-def status(project: Project) -> Status:
+def status(project: Project) -> AutoStatus:
     """Raises `InputError` for a fault in the settings, a family or a preset."""
     auto = load_auto(project)
     router = build_router(project, load_config(project), Agents(project), auto=auto)
@@ -70,7 +70,7 @@ def status(project: Project) -> Status:
         name: ServiceStatus(one.endpoint, one.model, one.key, bool(os.environ.get(one.key, "").strip()))
         for name, one in {**load_services(), auto.settings.service: auto.service}.items()
     }
-    return Status(
+    return AutoStatus(
         auto.settings.mode if family else "manual",
         auto.lock(main),
         unaccepted(auto),

@@ -12,12 +12,11 @@ from orchestrator.backends.model_api import ModelApi, incomplete, late_failure, 
 from orchestrator.backends.served import served_warnings
 from orchestrator.core.calls import Call, Reply, Usage
 from orchestrator.core.errors import TransientError
-from orchestrator.core.workflows import BackendSpec
 
 if TYPE_CHECKING:
     import httpx2
 
-# The SDK wants a stream for a reply that may take ten minutes, at its reckoning of 128,000 tokens an hour.
+# The SDK wants a stream for a reply that may take ten minutes, at its estimate of 128,000 tokens an hour.
 _MOST_UNSTREAMED = 128_000 // 6
 
 
@@ -97,7 +96,7 @@ class Messages(ModelApi):
 
 
 async def _gather(response: "httpx2.Response") -> _Message:
-    """The message that a stream spells out."""
+    """Build the whole message from a stream's events."""
     message = _Message([])
     try:
         async for data in _event_data(response):
@@ -136,5 +135,4 @@ async def _event_data(response: "httpx2.Response") -> AsyncIterator[bytes]:
         line += rest
 
 
-def create(spec: BackendSpec) -> Messages:
-    return Messages(spec)
+create = Messages

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option
+from orchestrator.backends.coding.event_reader import CUT_OFF, REFUSED, TURN_LIMIT, EventReader, numbers
 from orchestrator.backends.coding.grants import TOOL, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, paragraphs, request
 from orchestrator.backends.coding.settings import read_jsonc
-from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT, Transcript, figures
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
 from orchestrator.core.workflows import BackendSpec
@@ -30,7 +30,7 @@ _OWN_ID = re.compile(r"ANTHROPIC_DEFAULT_[A-Z]+_MODEL")
 _OWN_KEY = "ORCHESTRATOR_API_KEY"
 
 
-class ClaudeTranscript(Transcript):
+class ClaudeEvents(EventReader):
     result: dict[str, Any] | None = None
     resets_at: float = 0
 
@@ -48,17 +48,17 @@ class ClaudeTranscript(Transcript):
                     case {"content": [{"text": str(text)}]}:
                         self.text = [text]
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
-                [self.resets_at] = figures(limit, "resetsAt")
+                [self.resets_at] = numbers(limit, "resetsAt")
             case {"type": "result", **result}:
                 self._take_result({str(key): value for key, value in result.items()})
 
     def _take_result(self, result: dict[str, Any]) -> None:
         self.result, self.ended, self.usage = result, True, None
-        self.cost = figures(result, "total_cost_usd")[0] if "total_cost_usd" in result else None
+        self.cost = numbers(result, "total_cost_usd")[0] if "total_cost_usd" in result else None
         # Unlike `usage`, this covers sub-agents and compaction.
         for used in models.values() if isinstance(models := result.get("modelUsage"), dict) else ():
             names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-            fresh, written, cache_read, cache_write = figures(used, *names)
+            fresh, written, cache_read, cache_write = numbers(used, *names)
             self.add_usage(fresh + cache_read + cache_write, written, cache_read, cache_write)
             if isinstance(used, dict) and used.get("costBasis") == "unknown":
                 self.cost = None
@@ -110,7 +110,7 @@ class Claude(CodingAgent):
     enforces_budget = True
     package = "@anthropic-ai/claude-code"
     login = "Run `claude auth login`, or set ANTHROPIC_API_KEY"
-    transcript = ClaudeTranscript
+    event_reader = ClaudeEvents
     refused_efforts = ("minimal",)
 
     def __init__(self, spec: BackendSpec) -> None:
@@ -146,7 +146,7 @@ class Claude(CodingAgent):
             *([] if grants.edit else ["--strict-mcp-config"]),
             *([] if call.repo_settings else ["--setting-sources=user", f"--add-dir={grants.cwd}"]),
         ]
-        # So marked, a leading slash is no command and an @path is not read.
+        # With `client_composed`, a leading slash is not a command and an @path is not read.
         turn = {"type": "user", "message": {"role": "user", "content": request(call)}, "client_composed": True}
         key = self.own_key()
         keys = inherited("ANTHROPIC_", "CLAUDE_CODE_", *self._cloud_keys) if key is None else {_OWN_KEY: key}
@@ -183,7 +183,7 @@ def _users_variables() -> dict[str, Any]:
     try:
         return dict(read_jsonc(folder / "settings.json").get("env", {}))
     except (CallError, OSError, TypeError, ValueError):
-        # The CLI passes over settings that it cannot read.
+        # The CLI ignores settings that it cannot read.
         return {}
 
 

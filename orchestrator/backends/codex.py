@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
+from orchestrator.backends.coding.event_reader import CUT_OFF, REFUSED, EventReader, numbers
 from orchestrator.backends.coding.grants import FOLDER, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, with_briefing
-from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, Transcript, figures
 from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import AccountError, CallError
 from orchestrator.processes.children import Finished
@@ -31,7 +31,7 @@ _BUILT_IN = {
     "env_http_headers": {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
 }
 
-# No event tells of a denial. It shows in what a failed command printed, or in the log if the command failed at once.
+# No event reports a denial. It shows in what a failed command printed, or in the log if the command failed at once.
 _DENIAL_LOG = "codex_sandboxing::violation=warn"
 _NO_NETWORK = re.compile(
     r"(?:connect|listen) EPERM|getaddrinfo E|failure in name resolution|(?:not|n't) (?:resolve host|connect to server)"
@@ -41,7 +41,7 @@ _NO_NETWORK = re.compile(
 _NO_WRITING = re.compile(r"reason=read_only_file_system|patch rejected: writing outside|: Read-only file system")
 
 
-class CodexTranscript(Transcript):
+class CodexEvents(EventReader):
     failed: str | None = None
 
     def take(self, event: object) -> None:
@@ -55,7 +55,7 @@ class CodexTranscript(Transcript):
                 self.begun = True
             case {"type": "turn.completed", "usage": usage}:
                 names = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
-                self.add_usage(*figures(usage, *names))
+                self.add_usage(*numbers(usage, *names))
                 self.ended = True
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 if "Incomplete response returned" in message:
@@ -99,20 +99,20 @@ def _until_reset(message: str) -> float | None:
 class Codex(CodingAgent):
     package = "@openai/codex"
     login = "Run `codex login`, or set CODEX_API_KEY"
-    transcript = CodexTranscript
+    event_reader = CodexEvents
     refused_keys = ("max_turns",)
 
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
         folders = folders_down_to(grants.cwd)
         users = _read_config(Path(variable(call, "CODEX_HOME") or Path.home() / ".codex"))
-        repositorys = [_read_config(folder / ".codex") for folder in folders if call.repo_settings]
+        repository_configs = [_read_config(folder / ".codex") for folder in folders if call.repo_settings]
         provider, keys = self._provider(users)
         temporary = scratch / "tmp"
         temporary.mkdir()
         writable = [str(temporary), *grants.folders, *map(str, _for_committing(folders[0]))]
         config = {
             **provider,
-            **({} if grants.edit else _without_servers(users, *repositorys)),
+            **({} if grants.edit else _without_servers(users, *repository_configs)),
             **({"model_reasoning_effort": call.effort} if call.effort else {}),
             "approval_policy": "never",
             # A login shell would reset PATH, and so test other code than the worktree's.
@@ -142,7 +142,7 @@ class Codex(CodingAgent):
         return Launch(arguments, with_briefing(call, *skipped), {**keys, "RUST_LOG": log})
 
     def _provider(self, users: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-        """Settings and keys. A built-in provider's retries cannot be switched off, so OpenAI's gets a double."""
+        """Settings and keys. A built-in provider's retries cannot be switched off, so OpenAI's is redefined."""
         key = self.own_key()
         if self.spec.base_url:
             own = {"name": "orchestrator", "base_url": self.spec.base_url, "env_key": _OWN_KEY}
@@ -162,8 +162,8 @@ class Codex(CodingAgent):
         return settings, keys if key is None else {key_name: key}
 
     def _may_be_redirected(self, users: dict[str, Any]) -> bool:
-        """Whether settings that we do not read may name another server, which a double would go around."""
-        flags = any(word.startswith("-") for word in self._argv)
+        """Whether settings that we do not read may name another server, which a redefined provider would bypass."""
+        flags = any(word.startswith("-") for word in self.argv)
         return flags or _MACHINE_SETTINGS.exists() or bool(users.keys() & {"profile", "chatgpt_base_url"})
 
 

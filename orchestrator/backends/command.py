@@ -77,5 +77,4 @@ class CommandBackend(Backend):
         return Reply(answer.text, answer.verdict, answer.cost_usd, answer.usage, answer.served_model)
 
 
-def create(spec: BackendSpec) -> Backend:
-    return CommandBackend(spec)
+create = CommandBackend

@@ -13,7 +13,7 @@ from orchestrator.core.calls import Reply
 from orchestrator.core.errors import AccountError, CallError, RefusalError, TransientError
 from orchestrator.core.findings import clip
 
-# What a failed call spent: nothing if it was refused, and nobody knows if it broke off.
+# The cost of a failed call: zero if it was refused, and unknown if it broke off.
 UNBILLED = Reply(cost_usd=0.0)
 UNCOUNTED = Reply()
 
@@ -72,7 +72,7 @@ _NO_FUNDS = _any_of(
 )
 # A 403 that concerns one model or one prompt, and so is no reason to pause the others.
 _ONE_REQUEST = _any_of(r"model_not_found|access to (the |this )?model", r"moderation|flagged")
-_PASSING = _any_of(
+_TRANSIENT = _any_of(
     r"rate[ _]limit|too many requests|resource_exhausted",
     r"overloaded|high demand",
     r"\b(api|server|timeout)_error",
@@ -104,11 +104,11 @@ def failure(
         )
     if status == 401 or _BAD_KEY.search(said):
         return AccountError(message, "login", spent=spent)
-    if status == 402 or _is_spent(said, status, retry_after):
+    if status == 402 or _is_out_of_quota(said, status, retry_after):
         return AccountError(message, "quota", retry_after, spent=spent)
     if status == 403 and not _ONE_REQUEST.search(said):
         return AccountError(message, "login", spent=spent)
-    if _may_pass(said, status):
+    if _is_transient(said, status):
         return TransientError(message, retry_after, spent=spent)
     return CallError(message, spent=spent)
 
@@ -118,16 +118,16 @@ def is_filtered(said: str) -> bool:
     return bool(_FILTERED.search(said)) and not _NOT_FILTERED.search(said)
 
 
-def _is_spent(said: str, status: int | None, retry_after: float | None) -> bool:
+def _is_out_of_quota(said: str, status: int | None, retry_after: float | None) -> bool:
     # A daily allowance that refills by the minute, as OpenAI's does, comes with a time to wait.
     if status in (None, 429) and retry_after is None and _DAILY_LIMIT.search(said):
         return True
     return bool(_NO_FUNDS.search(said)) and not _BRIEF_LIMIT.search(said)
 
 
-def _may_pass(said: str, status: int | None) -> bool:
+def _is_transient(said: str, status: int | None) -> bool:
     if status is None:
-        return bool(_PASSING.search(said) or _BRIEF_LIMIT.search(said))
+        return bool(_TRANSIENT.search(said) or _BRIEF_LIMIT.search(said))
     return status in (408, 409, 429) or (status >= 500 and status not in _LASTING_5XX)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
-from orchestrator.backends.coding.grants import LOOKING, TOOL, WEB, Grants
+from orchestrator.backends.coding.event_reader import TURN_LIMIT, EventReader, numbers
+from orchestrator.backends.coding.grants import READ_ONLY, TOOL, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, with_briefing
 from orchestrator.backends.coding.settings import mirror, read_jsonc
-from orchestrator.backends.coding.transcript import TURN_LIMIT, Transcript, figures
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError
 from orchestrator.processes.children import Finished
@@ -26,7 +26,7 @@ _USED_UP = re.compile(r"credits are depleted|spend(ing)? cap|quota will reset af
 _WAIT = re.compile(r"(?:retry in|retry after|reset after) (?:(\d{1,4})h)?(?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?)s")
 
 
-class GeminiTranscript(Transcript):
+class GeminiEvents(EventReader):
     failed: dict[Any, Any] | None = None
 
     def __init__(self, call: Call, grants: Grants, max_turns: int | None = None) -> None:
@@ -58,7 +58,7 @@ class GeminiTranscript(Transcript):
     def _take_usage(self, models: dict[str, object]) -> None:
         most = 0.0
         for model, used in models.items():
-            read, written, cached, total = figures(used, "input_tokens", "output_tokens", "cached", "total_tokens")
+            read, written, cached, total = numbers(used, "input_tokens", "output_tokens", "cached", "total_tokens")
             # Thoughts are billed as output, and counted only in the total.
             self.add_usage(read, max(written, total - read), cached)
             if total > most:
@@ -102,7 +102,7 @@ class GeminiTranscript(Transcript):
 class Gemini(CodingAgent):
     package = "@google/gemini-cli"
     login = "Run `gemini` once to sign in, or set GEMINI_API_KEY"
-    transcript = GeminiTranscript
+    event_reader = GeminiEvents
     refused_efforts = ("xhigh", "max")
 
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
@@ -135,7 +135,7 @@ class Gemini(CodingAgent):
         if call.effort:
             generation["thinkingConfig"] = {"thinkingLevel": call.effort.upper()}
         override = {"match": {"isChatModel": True}, "modelConfig": {"generateContentConfig": generation}}
-        # Along these it would move to a dearer model on a rate limit, without a word.
+        # Empty fallback chains, or on a rate limit it would silently move to a more expensive model.
         chains: dict[str, list[str]] = {"lite": [], "default": [], "preview": []}
         return {
             "general": {"maxAttempts": 1},
@@ -146,7 +146,7 @@ class Gemini(CodingAgent):
             # Otherwise any @word in the prompt is replaced by the first file whose name holds that word.
             "context": {"includeDirectories": [*grants.folders], "fileFiltering": {"enableRecursiveFileSearch": False}},
             "security": {
-                # It is only the question of trust that is off. With it, a headless run in an untrusted folder fails.
+                # This turns off only the trust prompt, with which a headless run in an untrusted folder fails.
                 "folderTrust": {"enabled": False},
                 "auth": {} if self.own_key() is None else {"selectedType": "gemini-api-key"},
             },
@@ -168,7 +168,10 @@ def _policy(grants: Grants) -> str:
     if grants.shell:
         allowed.append({**shell, "commandRegex": ".*"})
     elif grants.commands:
-        allowed += [{**shell, "commandPrefix": [*grants.commands]}, {"toolName": _SHELL_TOOL, "commandPrefix": LOOKING}]
+        allowed += [
+            {**shell, "commandPrefix": [*grants.commands]},
+            {"toolName": _SHELL_TOOL, "commandPrefix": READ_ONLY},
+        ]
     rules = [{**rule, "decision": "allow", "priority": 999} for rule in allowed]
     return tomlkit.dumps({"rule": [*rules, {"toolName": "*", "decision": "deny", "priority": 998}]})
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
-from orchestrator.backends.coding.grants import LOOKING, TOOL, WEB, Grants
+from orchestrator.backends.coding.event_reader import CUT_OFF, REFUSED, TURN_LIMIT, EventReader, numbers
+from orchestrator.backends.coding.grants import READ_ONLY, TOOL, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, paragraphs, request
 from orchestrator.backends.coding.settings import mirror, parse_jsonc, read_jsonc
-from orchestrator.backends.coding.transcript import CUT_OFF, REFUSED, TURN_LIMIT, Transcript, figures
 from orchestrator.backends.failures import retry_after
 from orchestrator.core.calls import NO_MODEL, Call
 from orchestrator.core.errors import AccountError, CallError, InputError, ShareSpentError
@@ -30,8 +30,8 @@ _KEY_PREFIXES = {"amazon": ("AWS_",), "google": ("GOOGLE_", "GEMINI_"), "togethe
 _DENIALS = ("prevents you from using this specific tool call", "rejected permission")
 _LOGGED_CAUSE = re.compile(r'message=failed .{0,200}?error="((?:\\.|[^"\\])*+)"')
 
-# Between retries the CLI says nothing, for as long as Retry-After asks. Only a plugin hears of them.
-# It hears sooner than the CLI prints, so it lets the cost of the step before go first. The first wait is two seconds.
+# The CLI prints nothing while it waits to retry, so this plugin reports each retry. It waits 500 ms so that the
+# previous step's cost is printed first. The CLI's own first wait is two seconds.
 _PLUGIN = """export const ReportRetries = async () => ({
   event: async ({ event }) => {
     const status = event.properties?.status
@@ -53,7 +53,7 @@ export const DropLinkedInstructions = async ({ directory }) => ({
 _LOCK = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
 
 
-class OpenCodeTranscript(Transcript):
+class OpenCodeEvents(EventReader):
     failed: CallError | None = None
     turns = 0
 
@@ -67,18 +67,18 @@ class OpenCodeTranscript(Transcript):
                 if any(denial in error for denial in _DENIALS):
                     self.denied += self._to_allow(part)
             case {"type": "step_finish", "part": {"tokens": dict(tokens), "reason": reason} as part}:
-                self._take_step(tokens, figures(part, "cost")[0], reason)
+                self._take_step(tokens, numbers(part, "cost")[0], reason)
             case {"type": "retry", "message": str(message)}:
                 # Its own first wait is about two seconds, and says nothing about the provider.
-                wait = figures(event, "next")[0] / 1000 - time.time()
+                wait = numbers(event, "next")[0] / 1000 - time.time()
                 self.failed = self.failure(message, 429, wait=wait if wait > 3 else None)
-                self.enough = True
+                self.stop_early = True
             case {"type": "error", "error": {"name": str(name), "data": dict(data)}}:
                 self.failed = self._failure_of(name, data)
 
     def _take_step(self, tokens: dict[str, object], cost: float, reason: object) -> None:
-        fresh, written, reasoning = figures(tokens, "input", "output", "reasoning")
-        cache_read, cache_write = figures(tokens.get("cache"), "read", "write")
+        fresh, written, reasoning = numbers(tokens, "input", "output", "reasoning")
+        cache_read, cache_write = numbers(tokens.get("cache"), "read", "write")
         self.add_usage(fresh + cache_read + cache_write, written + reasoning, cache_read, cache_write)
         # It reports 0 for a model whose price it does not know.
         self.cost = (self.cost or 0) + cost or None
@@ -86,16 +86,16 @@ class OpenCodeTranscript(Transcript):
             self.warnings = (f"opencode has no price for {self.asked}, so a call may pass its share of the budget",)
         self.turns += 1
         self.incomplete = CUT_OFF if reason == "length" else REFUSED if reason == "content-filter" else None
-        # An error before a step that ended well was mended, as compaction mends an overflow.
+        # A completed step means that the CLI recovered from any earlier error, as compaction does from an overflow.
         self.ended, self.failed = reason != "tool-calls", None
         if self.ended:
             return
         if self.call.budget_usd is not None and (self.cost or 0) >= self.call.budget_usd:
             self.failed = ShareSpentError("opencode reached its share of the budget", spent=self.spent())
-            self.enough = True
+            self.stop_early = True
         elif self.turns == self.max_turns:
             self.incomplete = TURN_LIMIT
-            self.enough = True
+            self.stop_early = True
 
     def _to_allow(self, part: object) -> list[str]:
         match part:
@@ -133,7 +133,7 @@ class OpenCode(CodingAgent):
     enforces_budget = True
     package = "opencode-ai"
     login = "Run `opencode auth login`, or set the provider's key"
-    transcript = OpenCodeTranscript
+    event_reader = OpenCodeEvents
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
         for route in routes:
@@ -142,7 +142,7 @@ class OpenCode(CodingAgent):
         super().check(routes, cwd)
 
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
-        users = _stand_in_config(Path(variable(call, "XDG_CONFIG_HOME") or Path.home() / ".config"), scratch / "config")
+        users = _copy_config(Path(variable(call, "XDG_CONFIG_HOME") or Path.home() / ".config"), scratch / "config")
         inline = parse_jsonc(variable(call, _INLINE), _INLINE)
         users = merged(users, inline)
         folders = [] if call.repo_settings else folders_down_to(grants.cwd)
@@ -189,18 +189,18 @@ class OpenCode(CodingAgent):
 
 
 def _declared(effort: str | None) -> dict[str, Any]:
-    """It refuses a model that is newer than its list, and drops an effort that it has no variant for.
+    """A model's declaration. OpenCode refuses a model that is not in its list, and drops an effort with no variant.
 
-    It derives the variants of the large vendors' other models. This one is in OpenAI's words, which they ignore.
+    It derives variants for the large vendors' models itself. This one uses OpenAI's parameter, which they ignore.
     """
     return {"reasoning": True, "variants": {effort: {"reasoningEffort": effort}}} if effort else {}
 
 
-def _stand_in_config(real: Path, stand_in: Path) -> dict[str, Any]:
+def _copy_config(real: Path, copy: Path) -> dict[str, Any]:
     """Give it copies of the user's settings, since it adds a line to each file that it loads, and return them."""
-    mirror(real, stand_in, without=["opencode"])
+    mirror(real, copy, without=["opencode"])
     own = (*_CONFIG_FILES, "package.json", "package-lock.json")
-    folder = mirror(real / "opencode", stand_in / "opencode", without=own)
+    folder = mirror(real / "opencode", copy / "opencode", without=own)
     (folder / "node_modules").mkdir(exist_ok=True)
     (folder / "package-lock.json").write_text(json.dumps(_LOCK))
     files = [file for name in _CONFIG_FILES if (file := real / "opencode" / name).is_file()]
@@ -220,7 +220,7 @@ def _keys(provider: str, users: dict[str, Any]) -> dict[str, str]:
 def _permissions(grants: Grants) -> dict[str, Any]:
     """The last rule that matches decides, and an agent's rules come after the user's."""
     # It would expand {file:PATH} in a command, and `?` matches a brace as well.
-    commands = [command.replace("{", "?") for command in (*LOOKING, *grants.commands) if grants.commands]
+    commands = [command.replace("{", "?") for command in (*READ_ONLY, *grants.commands) if grants.commands]
     tools = (
         "glob",
         "grep",

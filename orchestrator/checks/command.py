@@ -7,17 +7,14 @@ import subprocess
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from textwrap import shorten
-from typing import TYPE_CHECKING
 
+from orchestrator.checks.protocol import CheckInput
 from orchestrator.checks.shell import line_of
 from orchestrator.core.errors import CallError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.tasks import Check
 from orchestrator.processes.children import argv_of, run_process
 from orchestrator.workflow.templates import is_template
-
-if TYPE_CHECKING:
-    from orchestrator.checks import CheckInput
 
 # A shell's exit codes for a program that it cannot execute or find.
 _CANNOT_START = (126, 127)
@@ -54,7 +51,7 @@ def verify(check: Check, cwd: str) -> None:
     raise NotReadyError(f"the check's program '{program}' was not found. {advice}.")
 
 
-async def run(check: Check, given: "CheckInput") -> Finding:
+async def run(check: Check, given: CheckInput) -> Finding:
     command = rendered_command(check, given.render)
     argv = argv_of(command)
     finished = await run_process(argv, stdin=given.output, cwd=given.cwd, env=given.env)

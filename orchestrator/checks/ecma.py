@@ -1,6 +1,6 @@
 """A JSON Schema's patterns, which are ECMA-262 regular expressions, rewritten for `regex`.
 
-They are read as with JavaScript's `u` flag, except that stray brackets and escaped punctuation are themselves.
+They are read as with JavaScript's `u` flag, except that stray brackets and escaped punctuation are literals.
 A pattern with syntax that only Python has keeps Python's meaning throughout.
 """
 
@@ -97,7 +97,7 @@ def _atom(token: str) -> str:
     negated, members = token[1] == "^", []
     for first, last in _MEMBER.findall(token[1 + negated : -1]):
         ends = [_member(end) for end in (first, last) if end]
-        # The hyphen in `[\w-.]` is itself.
+        # The hyphen in `[\w-.]` is a literal.
         members.append(("-" if all(end.startswith(r"\U") for end in ends) else r"\-").join(ends))
     # `regex` takes a set that holds a property and its opposite for any character, also when the set is negated.
     if negated and r"\P" in token:

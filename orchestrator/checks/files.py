@@ -1,15 +1,12 @@
 """`files`: paths that must exist once the attempt has ended."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from orchestrator.checks.patterns import check_time, searching
+from orchestrator.checks.patterns import check_time, time_limited
+from orchestrator.checks.protocol import CheckInput
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.tasks import Check
 from orchestrator.workflow.globs import matching
-
-if TYPE_CHECKING:
-    from orchestrator.checks import CheckInput
 
 
 def label(check: Check) -> str:
@@ -17,12 +14,12 @@ def label(check: Check) -> str:
 
 
 def verify(check: Check, cwd: str) -> None:
-    """Any path may come to exist."""
+    """There is nothing to verify, since the task may create any path."""
 
 
-async def run(check: Check, given: "CheckInput") -> Finding:
+async def run(check: Check, given: CheckInput) -> Finding:
     paths = {given.render(written): "*" in written for written in check.files or ()}
-    missing = await searching(
+    missing = await time_limited(
         lambda: [path for path, is_pattern in paths.items() if not _exists(path, is_pattern, given.cwd)],
         "looking for the files took over {}. Start the pattern at a folder with fewer files in it.",
     )

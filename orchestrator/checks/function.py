@@ -4,8 +4,9 @@ from collections.abc import Iterator, Set
 from inspect import isawaitable, iscoroutinefunction, signature
 from numbers import Number
 from traceback import extract_tb
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from orchestrator.checks.protocol import CheckInput
 from orchestrator.checks.returns import Returns, returns
 from orchestrator.core.calls import Reply
 from orchestrator.core.errors import CallError, InputError
@@ -14,12 +15,9 @@ from orchestrator.core.tasks import Check
 from orchestrator.core.verdicts import read_verdict, spelled, worse
 from orchestrator.processes.threads import in_thread
 
-if TYPE_CHECKING:
-    from orchestrator.checks import CheckInput
-
 # Errors that reject a reply without being a `ValueError`. They go by name, so that their packages need no import.
 _REJECTIONS = {("jsonschema", "ValidationError"), ("msgspec", "DecodeError"), ("yaml", "YAMLError")}
-# From a parser these too are about the reply. From other code they are more likely its own faults.
+# Raised by a parser, these also reject the reply. Raised by other code, they are more likely bugs in the check.
 _PARSER_REJECTIONS = (SyntaxError, ArithmeticError, RecursionError)
 
 
@@ -38,7 +36,7 @@ def verify(check: Check, cwd: str) -> None:
         return
 
 
-async def run(check: Check, given: "CheckInput") -> Finding:
+async def run(check: Check, given: CheckInput) -> Finding:
     function = check.function
     assert function is not None
     try:

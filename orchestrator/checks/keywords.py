@@ -1,6 +1,6 @@
 """jsonschema's validators, with our own form of each keyword that has no time limit there or gives a wrong answer.
 
-`schema` imports this module on first use. A validator works only within `patterns.searching`.
+`schema` imports this module on first use. A validator works only within `patterns.time_limited`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -158,7 +158,7 @@ _CHECKS: dict[str, _Keyword] = {
 
 
 class _EvaluatedError(ValidationError):
-    """No fault. As an error it comes up through jsonschema's own `$ref`, which alone can resolve one."""
+    """Carries evaluated keys, not a fault. It is an error so that it passes up through jsonschema's `$ref` handling."""
 
     def __init__(self, keys: Iterable[Any]) -> None:
         super().__init__("")

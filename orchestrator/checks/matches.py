@@ -1,14 +1,10 @@
 """`matches`: a regular expression that must be found in the reply."""
 
-from typing import TYPE_CHECKING
-
-from orchestrator.checks.patterns import compiled, found, searching
+from orchestrator.checks.patterns import compiled, found, time_limited
+from orchestrator.checks.protocol import CheckInput
 from orchestrator.core.errors import InputError
 from orchestrator.core.findings import PASSED, Finding, one_line
 from orchestrator.core.tasks import Check
-
-if TYPE_CHECKING:
-    from orchestrator.checks import CheckInput
 
 
 def label(check: Check) -> str:
@@ -24,8 +20,8 @@ def verify(check: Check, cwd: str) -> None:
         raise InputError(f"`{one_line(check.matches or '')}` is not a regular expression: {error}.") from None
 
 
-async def run(check: Check, given: "CheckInput") -> Finding:
-    if await searching(lambda: found(check.matches or "", given.output.strip())):
+async def run(check: Check, given: CheckInput) -> Finding:
+    if await time_limited(lambda: found(check.matches or "", given.output.strip())):
         return PASSED
     return Finding(
         "FLAG",

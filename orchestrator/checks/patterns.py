@@ -1,4 +1,4 @@
-"""Applying a user's regular expression, schema or glob, which may take years, without holding up the run.
+"""Applying a user's regular expression, schema or glob, with a time limit and without blocking the event loop.
 
 `re` has no time limit and keeps the interpreter's lock, so this uses `regex`, which reads the same syntax.
 """
@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import lru_cache
+from math import inf
 from typing import TYPE_CHECKING, TypeVar
 
 import anyio.from_thread
@@ -14,21 +15,21 @@ from anyio.to_thread import run_sync
 
 from orchestrator.core.errors import CallError
 from orchestrator.core.findings import one_line
-from orchestrator.workflow.time_limit import Allowance, OutOfTimeError
+from orchestrator.workflow.time_limit import OutOfTimeError, TimeLimit
 
 if TYPE_CHECKING:
     import regex
 
 MAX_SECONDS = 10.0
-# Nearly all work ends within this much, and so is spared a thread.
+# Nearly all work ends within this time, and so needs no thread.
 _BRIEF_SECONDS = 0.01
 _MOST_REPEATS = 200_000
 
-# A brace that starts no count is itself to `re`, but `regex` would take `{i}` as leave to match inexactly.
+# `re` reads a brace that starts no count as a literal, but `regex` would read `{i}` as fuzzy matching.
 _ESCAPE_OR_BRACE = re.compile(r"(\\[NpP]\{|\\.)|\{(?!\d*,?\d*\})", re.DOTALL)
 _PART = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
 _Result = TypeVar("_Result")
-_allowance: ContextVar[Allowance] = ContextVar("allowance")
+_time_limit: ContextVar[TimeLimit] = ContextVar("time_limit")
 
 
 @lru_cache(maxsize=256)
@@ -54,51 +55,57 @@ def _written_out(pattern: str) -> float:
     return sum(groups)
 
 
-def found(pattern: str, text: str, read: Callable[[str], "regex.Pattern[str]"] = compiled) -> bool:
-    """For use within `searching`. `read` compiles the pattern."""
+def found(
+    pattern: str, text: str, read: Callable[[str], "regex.Pattern[str]"] = compiled, at_start: bool = False
+) -> bool:
+    """For use within `time_limited`. `read` compiles the pattern."""
+    find = read(pattern).match if at_start else read(pattern).search
     try:
-        return read(pattern).search(text, timeout=_allowance.get().left(), concurrent=True) is not None
+        return find(text, timeout=_time_limit.get().left(), concurrent=True) is not None
     except TimeoutError:
         raise OutOfTimeError(pattern) from None
 
 
 def check_time() -> None:
-    """For use within `searching`, by work that can be slow between searches."""
-    _allowance.get().check()
+    """For use within `time_limited`, by work that can be slow between searches."""
+    _time_limit.get().check()
 
 
-def within(allowance: Allowance, work: Callable[[], _Result]) -> _Result:
+def within(time_limit: TimeLimit, work: Callable[[], _Result]) -> _Result:
     """Do `work` here and now. Raises `OutOfTimeError`."""
-    token = _allowance.set(allowance)
+    token = _time_limit.set(time_limit)
     try:
         return work()
     finally:
-        _allowance.reset(token)
+        _time_limit.reset(token)
 
 
-async def searching(work: Callable[[], _Result], slow: str = "") -> _Result:
+async def time_limited(
+    work: Callable[[], _Result], slow: str = "", seconds: float = inf, noun: str = "pattern"
+) -> _Result:
     """Do `work`, which calls `found` or `check_time`. If it is slow, start it again on a thread, with more time.
 
     `slow` is the error for time that ran out between searches, with `{}` for the limit.
+    `seconds` lowers the limit, and `noun` is what an error calls the pattern.
     """
     try:
-        return within(Allowance(_BRIEF_SECONDS), work)
+        return within(TimeLimit(_BRIEF_SECONDS), work)
     except OutOfTimeError:
-        pass
+        seconds = min(seconds, MAX_SECONDS)
     try:
-        return await run_sync(lambda: within(_UntilCancelled(MAX_SECONDS), work), abandon_on_cancel=True)
+        return await run_sync(lambda: within(_UntilCancelled(seconds), work), abandon_on_cancel=True)
     except OutOfTimeError as error:
-        limit = f"{MAX_SECONDS:g} s"
+        limit = f"{seconds:g} s"
         if not error.args:
             raise CallError(slow.format(limit)) from None
         raise CallError(
-            f"the pattern `{one_line(str(error))}` took over {limit} on this reply. "
+            f"the {noun} `{one_line(str(error))}` took over {limit} on this reply. "
             "Rewrite it so that no repeated part can match the same text in two ways."
         ) from None
 
 
-class _UntilCancelled(Allowance):
-    """For a thread, which should not work on for a task that has timed out."""
+class _UntilCancelled(TimeLimit):
+    """Also ends a thread's work when its task is cancelled or times out."""
 
     def check(self) -> None:
         anyio.from_thread.check_cancelled()

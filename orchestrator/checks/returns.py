@@ -1,4 +1,4 @@
-"""Telling a check function whose result is its verdict from one that gives its verdict only by raising.
+"""Finding out whether a check function gives its verdict by returning it, or only by raising.
 
 The result alone cannot tell: `None` comes from a function whose assertions held and from a search that found nothing,
 and `False` from a predicate and from `json.loads("false")`. So this looks at what the function's `return`s return.

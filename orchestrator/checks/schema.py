@@ -3,19 +3,17 @@
 import json
 from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import msgspec
 
-from orchestrator.checks.patterns import searching, within
+from orchestrator.checks.patterns import time_limited, within
+from orchestrator.checks.protocol import CheckInput
 from orchestrator.core.errors import InputError
 from orchestrator.core.findings import PASSED, Finding, clip, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.tasks import Check
-from orchestrator.workflow.time_limit import Allowance, OutOfTimeError
-
-if TYPE_CHECKING:
-    from orchestrator.checks import CheckInput
+from orchestrator.workflow.time_limit import OutOfTimeError, TimeLimit
 
 _MOST_FAULTS = 20
 _TRIAL_SECONDS = 2.0
@@ -33,18 +31,18 @@ def verify(check: Check, cwd: str) -> None:
         raise InputError(f"the schema is not JSON: {error}.") from None
 
 
-async def run(check: Check, given: "CheckInput") -> Finding:
+async def run(check: Check, given: CheckInput) -> Finding:
     from jsonschema.exceptions import best_match
 
     schema = msgspec.json.encode(check.schema)
     validator = _validator(schema)
     try:
-        # The output is the value already, unless it was unclear. This then says why.
         value = json.loads(json_value(given.output, check.schema or {}), parse_constant=_refuse_constant)
-        errors = await searching(lambda: list(islice(validator.iter_errors(value), _MOST_FAULTS)), _SLOW)
+        errors = await time_limited(lambda: list(islice(validator.iter_errors(value), _MOST_FAULTS)), _SLOW)
         faults = [f"{best.json_path}: {clip(best.message, 400)}" for best in (best_match([one]) for one in errors)]
     except UnclearValueError as error:
-        faults = [str(error)]
+        details = f"Fix this: {error}.\nReply with one JSON value that fits this schema: {schema.decode()}"
+        return Finding("FLAG", str(error), details)
     except (ValueError, RecursionError) as error:
         faults = [f"the reply is not JSON: {error}"]
     if not faults:
@@ -84,7 +82,7 @@ def _validator(text: bytes) -> Any:
     _verify_parts(resource, registry.resolver_with_root(resource), specification)
     validator = checking(draft)(schema, registry=registry)
     try:
-        within(Allowance(_TRIAL_SECONDS), lambda: validator.is_valid(None))
+        within(TimeLimit(_TRIAL_SECONDS), lambda: validator.is_valid(None))
     except RecursionError:
         raise InputError("the schema refers to itself without end. Look at its $ref.") from None
     except OutOfTimeError:
@@ -114,7 +112,7 @@ def _verify_parts(root: Any, resolver: Any, specification: Any) -> None:
                         f"the schema's {keyword} '{reference}' points outside it. "
                         "Nothing is fetched: put that part under $defs."
                     ) from None
-                # Last, so that a part is first met under its own draft.
+                # Visited last, so that each part is first reached as a subresource, which keeps its own draft.
                 waiting.insert(0, (specification.create_resource(target.contents), target.resolver))
 
 

@@ -43,7 +43,7 @@ class Git:
         return self.run(*args, stdin=stdin)[1]
 
     def ask(self, *args: str | Path) -> str | None:
-        """The output of a question, or None if git answers it by failing."""
+        """The output of a query, or None if git exits with 1 or 128, its way of saying no."""
         code, output = self.run(*args, codes=(0, 1, 128))
         return None if code else output
 

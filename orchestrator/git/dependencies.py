@@ -1,4 +1,4 @@
-"""Lending a tree the checkout's installed dependencies, while the project's own code comes from the tree."""
+"""Giving a worktree the checkout's installed dependencies, while the project's own code comes from the worktree."""
 
 import os
 import shutil
@@ -13,51 +13,51 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _LARGEST_SCRIPT = 2**16
 
 
-class Environments:
+class Dependencies:
     """What is installed in and around one checkout. Calls block."""
 
     def __init__(self, checkout: Path, cwd: Path) -> None:
         self._checkout = checkout
         self._cwd = cwd
 
-    def lend_python(self, tree: Path, spare: Path, env: Mapping[str, str], installs: bool) -> dict[str, str]:
-        """Give the tree its virtual environments, and return the variables that aim programs at it.
+    def provide_python(self, tree: Path, spare: Path, env: Mapping[str, str], installs: bool) -> dict[str, str]:
+        """Give the tree its virtual environments, and return the variables that make programs use them.
 
-        If the task `installs` things, an active environment outside the checkout gets a layer too, under `spare`.
+        If the task `installs` things, an active environment outside the checkout also gets an overlay, under `spare`.
         """
         variables = {**os.environ, **env}
         active = [Path(entry).resolve().parent for entry in variables.get("PATH", "").split(os.pathsep) if entry]
-        layers: dict[Path, Path] = {}
+        overlays: dict[Path, Path] = {}
         for venv in (*self._venvs, *filter(_is_venv, active)):
             if venv.is_relative_to(self._checkout):
-                layers[venv] = tree / venv.relative_to(self._checkout)
+                overlays[venv] = tree / venv.relative_to(self._checkout)
             elif installs:
-                layers.setdefault(venv, spare / str(len(layers)))
-        for venv, layer in layers.items():
-            if not layer.exists():
-                _layer_over(venv, layer)
+                overlays.setdefault(venv, spare / str(len(overlays)))
+        for venv, overlay in overlays.items():
+            if not overlay.exists():
+                _make_overlay(venv, overlay)
 
         def moved(entry: str) -> str:
             path = Path(entry).resolve()
-            for old, new in (*layers.items(), (self._checkout, tree)):
+            for old, new in (*overlays.items(), (self._checkout, tree)):
                 if entry.startswith("/") and path.is_relative_to(old):
                     return str(new / path.relative_to(old))
             return entry
 
         def searched(name: str) -> list[str]:
             entries = variables[name].split(os.pathsep)
-            # The checkout's stay as a second choice, for programs and packages that git does not track.
+            # The checkout's entries stay as a fallback, for programs and packages that git does not track.
             return [*dict.fromkeys(each for entry in entries for each in (moved(entry), entry))]
 
         place = {name: os.pathsep.join(searched(name)) for name in _SEARCH_PATHS if variables.get(name)}
         place["PYTHONPATH"] = os.pathsep.join(filter(None, (_SITE, place.get("PYTHONPATH"))))
         if "VIRTUAL_ENV" in variables:
             place["VIRTUAL_ENV"] = moved(variables["VIRTUAL_ENV"])
-        # `uv venv` in a setup command would refuse to replace a layer.
+        # `uv venv` in a setup command would refuse to replace an overlay.
         place["UV_VENV_CLEAR"] = "1"
         return place | {"ORCHESTRATOR_CHECKOUT": str(self._checkout), "ORCHESTRATOR_WORKTREE": str(tree)}
 
-    def lend_node(self, tree: Path) -> None:
+    def provide_node(self, tree: Path) -> None:
         """Give the tree each `node_modules` that it lacks."""
         for modules in self._node_modules:
             copy = tree / modules.relative_to(self._checkout)
@@ -99,21 +99,21 @@ def _is_venv(folder: Path) -> bool:
     return os.access(folder / "pyvenv.cfg", os.R_OK)
 
 
-def _layer_over(venv: Path, layer: Path) -> None:
-    """A virtual environment that sees all that `venv` has, and keeps to itself whatever is installed into it."""
-    (layer / "bin").mkdir(parents=True)
-    (layer / ".gitignore").write_text("*\n")
-    shutil.copy(venv / "pyvenv.cfg", layer)
+def _make_overlay(venv: Path, overlay: Path) -> None:
+    """Make an overlay: a virtual environment that can import from `venv`, while installs go only into the overlay."""
+    (overlay / "bin").mkdir(parents=True)
+    (overlay / ".gitignore").write_text("*\n")
+    shutil.copy(venv / "pyvenv.cfg", overlay)
     for packages in venv.glob("lib/*/site-packages"):
-        ours = layer / packages.relative_to(venv)
+        ours = overlay / packages.relative_to(venv)
         ours.mkdir(parents=True)
         (ours / "~underneath.pth").write_text(f"import site; site.addsitedir({str(packages)!a})\n")
     for program in venv.glob("bin/*"):
-        copy = layer / "bin" / program.name
+        copy = overlay / "bin" / program.name
         if program.is_symlink() or not program.is_file() or program.stat().st_size > _LARGEST_SCRIPT:
             # Python finds its environment from the path it was started by, so a link to it is enough.
             copy.symlink_to(program)
         else:
             script = program.read_bytes()
-            copy.write_bytes(script if b"\0" in script else script.replace(os.fsencode(venv), os.fsencode(layer)))
+            copy.write_bytes(script if b"\0" in script else script.replace(os.fsencode(venv), os.fsencode(overlay)))
             shutil.copymode(program, copy)

@@ -1,4 +1,4 @@
-"""How accepted work is named in a repository, so that a later run can tell which tasks have landed."""
+"""How accepted work is named in a repository, so that a later run can tell which tasks were merged."""
 
 from hashlib import sha256
 
@@ -11,12 +11,12 @@ TRAILER = "Orchestrator-Task"
 
 
 def fingerprint(task: Task) -> str:
-    """What a commit's trailer says. Names are reused, so it also stands for what was asked."""
+    """The value of a commit's trailer: the task's name and, since names are reused, a hash of its prompt."""
     digest = sha256(task.prompt.encode(errors="replace")).hexdigest()[:12]
     return f"{' '.join(task.name.split())} {digest}"
 
 
-def landed(git: Git) -> dict[str, bool | str]:
+def merged_tasks(git: Git) -> dict[str, bool | str]:
     """The fingerprint of each accepted task, with True if HEAD holds it, or else the tip of the branch that does."""
     newest_last = ("for-each-ref", "--sort=committerdate", "--no-merged=HEAD", "--format=%(objectname)")
     tips = (git.ask(*newest_last, f"refs/heads/{BRANCH_PREFIX}*") or "").split()

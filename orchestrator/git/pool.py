@@ -16,23 +16,23 @@ from orchestrator.core.findings import PASSED, Edits, Finding, clip
 from orchestrator.core.secrets import secrets_in_use
 from orchestrator.core.tasks import Task
 from orchestrator.git.command import Git, GitError, checkout_of
-from orchestrator.git.dependencies import Environments
+from orchestrator.git.dependencies import Dependencies
 from orchestrator.git.merged_tasks import TRAILER, fingerprint
 from orchestrator.git.preflight import require_dependencies
 from orchestrator.git.protocol import WorkDir
 from orchestrator.git.run_branch import Branch, ConflictError, pathspecs, printable
-from orchestrator.git.worktree import Tree, delete
+from orchestrator.git.worktree import Worktree, delete
 from orchestrator.processes.children import argv_of, run_process
 
 _Result = TypeVar("_Result")
 _Arguments = TypeVarTuple("_Arguments")
-# The first with `git merge-tree --write-tree`.
+# The first version with `git merge-tree --write-tree`.
 _OLDEST_GIT = (2, 38)
 _MOST_LISTED = 5
 _REDO = (
     "Other work was merged meanwhile, and it conflicts with yours in: {}\nDo the task again on the code as it is now."
 )
-# Read from the checkout, committed or not.
+# These are read from the checkout, so uncommitted changes to them do take effect.
 _OUR_SETTINGS = (".planning/config.json", "orchestrator.toml")
 
 
@@ -82,7 +82,7 @@ async def prune_worktrees(cwd: str, run: str) -> None:
 
     def prune() -> None:
         branch = Branch(cwd, run)
-        for tree in Tree.left_behind(branch):
+        for tree in Worktree.existing(branch):
             tree.remove()
         delete(branch.folder)
         branch.forget()
@@ -97,11 +97,11 @@ class Worktrees:
     def __init__(self, cwd: str, run: str) -> None:
         self._cwd = Path(cwd).resolve()
         self._branch = Branch(cwd, run)
-        self._environments = Environments(self._branch.root, self._cwd)
-        self._trees: dict[str, Tree] = {}
+        self._dependencies = Dependencies(self._branch.root, self._cwd)
+        self._trees: dict[str, Worktree] = {}
         self._places: dict[str, WorkDir] = {}
         # Restoring a tree writes only the files that differ, where a new one writes them all.
-        self._idle: list[Tree] = []
+        self._idle: list[Worktree] = []
         self._numbers = count(1)
         self._merging = anyio.Lock()
         self._begun = False
@@ -116,19 +116,19 @@ class Worktrees:
         place, borrowed = await self._prepare(task, env, start)
         await require_dependencies(task, place, self._cwd)
         folders = [f"{path}/" for path in self._paths_to_borrow(task)]
-        await _blocking(self._trees[task.name].lend, task.name, base, folders, borrowed)
+        await _blocking(self._trees[task.name].record_baseline, task.name, base, folders, borrowed)
         return place
 
     async def seal(self, task: Task, reports: Sequence[str] = ()) -> Edits:
         tree = self._trees[task.name]
-        assert tree.lease is not None
-        base = tree.lease.base
+        assert tree.baseline is not None
+        base = tree.baseline.base
         commit = await _blocking(self._seal, tree, _subject(task), f"{TRAILER}: {fingerprint(task)}")
         return await _blocking(self._branch.describe, base, commit, task.protected, reports)
 
     async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
         tree = self._trees.get(task.name)
-        if tree and not tree.lease and tree.commit == work.commit and task.name in self._places:
+        if tree and not tree.baseline and tree.commit == work.commit and task.name in self._places:
             return self._places[task.name]
         await self._begin(task)
         return (await self._prepare(task, env, work.commit))[0]
@@ -160,17 +160,17 @@ class Worktrees:
     async def finish(self) -> list[str]:
         self._trees, self._idle = {}, []
         try:
-            await _blocking(self._clear_away)
+            await _blocking(self._remove_trees)
         except CallError as error:
-            return [*await _blocking(self._whereabouts), f"warning: {error}"]
-        return await _blocking(self._whereabouts)
+            return [*await _blocking(self._closing_lines), f"warning: {error}"]
+        return await _blocking(self._closing_lines)
 
     async def _begin(self, task: Task) -> None:
         if self._begun and self._built_on.issuperset(task.builds_on):
             return
         async with self._merging:
             if not self._begun:
-                await _blocking(self._clear_away)
+                await _blocking(self._remove_trees)
                 await _blocking(self._branch.begin)
                 self._begun = True
             for commit in task.builds_on:
@@ -184,14 +184,14 @@ class Worktrees:
         here = tree.path / self._cwd.relative_to(self._branch.root)
         await anyio.Path(here).mkdir(parents=True, exist_ok=True)
         installs = bool(task.setup or task.allow)
-        variables = await _blocking(self._environments.lend_python, tree.path, tree.spare, env, installs)
+        variables = await _blocking(self._dependencies.provide_python, tree.path, tree.spare, env, installs)
         place = WorkDir(str(here), {**self._branch.identity, **variables, "PWD": str(here)})
         if task.setup:
             done = await run_process(argv_of(task.setup), cwd=here, env={**env, **place.env})
             if done.returncode:
                 raise CallError(f"setup exited with {done.returncode}: {clip(done.stderr + done.stdout, 2000).strip()}")
         # Only now, so that nothing is copied for a setup command to replace.
-        await _blocking(self._environments.lend_node, tree.path)
+        await _blocking(self._dependencies.provide_node, tree.path)
         self._places[task.name] = place
         return place, borrowed
 
@@ -212,7 +212,7 @@ class Worktrees:
             except ConflictError as files:
                 raise CallError(f"earlier work conflicts in {files}. Run `git merge {commit[:12]}` first.") from None
 
-    def _tree_holding(self, task: str, commit: str) -> Tree:
+    def _tree_holding(self, task: str, commit: str) -> Worktree:
         self._release(task)
         # Another thread may take the last idle tree between a test and a pop.
         with suppress(IndexError):
@@ -221,7 +221,7 @@ class Worktrees:
                 return tree.restore(commit)
             except (GitError, OSError):
                 self._trees.pop(task).remove()
-        tree = self._trees[task] = Tree.create(self._branch, next(self._numbers))
+        tree = self._trees[task] = Worktree.create(self._branch, next(self._numbers))
         return tree.restore(commit)
 
     def _paths_to_borrow(self, task: Task) -> list[str]:
@@ -229,17 +229,17 @@ class Worktrees:
         self._borrowed.update(paths)
         return paths
 
-    def _seal(self, tree: Tree, subject: str, trailer: str = "") -> str:
-        assert tree.lease is not None
-        task, base = tree.lease.task, tree.lease.base
+    def _seal(self, tree: Worktree, subject: str, trailer: str = "") -> str:
+        assert tree.baseline is not None
+        task, base = tree.baseline.task, tree.baseline.base
         commit = tree.seal(subject, trailer)
         if commit != base:
             self._unmerged[task] = commit
         return commit
 
-    def _save(self, tree: Tree) -> None:
-        if tree.lease:
-            self._seal(tree, f"{tree.lease.task}: unfinished")
+    def _save(self, tree: Worktree) -> None:
+        if tree.baseline:
+            self._seal(tree, f"{tree.baseline.task}: unfinished")
 
     def _release(self, task: str) -> None:
         self._places.pop(task, None)
@@ -250,10 +250,10 @@ class Worktrees:
             else:
                 tree.remove()
 
-    def _clear_away(self) -> None:
-        """Save what is in the run's trees, ours or a dead process's, and remove them."""
+    def _remove_trees(self) -> None:
+        """Save the edits in the run's worktrees, including those of a crashed process, and remove the worktrees."""
         faults = []
-        for tree in Tree.left_behind(self._branch):
+        for tree in Worktree.existing(self._branch):
             try:
                 self._save(tree)
                 tree.remove()
@@ -263,7 +263,7 @@ class Worktrees:
             raise CallError("\n".join(faults))
         delete(self._branch.folder)
 
-    def _whereabouts(self) -> list[str]:
+    def _closing_lines(self) -> list[str]:
         branch = self._branch
         if not branch.git.commit_of(f"{branch.refs}/base"):
             return []

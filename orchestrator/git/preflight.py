@@ -1,4 +1,4 @@
-"""Seeing that a task's checks cannot pass in its tree, whatever a model writes, before one is paid to try."""
+"""Finding, before any model is called, the programs and dependencies that a task's checks lack in its worktree."""
 
 import json
 import os
@@ -26,7 +26,7 @@ _FINDS = "import importlib.util, sys; sys.exit(3 if importlib.util.find_spec(sys
 
 
 async def require_dependencies(task: Task, place: WorkDir, cwd: Path) -> None:
-    """Raise `CallError` for what is plainly missing in `place`, which stands for `cwd` in the checkout."""
+    """Raise `CallError` for what is certainly missing in `place`, the worktree's counterpart of `cwd`."""
     installs = task.setup or any(_INSTALLS.search(label(check)) for check in task.checks if check.command)
     for folder, (program, *arguments) in _commands(task):
         here, name = Path(place.cwd, os.path.expanduser(folder)), Path(program).name  # noqa: PTH111

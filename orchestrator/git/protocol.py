@@ -26,7 +26,7 @@ class Workspaces(Protocol):
         """A prepared tree for a producer: the run's branch as it is now, or else `work` to go on from."""
 
     async def seal(self, task: Task, reports: Sequence[str] = ()) -> Edits:
-        """Commit whatever the producer left in its tree, and keep that reachable. `reports` count as no change."""
+        """Commit the producer's edits under a ref. Files that match `reports` are left out of the returned diff."""
 
     async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
         """The tree of `work` for a check: the one still open, or a new one after a resume."""
@@ -40,7 +40,7 @@ class Workspaces(Protocol):
         """
 
     async def close(self, task: Task) -> None:
-        """Remove the task's tree, if it has one, having saved what was not sealed."""
+        """Remove the task's tree, if it has one, after saving any uncommitted edits."""
 
     async def finish(self) -> list[str]:
         """Close every tree, also after an abort, and return the lines that tell the user where the work is."""

@@ -17,7 +17,7 @@ from orchestrator.core.findings import Edits, clip
 from orchestrator.git.command import Git, GitError, checkout_of
 from orchestrator.git.merged_tasks import BRANCH_PREFIX
 
-_STAND_IN = {"NAME": "Tier Orchestrator", "EMAIL": "orchestrator@localhost"}
+_DEFAULT_IDENTITY = {"NAME": "Tier Orchestrator", "EMAIL": "orchestrator@localhost"}
 
 
 class ConflictError(GitError):
@@ -40,10 +40,10 @@ class Branch:
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        """The variables without which nobody could commit here; none if the user has told git who they are."""
+        """Variables that give git a default author and committer, where the user has configured none."""
         git = Git(self.root)
         unknown = [role for role in ("AUTHOR", "COMMITTER") if not git.ask("var", f"GIT_{role}_IDENT")]
-        return {f"GIT_{role}_{part}": value for role in unknown for part, value in _STAND_IN.items()}
+        return {f"GIT_{role}_{part}": value for role in unknown for part, value in _DEFAULT_IDENTITY.items()}
 
     @cached_property
     def git(self) -> Git:
@@ -60,8 +60,8 @@ class Branch:
         return _private_folder(outside=self.root) / digest / self._run
 
     @contextmanager
-    def listing_trees(self) -> Iterator[None]:
-        """Git fails on meeting a half-made worktree, so runs take turns to add, remove and list them."""
+    def worktree_lock(self) -> Iterator[None]:
+        """A lock for adding, removing and listing worktrees. Git fails if it lists one that is half made."""
         self.folder.parent.mkdir(exist_ok=True)
         with (self.folder.parent / ".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -76,8 +76,8 @@ class Branch:
         self.follow()
 
     def follow(self) -> None:
-        """Take in what the user has committed to the branch, and refuse to move it under their checkout."""
-        with self.listing_trees():
+        """Move `tip` to any commits that the user added to the branch. Raises if the user has it checked out."""
+        with self.worktree_lock():
             found = self.git("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{self.name}")
         commit, _, checkout = found.partition(" ")
         if checkout and not Path(checkout).is_relative_to(self.folder):
@@ -110,22 +110,20 @@ class Branch:
         return self.git("commit-tree", "--no-gpg-sign", *options, tree, stdin=f"{message}\n".replace("\0", ""))
 
     def keep(self, task: str, commit: str) -> str:
-        """Make a commit outlast git's garbage collection, and return its ref."""
+        """Give a commit a ref, so that git's garbage collection keeps it, and return the ref."""
         ref = f"{self.refs}/attempts/{_slug(task)}-{commit[:8]}"
         self._update(f"update {ref} {commit}")
         return ref
 
     def describe(self, base: str, commit: str, protected: Sequence[str], besides: Sequence[str] = ()) -> Edits:
-        """What `commit` changes, `besides` some paths. Both lists start from the folder that the run was started in."""
+        """The diff of `commit` without `besides`, and the `protected` paths it touches. Patterns start at cwd."""
         if commit == base:
             return Edits(base, commit)
         git = Git(self._cwd)
         shown = ("--", ":/", *(f":(exclude,icase){pattern}" for pattern in besides))
         diff = git("-c", "core.bigFileThreshold=1m", "diff-tree", "--patch", "--find-renames", base, commit, *shown)
-        trespassed: list[str] = []
-        if protected:
-            trespassed = git.paths("diff-tree", "-r", "--name-only", base, commit, *pathspecs(protected))
-        return Edits(base, commit, printable(clip(diff)), tuple(map(printable, trespassed)))
+        touched = git.paths("diff-tree", "-r", "--name-only", base, commit, *pathspecs(protected)) if protected else []
+        return Edits(base, commit, printable(clip(diff)), tuple(map(printable, touched)))
 
     def heads(self) -> dict[str, str]:
         """The commit of every branch in the repository."""

@@ -18,18 +18,19 @@ from orchestrator.git.command import Git, GitError, nul_separated
 from orchestrator.git.run_branch import Branch
 
 # What running tests leaves behind. It is no edit, even in a repository that forgets to ignore it.
-_LITTER = (
+_TEST_LEFTOVERS = (
     *("__pycache__", "*.py[co]", "*.egg-info", ".venv", ".tox", ".nox", ".coverage", ".hypothesis"),
     *(".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".DS_Store", ".orchestrator"),
 )
-_UNTRACKED = ("--others", *(f"--exclude={pattern}" for pattern in _LITTER))
+_UNTRACKED = ("--others", *(f"--exclude={pattern}" for pattern in _TEST_LEFTOVERS))
 _IGNORING = (*_UNTRACKED, "--exclude-standard")
 # The rest of a worktree's folder in `.git` is state, such as a rebase under way or the lock of a killed git.
 _REGISTRATION = ("HEAD", "commondir", "gitdir", "config.worktree", "refs", "reftable", "info", "modules")
+_BASELINE_FILE = "lease"
 
 
-class Lease(Struct, frozen=True):
-    """A producer's hold on a tree. It is on disk until the edits are sealed, for the process that follows a crash."""
+class Baseline(Struct, frozen=True):
+    """A worktree's state when a producer started. It is on disk until the edits are committed, in case of a crash."""
 
     task: str
     base: str
@@ -43,34 +44,34 @@ class Lease(Struct, frozen=True):
     borrowed: Sequence[str]
 
 
-class Tree:
-    """`slot` is a folder of ours that holds the tree, our index and the lease."""
+class Worktree:
+    """`folder` holds the worktree, our index and the baseline."""
 
-    def __init__(self, branch: Branch, slot: Path, git_folder: Path) -> None:
-        self.slot = slot
-        self.path = slot / "tree" / branch.root.name
-        # For what belongs to an attempt but not in its tree.
-        self.spare = slot / "spare"
-        self.lease: Lease | None = None
-        # The commit that the tree is fit to be checked as.
+    def __init__(self, branch: Branch, folder: Path, git_folder: Path) -> None:
+        self.folder = folder
+        self.path = folder / "tree" / branch.root.name
+        # For an attempt's files that must stay outside its worktree.
+        self.spare = folder / "spare"
+        self.baseline: Baseline | None = None
+        # The commit that the tree's files match, so that checks can run on them.
         self.commit = ""
         self._branch = branch
         self._git_folder = git_folder
         where = {"GIT_DIR": str(git_folder), "GIT_WORK_TREE": str(self.path), **branch.identity}
-        self._theirs = Git(self.path, where)
-        self._ours = Git(self.path, where | {"GIT_INDEX_FILE": str(slot / "index")})
+        self._agents_git = Git(self.path, where)
+        self._our_git = Git(self.path, where | {"GIT_INDEX_FILE": str(folder / "index")})
 
     @classmethod
-    def create(cls, branch: Branch, number: int) -> "Tree":
+    def create(cls, branch: Branch, number: int) -> "Worktree":
         """An empty tree."""
-        slot = branch.folder / str(number)
-        path = slot / "tree" / branch.root.name
-        with branch.listing_trees():
+        folder = branch.folder / str(number)
+        path = folder / "tree" / branch.root.name
+        with branch.worktree_lock():
             branch.git("worktree", "add", "--quiet", "--detach", "--no-checkout", path, branch.tip)
-        return cls(branch, slot, Path(Git(path)("rev-parse", "--absolute-git-dir")))
+        return cls(branch, folder, Path(Git(path)("rev-parse", "--absolute-git-dir")))
 
     @classmethod
-    def left_behind(cls, branch: Branch) -> Iterator["Tree"]:
+    def existing(cls, branch: Branch) -> Iterator["Worktree"]:
         """The trees of the run that git knows of."""
         for pointer in sorted(branch.git_folder.glob("worktrees/*/gitdir")):
             try:
@@ -79,9 +80,9 @@ class Tree:
                 continue
             if path.is_relative_to(branch.folder):
                 tree = cls(branch, path.parents[1], pointer.parent)
-                (tree.slot / "index.lock").unlink(missing_ok=True)
+                (tree.folder / "index.lock").unlink(missing_ok=True)
                 with suppress(FileNotFoundError, ValueError):
-                    tree.lease = Lease(**json.loads((tree.slot / "lease").read_text()))
+                    tree.baseline = Baseline(**json.loads((tree.folder / _BASELINE_FILE).read_text()))
                 yield tree
 
     @property
@@ -89,21 +90,21 @@ class Tree:
         """Whether `restore` can undo all that was done here. Git does not clean submodules."""
         return (self.path / ".git").is_file() and not (self._git_folder / "modules").exists()
 
-    def restore(self, commit: str) -> "Tree":
+    def restore(self, commit: str) -> "Worktree":
         """Make the tree hold this commit and nothing else."""
-        self._ours("read-tree", "--reset", "-u", commit)
-        self._ours("clean", "-ffdxq")
+        self._our_git("read-tree", "--reset", "-u", commit)
+        self._our_git("clean", "-ffdxq")
         delete(self.spare)
-        self._settle(commit)
+        self._reset_agents_git(commit)
         return self
 
-    def _settle(self, commit: str) -> None:
-        """Show git in the tree a clean checkout of `commit`, which our index holds."""
+    def _reset_agents_git(self, commit: str) -> None:
+        """Reset the agent's HEAD and index to a clean checkout of `commit`, which our index must already hold."""
         for entry in self._git_folder.iterdir():
             if entry.name not in _REGISTRATION:
                 delete(entry)
-        self._theirs("update-ref", "--no-deref", "HEAD", commit)
-        shutil.copy2(self.slot / "index", self._git_folder / "index")
+        self._agents_git("update-ref", "--no-deref", "HEAD", commit)
+        shutil.copy2(self.folder / "index", self._git_folder / "index")
         self.commit = commit
 
     def borrow(self, paths: Sequence[str]) -> list[str]:
@@ -122,71 +123,73 @@ class Tree:
             shutil.copy(root / name, self.path / name)
         return borrowed
 
-    def lend(self, task: str, base: str, folders: Sequence[str], borrowed: Sequence[str]) -> None:
-        """From now on, what changes in the tree is a producer's work."""
-        prepared = {name: self._stamp(name) for name in self._ours.paths("ls-files", "-m", *_IGNORING)}
-        self.lease = Lease(task, base, self.commit, self._branch.heads(), prepared, folders, borrowed)
+    def record_baseline(self, task: str, base: str, folders: Sequence[str], borrowed: Sequence[str]) -> None:
+        """Record the baseline. Any later change in the tree counts as the producer's work."""
+        prepared = {name: self._stamp(name) for name in self._our_git.paths("ls-files", "-m", *_IGNORING)}
+        self.baseline = Baseline(task, base, self.commit, self._branch.heads(), prepared, folders, borrowed)
         # Unlike msgspec, `json` carries a file name that is not UTF-8.
-        (self.slot / "lease").write_text(json.dumps(msgspec.structs.asdict(self.lease)))
+        (self.folder / _BASELINE_FILE).write_text(json.dumps(msgspec.structs.asdict(self.baseline)))
 
     def seal(self, subject: str, trailer: str) -> str:
-        """One commit on the lease's base with all the producer's edits, kept under a ref; the base if it made none."""
-        lease = self.lease
-        assert lease is not None
+        """One commit on the base with all the producer's edits, kept under a ref; the base if it made none."""
+        baseline = self.baseline
+        assert baseline is not None
         self.path.mkdir(parents=True, exist_ok=True)
-        tree = self._stage(lease)
-        commit = lease.base
-        if tree != self._ours("rev-parse", f"{lease.base}^{{tree}}"):
-            theirs = self._theirs.ask("log", "--reverse", "--max-count=100", "--format=- %s", f"{lease.start}..HEAD")
-            commit = self._branch.commit(tree, [lease.base], "\n\n".join(filter(None, (subject, theirs, trailer))))
-            self._branch.keep(lease.task, commit)
-        if switched_to := self._theirs.ask("symbolic-ref", "--quiet", "HEAD"):
-            if (head := self._theirs.commit_of("HEAD")) and head != lease.heads.get(switched_to):
-                self._branch.keep(lease.task, head)
-            self._branch.put_back(switched_to, lease.heads.get(switched_to))
-        self._settle(commit)
-        (self.slot / "lease").unlink()
-        self.lease = None
+        tree = self._stage(baseline)
+        commit = baseline.base
+        if tree != self._our_git("rev-parse", f"{baseline.base}^{{tree}}"):
+            theirs = self._agents_git.ask(
+                "log", "--reverse", "--max-count=100", "--format=- %s", f"{baseline.start}..HEAD"
+            )
+            commit = self._branch.commit(tree, [baseline.base], "\n\n".join(filter(None, (subject, theirs, trailer))))
+            self._branch.keep(baseline.task, commit)
+        if switched_to := self._agents_git.ask("symbolic-ref", "--quiet", "HEAD"):
+            if (head := self._agents_git.commit_of("HEAD")) and head != baseline.heads.get(switched_to):
+                self._branch.keep(baseline.task, head)
+            self._branch.put_back(switched_to, baseline.heads.get(switched_to))
+        self._reset_agents_git(commit)
+        (self.folder / _BASELINE_FILE).unlink()
+        self.baseline = None
         return commit
 
     def remove(self) -> None:
         # `git worktree prune` would also drop the user's worktrees on a disk that is not mounted.
-        delete(self.slot)
-        with self._branch.listing_trees():
+        delete(self.folder)
+        with self._branch.worktree_lock():
             delete(self._git_folder)
             with suppress(OSError):
                 self._git_folder.parent.rmdir()
 
-    def _stage(self, lease: Lease) -> str:
+    def _stage(self, baseline: Baseline) -> str:
         """Put the producer's edits in our index, and return their git tree."""
-        not_edits = {name for name, stamp in lease.prepared.items() if self._stamp(name) == stamp}
-        self._ours("add", "--update")
-        self._ours(
-            "update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(self._new(lease, not_edits))
+        not_edits = {name for name, stamp in baseline.prepared.items() if self._stamp(name) == stamp}
+        self._our_git("add", "--update")
+        self._our_git(
+            "update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_separated(self._new(baseline, not_edits))
         )
         if not_edits and (
-            undo := not_edits.intersection(self._ours.paths("diff-index", "--cached", "--name-only", lease.start))
+            undo := not_edits.intersection(self._our_git.paths("diff-index", "--cached", "--name-only", baseline.start))
         ):
             reset = ("--literal-pathspecs", "reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
-            self._ours(*reset, lease.start, stdin=nul_separated(undo))
-        return self._ours("write-tree")
+            self._our_git(*reset, baseline.start, stdin=nul_separated(undo))
+        return self._our_git("write-tree")
 
-    def _new(self, lease: Lease, not_edits: set[str]) -> set[str]:
+    def _new(self, baseline: Baseline, not_edits: set[str]) -> set[str]:
         """The files that the producer made."""
-        new = set(self._ours.paths("ls-files", *_IGNORING)) - not_edits
+        new = set(self._our_git.paths("ls-files", *_IGNORING)) - not_edits
         # Git would leave out the files of a repository that the agent made within this one.
         if nested := [self.path / name / ".git" for name in new if name.endswith("/")]:
             for git_folder in nested:
                 delete(git_folder)
-            return self._new(lease, not_edits)
-        wanted = {*lease.borrowed_folders}
+            return self._new(baseline, not_edits)
+        wanted = {*baseline.borrowed_folders}
         # The agent's index may be broken, and only says which ignored files it added by force.
         with suppress(GitError):
-            added = self._theirs.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", lease.start)
+            added = self._agents_git.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", baseline.start)
             wanted |= set(added) - new - not_edits
         if wanted:
-            ignored = set(self._ours.paths("ls-files", *_UNTRACKED)).difference(lease.borrowed)
-            new.update(name for name in ignored if name in wanted or name.startswith(tuple(lease.borrowed_folders)))
+            ignored = set(self._our_git.paths("ls-files", *_UNTRACKED)).difference(baseline.borrowed)
+            new.update(name for name in ignored if name in wanted or name.startswith(tuple(baseline.borrowed_folders)))
         return new - not_edits
 
     def _stamp(self, name: str) -> str:

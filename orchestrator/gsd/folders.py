@@ -32,7 +32,7 @@ class Phase:
         parts = _parts(folder.name)
         coded = len(parts) > 1 and not parts[0][:1].isdigit() and parts[1][:1].isdigit()
         self.token = "-".join(folder.name.split("-")[: 1 + coded])
-        # What may stand for the phase, longest first.
+        # The ways to refer to the phase, longest first.
         self.spellings = [parts, parts[: 1 + coded], parts[coded : 1 + coded]]
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The checks that stand between a plan's work and the run's branch."""
+"""The checks that a plan's work must pass before it is merged."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _PLACEHOLDER = re.compile(r"<[^<>/]*+>|\{[^{}/]*+\}")
 
 
 def gate(plan: Plan, root: Path, checkout: Path | None, timeout: float) -> list[Check]:
-    """The plan's artifacts, then its commands. Paths within `checkout` are made to mean the worktree."""
+    """Checks for the plan's artifacts, then its commands. Paths within `checkout` are rewritten to the worktree."""
     relative = (mentions_of(root).sub(".", artifact.path).removeprefix("./") for artifact in plan.artifacts)
     paths = [_PLACEHOLDER.sub("*", path) for path in relative]
     checks = [Check(files=[*dict.fromkeys(paths)])] if paths else []
@@ -24,11 +24,11 @@ def gate(plan: Plan, root: Path, checkout: Path | None, timeout: float) -> list[
 
 
 def shell_check(command: str, checkout: Path | None, timeout: float) -> Check:
-    line = _aimed_at_tree(command, checkout) if checkout else command
+    line = _with_worktree_paths(command, checkout) if checkout else command
     return Check(command=strictly(line), name=command, timeout=timeout)
 
 
-def _aimed_at_tree(command: str, checkout: Path) -> str:
+def _with_worktree_paths(command: str, checkout: Path) -> str:
     spelling = {"'": "'\"$ORCHESTRATOR_WORKTREE\"'", '"': "${ORCHESTRATOR_WORKTREE}"}
     mention = mentions_of(checkout)
     pieces = _QUOTED.split(command)

@@ -12,7 +12,7 @@ from orchestrator.gsd.plan_file import Plan
 
 
 def implied_needs(plans: Mapping[str, Plan], written: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    """`written`, with what the safe reading adds for a plan that names no dependency and yet should not go first."""
+    """The `written` dependencies, plus those implied by a plan's wave or, with no front matter, by file order."""
     needs = {name: [*written[name]] for name in plans}
     dependants = defaultdict(list)
     for name in plans:
@@ -26,7 +26,7 @@ def implied_needs(plans: Mapping[str, Plan], written: Mapping[str, Sequence[str]
             earlier = [other for other, each in plans.items() if each.wave is not None and each.wave < wave]
         else:
             continue
-        # What is written wins over what is implied.
+        # Skip any implied dependency that would form a cycle with written ones.
         later, frontier = {name}, [name]
         while frontier:
             found = set(dependants[frontier.pop()]) - later
@@ -60,7 +60,7 @@ def in_order(needs: Mapping[str, Sequence[str]], files: Mapping[str, Path]) -> l
     return order
 
 
-def kept_apart(
+def file_conflicts(
     order: Sequence[str], plans: Mapping[str, Plan], needs: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
     """For each plan, the earlier ones that must have ended because they change one of its files."""

@@ -14,12 +14,12 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import DEFAULT_TIMEOUT, Check, Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.git.command import Git, GitError, checkout_of
-from orchestrator.git.merged_tasks import fingerprint, landed
+from orchestrator.git.merged_tasks import fingerprint, merged_tasks
 from orchestrator.gsd.folders import Phase, Planning
 from orchestrator.gsd.gates import gate, shell_check
-from orchestrator.gsd.order import implied_needs, in_order, kept_apart
+from orchestrator.gsd.order import file_conflicts, implied_needs, in_order
 from orchestrator.gsd.plan_file import Plan, read_plan
-from orchestrator.gsd.prompts import close_gaps_prompt, execute_prompt, questions, script
+from orchestrator.gsd.prompts import close_gaps_prompt, execute_prompt, phase_prompts, questions
 from orchestrator.project.gsd_config import read_config
 from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
@@ -33,7 +33,7 @@ class _Parallelization(Struct):
     max_concurrent_agents: Annotated[int, Meta(ge=1)] | None = None
 
 
-class _Switches(Struct, rename={"chained": "_auto_chain_active"}):
+class _WorkflowConfig(Struct, rename={"chained": "_auto_chain_active"}):
     verifier: bool | None = None
     use_worktrees: bool | None = None
     auto_advance: bool | None = None
@@ -44,11 +44,11 @@ class _Switches(Struct, rename={"chained": "_auto_chain_active"}):
     subagent_timeout: _Positive | None = None
 
 
-class _Config(Struct):
+class _PhaseConfig(Struct):
     """The keys of `.planning/config.json` that bear on running a phase. GSD writes null for a default."""
 
     parallelization: bool | _Parallelization | None = None
-    workflow: _Switches | None = None
+    workflow: _WorkflowConfig | None = None
 
 
 def load_phase(
@@ -59,9 +59,9 @@ def load_phase(
     allow: Sequence[str] = (),
     finished: Mapping[str, bool | str] = {},
 ) -> Workflow:
-    """`finished` is what an earlier call put in the workflow's `source`: with it, the run's progress changes no task.
+    """On resume, `finished` is the record from the workflow's `source`, so that the same tasks are built again.
 
-    It says of each plan whether it is finished, or gives the commit that holds it if the user has yet to merge that.
+    It maps each plan to whether it was finished at the start, or to the unmerged commit that finished it.
     """
     project = Project.find(cwd)
     reader = _PhaseReader(project, number, everything, finished)
@@ -87,10 +87,10 @@ class _PhaseReader:
         self.finished = dict(finished)
         self.warnings: list[str] = []
         try:
-            config = msgspec.convert(read_config(project), _Config, strict=False)
+            config = msgspec.convert(read_config(project), _PhaseConfig, strict=False)
         except msgspec.ValidationError as error:
             raise InputError(f"{project.config_path}: {error}") from None
-        self._switches = switches = config.workflow or _Switches()
+        self._switches = switches = config.workflow or _WorkflowConfig()
         self._automatic = bool(switches.auto_advance or switches.chained)
         self._gate_timeout = switches.test_gate_timeout or 600
         self._checkout = checkout_of(self._root) if switches.use_worktrees is not False else None
@@ -114,7 +114,7 @@ class _PhaseReader:
         }
         needs = implied_needs(due, {name: self._needs(name, plans, due) for name in due})
         order = in_order(needs, files)
-        after = kept_apart(order, due, needs)
+        after = file_conflicts(order, due, needs)
         tasks = [self._execute(name, due[name], needs[name], after[name]) for name in order]
         tasks += self._verify(plans, order)
         if not tasks:
@@ -157,7 +157,7 @@ class _PhaseReader:
 
     def _is_finished(self, phase: Phase, name: str) -> bool:
         if name not in self.finished:
-            self.finished[name] = phase.outcome(name) == "done" or self._has_landed(phase, name)
+            self.finished[name] = phase.outcome(name) == "done" or self._is_merged(phase, name)
         if isinstance(commit := self.finished[name], str):
             self.warnings.append(
                 f"this run builds on plans that an earlier one finished and you have not merged, in {commit[:12]}"
@@ -165,16 +165,16 @@ class _PhaseReader:
             )
         return bool(self.finished[name])
 
-    def _has_landed(self, phase: Phase, name: str) -> bool | str:
-        if not self._landed:
+    def _is_merged(self, phase: Phase, name: str) -> bool | str:
+        if not self._merged:
             return False
         prompt = self._prompt(phase, name, self._read(phase.plans[name]))
-        return self._landed.get(fingerprint(Task(name, prompt=prompt)), False)
+        return self._merged.get(fingerprint(Task(name, prompt=prompt)), False)
 
     @cached_property
-    def _landed(self) -> Mapping[str, bool | str]:
+    def _merged(self) -> Mapping[str, bool | str]:
         try:
-            return landed(Git(self._checkout)) if self._checkout else {}
+            return merged_tasks(Git(self._checkout)) if self._checkout else {}
         except GitError as error:
             raise InputError(str(error)) from None
 
@@ -202,7 +202,7 @@ class _PhaseReader:
         checkpoints = questions(plan, self._automatic)
         return Task(
             name,
-            script().executor,
+            phase_prompts().executor,
             self._prompt(self.phase, name, plan),
             needs,
             checks,
@@ -210,7 +210,7 @@ class _PhaseReader:
             approval=halted or plan.user_setup,
             checkpoints=checkpoints,
             extras={"plan": str(self.phase.plans[name].relative_to(self._root))},
-            # What a person has looked at is mended, not thrown away.
+            # After a person's review, the next attempt continues from the reviewed edits.
             keep_edits=bool(checkpoints and self._checkout),
         )
 
@@ -220,12 +220,14 @@ class _PhaseReader:
         if command := (self._switches.test_command or "").strip():
             checks.append(shell_check(command, self._checkout, self._gate_timeout))
         if self._switches.verifier is not False:
-            checks.append(Check(agent=script().verifier, prompt=script().verify))
+            checks.append(Check(agent=phase_prompts().verifier, prompt=phase_prompts().verify))
         if not checks:
             return []
         prompt = close_gaps_prompt(self.phase.folder.name, str(self.phase.folder.relative_to(self._root)), plans)
         keep_edits = bool(self._checkout)
-        return [Task(LAST_TASK, script().executor, prompt, needs, checks, check_first=True, keep_edits=keep_edits)]
+        return [
+            Task(LAST_TASK, phase_prompts().executor, prompt, needs, checks, check_first=True, keep_edits=keep_edits)
+        ]
 
     def _warn(self, name: str, warning: str) -> None:
         self.warnings.append(f"{self.phase.plans[name].relative_to(self._root)}: {warning}")

@@ -188,7 +188,7 @@ def _artifact(item: Any) -> Artifact | None:
 
 
 def _scan_tasks(plan: Plan) -> None:
-    # Where the current task's commands begin, and the places of those that hold only until the code is written.
+    # The index of the current task's first command, and the indexes of commands that expect failing tests (TDD's red).
     first, red = 0, set[int]()
     for name, attributes, body in _elements(plan.text):
         if name == "task":
@@ -206,7 +206,7 @@ def _scan_tasks(plan: Plan) -> None:
             plan.warnings.append("an <automated> is never closed, so it is not run")
         elif name == "automated" and (command := _command(body)):
             plan.commands.append(command)
-    # A plan that ends on a red step leaves its tests failing, and is held to that.
+    # Red steps are dropped, unless the plan ends on one and so is meant to leave its tests failing.
     if red and len(plan.commands) - 1 not in red:
         plan.warnings += [f"`{plan.commands[at]}` expects failing tests, so it is not run" for at in sorted(red)]
         plan.commands = [command for at, command in enumerate(plan.commands) if at not in red]
@@ -224,7 +224,7 @@ def _elements(text: str) -> Iterator[tuple[str, dict[str, str], str]]:
         if inner and closing and name == inner[2].lower():
             yield name, {}, text[inner.end() : end]
             inner = None
-        # A command may well search for a tag, but not at the start of a line or in the place of its own end.
+        # Another tag in the middle of a line is part of the command, which may be searching for it.
         elif inner and tag and name != inner[2].lower() and not _starts_line(text, end):
             continue
         else:

@@ -1,7 +1,6 @@
-"""What a phase's agents are told. A finished plan is known by its prompt, so progress must not show in one."""
+"""Prompts for a phase's agents. A finished plan is recognised by its prompt's hash, so no prompt mentions progress."""
 
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from functools import cache
 
@@ -9,10 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.gsd.plan_file import Checkpoint, Plan
-from orchestrator.project.data import data_folder
+from orchestrator.project.data import read_catalog_file
 
 
-class Script(Struct, frozen=True, forbid_unknown_fields=True):
+class PhasePrompts(Struct, frozen=True, forbid_unknown_fields=True):
     """The two agents' names, and the prompts."""
 
     executor: str
@@ -24,18 +23,18 @@ class Script(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @cache
-def script() -> Script:
-    return msgspec.convert(tomllib.loads((data_folder("catalog") / "phase.toml").read_text("utf-8")), Script)
+def phase_prompts() -> PhasePrompts:
+    return msgspec.convert(read_catalog_file("phase.toml"), PhasePrompts)
 
 
 def execute_prompt(plan: Plan, path: str, summary: str, automatic: bool) -> str:
     # A prompt's first line becomes the subject of its commit.
     objective = re.search(r"<objective>\s*+([^<\n]*)", plan.text)
-    return script().execute.format(
+    return phase_prompts().execute.format(
         objective=objective[1] if objective else "",
         path=path,
         summary=summary,
-        automatic=script().automatic * automatic,
+        automatic=phase_prompts().automatic * automatic,
         text=plan.text.strip(),
     )
 
@@ -44,7 +43,7 @@ def close_gaps_prompt(name: str, folder: str, plans: Mapping[str, Plan]) -> str:
     truths = [f"{key}: {truth}" for key, plan in plans.items() for truth in plan.truths]
     by_hand = [f"{key}: {check}" for key, plan in plans.items() for check in plan.human_checks]
     lists = _listed("These must be true:", truths) + _listed("These are left for a person to confirm:", by_hand)
-    return script().close_gaps.format(name=name, folder=folder) + lists
+    return phase_prompts().close_gaps.format(name=name, folder=folder) + lists
 
 
 def questions(plan: Plan, automatic: bool) -> list[str]:

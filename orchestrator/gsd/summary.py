@@ -1,4 +1,4 @@
-"""What an executor's summary makes of its attempt. It can own up to a failure, and cannot prove a success."""
+"""Reading an executor's summary file. It can fail or pause an attempt, but is never evidence of success."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from orchestrator.gsd.folders import Phase
 
 
 def summary_finding(cwd: Path, plan: str) -> Finding | None:
-    """None unless the summary of the plan at this path stands against the work in `cwd`."""
+    """A finding if the plan's summary in `cwd` is unreadable, or reports a failure or a halt."""
     file = cwd / plan
     phase = Phase(file.parents[1] if file.parent.name == "plans" else file.parent)
     try:

@@ -2,10 +2,12 @@
 
 import os
 import shlex
-import subprocess
+import shutil
 from pathlib import Path
 
 from orchestrator.core.errors import JournalError
+from orchestrator.git.command import Git, checkout_of
+from orchestrator.project.links import stays_inside
 
 STATE_FOLDER = ".orchestrator"
 
@@ -14,13 +16,13 @@ _SUFFIXES = ("", "-wal", "-shm", "-journal")
 
 
 def check_origin(path: Path) -> None:
-    """A journal's mode proves nothing: backups, CI artifacts and shared folders change it for the user's own too."""
+    """Refuse a journal that is linked or tracked by git. File modes are no guide, since backups change them."""
     root, real = Path(os.path.realpath(path.parent.parent)), Path(os.path.realpath(path))
     if path.parent.name != STATE_FOLDER or root == Path(os.path.realpath(Path.home())):
         return
     for link in (path.parent, path):
-        target = Path(os.path.realpath(link))
-        if not target.is_relative_to(root) or ".git" in map(str.lower, target.relative_to(root).parts):
+        if not stays_inside(link, root):
+            target = os.path.realpath(link)
             raise JournalError(f"{link} is a symbolic link to {target}, outside the project's files. Remove the link.")
 
     files = [file for suffix in _SUFFIXES if os.path.lexists(file := Path(f"{real}{suffix}"))]
@@ -36,14 +38,7 @@ def check_origin(path: Path) -> None:
 
 
 def _is_tracked(journal: Path) -> bool:
-    if not any((folder / ".git").exists() for folder in journal.parents):
+    if not (checkout_of(journal.parent) and shutil.which("git")):
         return False
-    # A file system monitor is a program that the repository's config names.
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "--"]
-    command += [f":(literal,icase){journal.name}{suffix}" for suffix in _SUFFIXES]
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    try:
-        listed = subprocess.run(command, cwd=journal.parent, env=env, stdin=subprocess.DEVNULL, capture_output=True)
-    except FileNotFoundError:
-        return False
-    return bool(listed.stdout)
+    git = Git(journal.parent, {"GIT_CEILING_DIRECTORIES": ""})
+    return bool(git.ask("ls-files", "--", *(f":(literal,icase){journal.name}{suffix}" for suffix in _SUFFIXES)))

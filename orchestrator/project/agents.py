@@ -12,20 +12,17 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import DEFAULT_AGENT, Agent
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.data import data_folder
 from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
-from orchestrator.routing.keys import PHASES
 from orchestrator.routing.tiers import TIERS
-from orchestrator.workflow.convert import convert
+from orchestrator.workflow.convert import Reader, check_markers
 from orchestrator.workflow.documents import parse_yaml, read_text, split_front_matter
 
 MAX_AGENT_SIZE = 2**20
-
-_WORDS = {"tier": TIERS, "phase": PHASES, "verdict": ("required", "optional", "off")}
 
 
 class Agents(Mapping[str, Agent]):
@@ -80,7 +77,7 @@ class Agents(Mapping[str, Agent]):
 
     @cached_property
     def _folder(self) -> Path | None:
-        """The project's, unless it is the user's own under another name."""
+        """The project's folder of agents; None if it is missing or is the same folder as the user's."""
         folder = self._project.root / ".claude" / "agents" if self._project else None
         apart = folder and os.access(folder, os.X_OK) and os.path.realpath(folder) != os.path.realpath(self._home)
         return folder if apart else None
@@ -127,24 +124,17 @@ def _with_file(agent: Agent, path: Path, text: str) -> Agent:
     front, prompt = split_front_matter(text)
     front = front or ""
     fields: dict[str, Any] = {"prompt": prompt.strip()}
-    for key, words in _WORDS.items():
-        if word := _scalar(key, front).lower():
-            if word not in words:
-                raise InputError(f"{path}: {key} must be one of {', '.join(words)}.{did_you_mean(word, words)}")
-            fields[key] = word
+    fields |= {key: word for key in ("tier", "phase", "verdict") if (word := _scalar(key, front))}
     if agent.tier is None and "tier" not in fields and (model := _scalar("model", front)):
         fields["tier"] = load_catalog().model(model).tier
     for block in re.finditer(r"^(markers|profiles):.*(?:\n(?:[ \t#].*)?$)*", front, re.MULTILINE):
         # Blank lines stand in for those above, so that an error names the right one.
         fields |= parse_yaml("\n" * front.count("\n", 0, block.start()) + block[0], str(path)).data
     try:
-        agent = convert(msgspec.to_builtins(agent) | fields, Agent)
-        for pattern in agent.markers:
-            re.compile(pattern)
+        agent = Reader({}).record(msgspec.to_builtins(agent) | fields, Agent, ())
+        check_markers(agent, ())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except re.error as error:
-        raise InputError(f"{path}: the marker '{error.pattern!s}' is not a regular expression: {error}.") from None
     return agent
 
 

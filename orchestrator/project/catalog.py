@@ -1,13 +1,11 @@
 """Reading the catalog of runtimes and models."""
 
-import tomllib
 from functools import cache
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.project.data import data_folder
+from orchestrator.project.data import read_catalog_file
 from orchestrator.project.settings import Settings
 from orchestrator.routing.catalog import Catalog
 
@@ -23,7 +21,4 @@ def load_catalog(settings: Settings | None = None) -> Catalog:
 
 @cache
 def _built_in() -> Catalog:
-    data: dict[str, Any] = {}
-    for name in ("runtimes.toml", "models.toml"):
-        data |= tomllib.loads((data_folder("catalog") / name).read_text("utf-8"))
-    return msgspec.convert(data, Catalog)
+    return msgspec.convert(read_catalog_file("runtimes.toml") | read_catalog_file("models.toml"), Catalog)

@@ -65,7 +65,7 @@ def load_config(project: Project | None, overlay: Mapping[str, Any] = {}) -> Rou
 def check_key(key: str) -> None:
     if not is_valid_config_key(key):
         below = [known for known in KEYS if known.startswith(f"{key}.")]
-        # A last name such as `max_escalations` is nearer to its own key than any spelling measure thinks.
+        # For a key's last part alone, such as `max_escalations`, suggest the full key.
         hint = did_you_mean(next((known for known in KEYS if known.endswith(f".{key}")), key), KEYS)
         advice = f" Set one of its keys: {', '.join(below)}." if below else hint
         raise InputError(f"'{key}' is not a config key that can be set.{advice.replace('*', 'NAME')}")
@@ -97,7 +97,7 @@ def editing_settings(project: Project) -> Iterator[Any]:
     path = _file_to_write(project, project.settings_path)
     try:
         with _locked(path.parent):
-            # Our own reader words the faults.
+            # Read first with our own reader, whose errors are clearer than tomlkit's.
             read_settings(project.settings_path)
             document = tomlkit.parse(read_text(path, MAX_SETTINGS_SIZE) if path.exists() else "")
             yield document
@@ -107,7 +107,7 @@ def editing_settings(project: Project) -> Iterator[Any]:
 
 
 def _file_to_write(project: Project, path: Path) -> Path:
-    """The file that any link leads to, so that the link stays one."""
+    """The target of any symbolic link, so that writing does not replace the link itself."""
     if not project.owns(path):
         raise link_error(path, "Nothing was written. Edit that file yourself, or put a copy in place of the link.")
     return Path(os.path.realpath(path))
@@ -128,7 +128,7 @@ def replace_text(path: Path, text: str) -> None:
     """Write a whole file or none of it, keeping its mode."""
     draft = path.with_name(f".{path.name}.new")
     try:
-        # One that is there may be a link.
+        # A leftover draft may be a symbolic link, which must not be written through.
         draft.unlink(missing_ok=True)
         # The escape that a lone surrogate gets here is also JSON's.
         with draft.open("x", encoding="utf-8", errors="backslashreplace") as file:

@@ -10,7 +10,7 @@ from orchestrator.project.links import stays_inside
 from orchestrator.project.settings import Settings, read_settings
 
 _PLANNING, _SETTINGS, _STATE = ".planning", "orchestrator.toml", ".orchestrator"
-# What tells a folder that GSD keeps from any other that `.planning` may be a link to.
+# If `.planning` is a symbolic link, its target is trusted only when it holds one of these.
 _PLANNING_MARKS = ("phases", "PROJECT.md", "STATE.md")
 
 

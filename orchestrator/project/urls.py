@@ -1,4 +1,4 @@
-"""The addresses that users give for a server. A fault never repeats one, since what is wrong with it may be a key."""
+"""Checking the server URLs that users give. An error never quotes the URL, which may contain a key."""
 
 import re
 from ipaddress import ip_address

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from orchestrator.core.tasks import Effort, Tier
 from orchestrator.routing.ids import bare_id
+from orchestrator.routing.tiers import TIERS
 
 
 class Model(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -52,11 +53,16 @@ class Catalog(Struct, frozen=True, forbid_unknown_fields=True):
         return self.runtimes.get(name or "", _NO_RUNTIME)
 
     def model(self, name: str) -> Model:
-        """What is known of an alias or an id, whatever its `prefix/` or date. Nothing, for a stranger."""
+        """What is known of an alias or an id, whatever its `prefix/` or date. An empty `Model` if it is unknown."""
         return self.models.get(name.lower()) or self.models.get(bare_id(self.full_id(name)), _NO_MODEL)
 
     def knows(self, name: str) -> bool:
         return self.model(name) is not _NO_MODEL
+
+    def outranks(self, model: str, other: str) -> bool:
+        """Whether both tiers are known, and the first model's is the higher."""
+        above, below = self.model(model).tier, self.model(other).tier
+        return bool(above and below and TIERS.index(above) > TIERS.index(below))
 
     def full_id(self, name: str) -> str:
         """What an alias means on the home runtime. Any other name is left as it is."""

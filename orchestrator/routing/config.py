@@ -56,7 +56,7 @@ class RoutingConfig(Struct, frozen=True, kw_only=True):
     agent_efforts: Mapping[str, Effort]
     tier_efforts: Mapping[str, Effort]
     warnings: tuple[str, ...]
-    # Why the kill-switch is on, when it is not because the user wrote it.
+    # The reason, if we turned the kill-switch on ourselves.
     held: str | None = None
 
     def killed(self, held: str | None = None) -> "RoutingConfig":
@@ -66,7 +66,7 @@ class RoutingConfig(Struct, frozen=True, kw_only=True):
 
 def parse_config(data: Mapping[str, Any]) -> RoutingConfig:
     """Raises `InputError`, with the key's path as `at`, for a switch that is neither on nor off."""
-    warnings = list(_strays(data))
+    warnings = list(_misplaced_keys(data))
     top = _Section(data, (), warnings)
     dynamic = top.section("dynamic_routing", _names_under("dynamic_routing."))
     effort = top.section("effort", _names_under("effort."))
@@ -95,10 +95,11 @@ def _names_under(prefix: str, keys: Iterable[str] = ROUTING_KEYS) -> list[str]:
     return list(dict.fromkeys(key.removeprefix(prefix).partition(".")[0] for key in keys if key.startswith(prefix)))
 
 
-def _strays(data: Mapping[str, Any]) -> Iterable[str]:
+def _misplaced_keys(data: Mapping[str, Any]) -> Iterable[str]:
     """Warnings for top-level keys that were meant for routing: misspelt, or written outside their section."""
     known = _names_under("", KEYS)
     for name in (str(name) for name in data if name not in known):
+        # Imported only for an unknown key, to keep `resolve` quick to start.
         from difflib import get_close_matches
 
         if name in _names_under("dynamic_routing."):

@@ -1,6 +1,5 @@
 """Effort levels, fitted to what a model accepts."""
 
-from collections.abc import Sequence
 from typing import get_args
 
 from orchestrator.core.tasks import Effort
@@ -17,7 +16,8 @@ def fitted(effort: Effort | None, model: Model) -> Effort | None:
     """The nearest level that the model accepts; of two as near, the cheaper."""
     if effort is None:
         return None
-    return min(_levels(model), key=lambda level: (abs(_rank(level) - _rank(effort)), _rank(level)), default=None)
+    levels = EFFORTS if model.efforts is None else model.efforts
+    return min(levels, key=lambda level: (abs(_rank(level) - _rank(effort)), _rank(level)), default=None)
 
 
 def step_up(sent: Effort | None, model: Model, cap: Effort) -> Effort | None:
@@ -29,7 +29,7 @@ def step_up(sent: Effort | None, model: Model, cap: Effort) -> Effort | None:
 
 
 def moved(start: Effort, steps: int, model: Model, cap: Effort) -> Effort | None:
-    """So many of the model's own levels away from `start`, held within the cap. None if it has no level that low."""
+    """The level `steps` away from `start` among the model's own, limited to `cap`. None if all are above the cap."""
     levels, allowed = list(filter(model.accepts, EFFORTS)), _automatic(model, cap)
     if not allowed:
         return None
@@ -43,7 +43,3 @@ def higher(one: Effort | None, other: Effort | None) -> Effort | None:
 
 def _automatic(model: Model, cap: Effort) -> list[Effort]:
     return [level for level in EFFORTS[: min(_rank(cap), _rank(HIGHEST_AUTOMATIC)) + 1] if model.accepts(level)]
-
-
-def _levels(model: Model) -> Sequence[Effort]:
-    return EFFORTS if model.efforts is None else model.efforts

@@ -1,4 +1,4 @@
-"""Telling the model in an id from what providers and gateways add to it."""
+"""Stripping a model id of the prefixes and suffixes that providers and gateways add."""
 
 import re
 

@@ -26,7 +26,7 @@ __all__ = ["Router", "Target"]
 
 _KILLED = f"the kill-switch is on; lift it with `orchestrate config set {KILL_SWITCH} true`"
 _OFF = "dynamic routing is off; pass --escalate, or turn it on with `orchestrate init`"
-# Stands outside the table: it answers a rate limit, not an attempt.
+# Not in `RULES`, because it applies after a rate limit and not by attempt number.
 _FALLBACK = Rule("provider_escalation", "rung", lambda ask: None)
 
 
@@ -47,7 +47,7 @@ class Router:
         self.config = replace(config, warnings=tuple(dict.fromkeys(warnings)))
         self.catalog, self.agents, self.targets = catalog, agents, targets
         self.escalate, self.effort_cap, self.auto = escalate, effort_cap, auto
-        # The slots in force: none while dynamic routing is off.
+        # Empty while dynamic routing is off.
         self.tier_models: Mapping[str, str] = config.tier_models if config.enabled else {}
         if escalate:
             self.tier_models = {tier: config.tier_models.get(tier, catalog.tiers[tier]) for tier in TIERS}
@@ -55,7 +55,7 @@ class Router:
         self._cases: dict[object, Case | Unjudged] = {}
 
     def ladder(self, task: Task, judgement: Judgement | None = None) -> Ladder:
-        """A binding routes whatever the mode is now."""
+        """The task's ladder. Rungs from an earlier AUTO judgement apply even if AUTO is now off."""
         bound = judgement.rungs if judgement else ()
         key = (
             task.agent,
@@ -86,7 +86,7 @@ class Router:
         return self._cases[key]
 
     def notes(self, tasks: Iterable[Task]) -> list[str]:
-        """Where routing cannot work for these tasks and their checkers."""
+        """Warnings about routing that will not work as it seems to for these tasks and their checkers."""
         return routing_notes(self, tasks)
 
     def target(self, backend: str | None) -> Target:
@@ -143,7 +143,7 @@ class Router:
         ladder = self.config.light_ladder
         if not ladder or ladder != tuple(map(self.tier_models.get, TIERS))[: len(ladder)]:
             return False
-        return ask.start == TIERS[0] and choose(ask)[0].kind == "slot"
+        return ask.start == TIERS[0] and choose(ask)[0].kind == "tier"
 
     def _disabled(self, task: Task) -> str | None:
         if not self.config.escalate_on_failure:
@@ -162,7 +162,7 @@ class Router:
 
     def _route(self, ask: Question, rule: Rule, rung: Rung, before: Route | None = None) -> Route:
         config, backend = self.config, rung.backend or ask.task.backend
-        model, paired = model_id(rung.model, self.target(backend), config, self.catalog, rule.kind == "preset")
+        model, paired = model_id(rung.model, self.target(backend), config, self.catalog, rule.kind == "profile")
         known = self.catalog.model(model)
         tier = ask.start if rule.kind in ("pin", "rung") else ask.tier
         pinned = rung.effort or ask.task.effort or config.agent_efforts.get(ask.agent.name)

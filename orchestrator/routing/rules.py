@@ -15,7 +15,7 @@ INHERIT = "inherit"
 
 
 class Question(Struct, frozen=True):
-    """One attempt of one task. `tier_models` is empty while dynamic routing is off."""
+    """What the rules look at: one attempt of one task. `tier_models` is empty while dynamic routing is off."""
 
     config: RoutingConfig
     catalog: Catalog
@@ -40,10 +40,16 @@ class Question(Struct, frozen=True):
 
 
 class Rule(NamedTuple):
-    """A `pin` is never replaced. A `rung` has no tier. A `preset` is what `resolve_model_ids: "omit"` blanks."""
+    """One source of a model. Its `kind` is one of:
+
+    `pin`: a fixed model, which neither escalation nor a fallback replaces.
+    `rung`: a step of the task's own ladder or of AUTO's, which has no tier.
+    `tier`: the model that `tier_models` gives the attempt's tier.
+    `profile`: a default by phase or profile, which `resolve_model_ids: "omit"` leaves to the runtime.
+    """
 
     name: str
-    kind: Literal["pin", "rung", "slot", "preset"]
+    kind: Literal["pin", "rung", "tier", "profile"]
     answer: Callable[[Question], Rung | str | None]
 
 
@@ -75,10 +81,10 @@ RULES = (
     Rule("model_overrides", "pin", lambda ask: ask.config.model_overrides.get(ask.agent.name)),
     Rule("ladder", "rung", _task_ladder),
     Rule(AUTO_RULE, "rung", lambda ask: ask.judged.model if ask.judged else None),
-    Rule("dynamic_routing", "slot", lambda ask: ask.tier_models.get(ask.tier or "")),
-    Rule("models", "preset", _phase_model),
-    Rule("model_profile", "preset", _profile_model),
-    Rule("default", "preset", _default_model),
+    Rule("dynamic_routing", "tier", lambda ask: ask.tier_models.get(ask.tier or "")),
+    Rule("models", "profile", _phase_model),
+    Rule("model_profile", "profile", _profile_model),
+    Rule("default", "profile", _default_model),
 )
 
 

@@ -21,9 +21,9 @@ class Target(Struct, frozen=True):
 
 
 def model_id(
-    model: str, target: Target, config: RoutingConfig, catalog: Catalog, preset: bool
+    model: str, target: Target, config: RoutingConfig, catalog: Catalog, omittable: bool
 ) -> tuple[str, Effort | None]:
-    """The id to send, and the effort that the runtime pairs with it. `preset` is whether a preset rule chose it."""
+    """The id to send, and the effort that the runtime pairs with it. `omittable` is whether a profile rule chose it."""
     alias = model.lower()
     # GSD hands its home runtime the alias itself, unless `resolve_model_ids` says otherwise.
     follows_config = target.runtime is None
@@ -32,7 +32,7 @@ def model_id(
     theirs = config.model_profile_overrides.get(runtime or "", {}).get(alias, Entry())
     if mapped := theirs.model or ours.model:
         return mapped, theirs.reasoning_effort or ours.reasoning_effort
-    if config.resolve_model_ids == "omit" and preset:
+    if config.resolve_model_ids == "omit" and omittable:
         return "", None
     if config.resolve_model_ids is True and follows_config:
         return catalog.full_id(model), None

@@ -9,7 +9,6 @@ from orchestrator.core.tasks import Agent, Check, Task
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.config import RoutingConfig
 from orchestrator.routing.rules import choose, phase_choices
-from orchestrator.routing.tiers import TIERS
 
 if TYPE_CHECKING:
     from orchestrator.routing.router import Router
@@ -18,7 +17,7 @@ _NOT_ACTED_ON = ("model_policy", "fast_mode")
 
 
 def alias_warnings(config: RoutingConfig, catalog: Catalog) -> Iterator[str]:
-    """Places that take only an alias, and hold something else."""
+    """Warnings for keys that take only an alias, and hold something else."""
     choices = phase_choices(catalog)
     for phase, model in config.models.items():
         if model not in choices:
@@ -40,11 +39,11 @@ def agent_warnings(config: RoutingConfig, agents: Mapping[str, Agent]) -> Iterat
 def routing_notes(router: "Router", tasks: Iterable[Task]) -> list[str]:
     data = router.config.data
     notes = [f"{key} is a GSD routing key that has no effect here." for key in _NOT_ACTED_ON if data.get(key)]
-    # Tasks that route alike share one ladder, and are told about once.
+    # Tasks that route alike share one ladder, and get each warning once.
     distinct = {id(router.ladder(task)): task for task in _with_checkers(tasks)}
     for task in distinct.values():
-        notes += [*_overruled(router, task), *_empty_slots(router, task), *_descents(router, task)]
-        notes += _dropped(router, task)
+        notes += [*_ignored_settings(router, task), *_missing_tier_models(router, task), *_downward_steps(router, task)]
+        notes += _unserved_fallbacks(router, task)
     return list(dict.fromkeys(notes))
 
 
@@ -56,7 +55,7 @@ def _with_checkers(tasks: Iterable[Task]) -> Iterator[Task]:
                 yield task.checker(index)
 
 
-def _overruled(router: "Router", task: Task) -> Iterator[str]:
+def _ignored_settings(router: "Router", task: Task) -> Iterator[str]:
     if task.trial:
         return
     ladder = router.ladder(task)
@@ -69,11 +68,11 @@ def _overruled(router: "Router", task: Task) -> Iterator[str]:
         yield f"{who} never reaches its last rung: dynamic_routing.max_escalations is {ladder.max_escalations}."
     elif task.ladder and ladder.disabled and len(task.ladder) > 1:
         yield f"{who} stays on its first rung: {ladder.disabled}."
-    elif rule.kind == "preset" and task.tier and not router.tier_models and ladder.agent.profiles:
+    elif rule.kind == "profile" and task.tier and not router.tier_models and ladder.agent.profiles:
         yield f"{who} sets a tier, but its model comes from {rule.name} until dynamic routing has tier_models."
 
 
-def _empty_slots(router: "Router", task: Task) -> Iterator[str]:
+def _missing_tier_models(router: "Router", task: Task) -> Iterator[str]:
     if not (router.config.enabled or router.escalate):
         return
     ask = router.question(task)
@@ -89,15 +88,14 @@ def _empty_slots(router: "Router", task: Task) -> Iterator[str]:
                 yield f"dynamic_routing.tier_models.{route.tier} is empty, so that tier falls to the next rule."
 
 
-def _descents(router: "Router", task: Task) -> Iterator[str]:
+def _downward_steps(router: "Router", task: Task) -> Iterator[str]:
     for one, other in pairwise(router.ladder(task).routes):
-        above, below = router.catalog.model(one.model).tier, router.catalog.model(other.model).tier
-        if above and below and TIERS.index(below) < TIERS.index(above):
+        if router.catalog.outranks(one.model, other.model):
             where = f"of task '{task.name}'" if task.ladder else f"from the {one.tier} tier to {other.tier}"
             yield f"the ladder {where} goes down: {one.model}, then {other.model}."
 
 
-def _dropped(router: "Router", task: Task) -> Iterator[str]:
+def _unserved_fallbacks(router: "Router", task: Task) -> Iterator[str]:
     backend = f"back end '{task.backend}'" if task.backend else "the default back end"
     for model in router.config.provider_escalation:
         if router.fallback(model, task) is None:

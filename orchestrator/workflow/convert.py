@@ -1,6 +1,7 @@
 """The converter for users' input: values from YAML, TOML or Python, turned into the types that structs declare."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -13,9 +14,9 @@ from msgspec import Meta, Struct
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.findings import one_line
-from orchestrator.core.tasks import Check, Rung, Task
+from orchestrator.core.tasks import Agent, Check, Rung, Task
 from orchestrator.routing.keys import PHASES
-from orchestrator.workflow.documents import Bare, resolved
+from orchestrator.workflow.documents import Unquoted, resolved
 
 At = tuple[str | int, ...]
 Hook = Callable[[Any, At], Any]
@@ -166,7 +167,7 @@ class Reader:
             value = os.fspath(value)
         if isinstance(value, str):
             # `str(value)` would give an enum's name in place of its text.
-            value = value if type(value) is Bare and not form.text else str.__str__(value)
+            value = value if type(value) is Unquoted and not form.text else str.__str__(value)
             if form.text:
                 return value
             # TOML has no null of its own.
@@ -199,7 +200,7 @@ class Reader:
                 if self._toml and at and isinstance(inner, Mapping):
                     hint += _QUOTE_TOML
                 raise InputError(f"{fault(at, f'unknown key {name!r}.')}{hint}", at=(*at, name))
-            if type(inner) is not Bare or not _is_null(inner):
+            if type(inner) is not Unquoted or not _is_null(inner):
                 hook = self._hooks.get(name)
                 given[name] = hook(inner, (*at, name)) if hook else self.read(inner, known[name], (*at, name))
         return given
@@ -239,8 +240,16 @@ class Reader:
         )
 
 
+def check_markers(agent: Agent, at: At) -> None:
+    for pattern in agent.markers:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise fault((*at, "markers", pattern), f"not a regular expression: {error}.") from None
+
+
 def _is_null(value: Any) -> bool:
-    return value is None or (type(value) is Bare and resolved(value) is None)
+    return value is None or (type(value) is Unquoted and resolved(value) is None)
 
 
 def _listed(value: Any, at: At) -> Iterable[Any]:

@@ -32,7 +32,7 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_()\[\]-]", "", name.casefold()) or name
 
 
-class Top:
+class Sample:
     """The first rows of a file as one separator splits them. `required` and `wanted` are folded names of columns."""
 
     def __init__(self, rows: Sequence[Row], required: Collection[str], wanted: Collection[str]) -> None:
@@ -44,7 +44,7 @@ class Top:
         self._wide = next((index for index, row in enumerate(rows) if not _is_title(row, self._width)), 0)
 
     def fit(self) -> tuple[bool, int, bool, float, int]:
-        """How well the separator suits the file. The weightiest measure is first."""
+        """How well the separator suits the file. The most important measure is first."""
         rows = self._rows
         if not rows:
             return False, 0, False, 0, 0
@@ -56,7 +56,7 @@ class Top:
         return regular, len(self._names[start]), rows[start].filled > 1, even, rows[start].filled
 
     def header_line(self, path: object, warn: Callable[[str], None]) -> int:
-        """`warn` hears of a header that nothing confirms, and nothing speaks against."""
+        """The header's line number. `warn` is called if the choice is only a guess."""
         if not self._rows:
             return 0
         index = self._below_title(path)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.workflow.csv_header import MAX_COLUMNS, Row, Top, folded
+from orchestrator.workflow.csv_header import MAX_COLUMNS, Row, Sample, folded
 from orchestrator.workflow.documents import MAX_LINE, read_lines
 
 _SEPARATORS = ",;\t|"
@@ -28,7 +28,7 @@ def read_table(
     """Each row with the number of its first line, as a stream. Cells lose the space around them.
 
     `expect` names the columns that must be there, and `optional` those that may be. Both match in any case and
-    spacing, so that `Cost (USD)` is `cost_usd`, and rows spell them as the caller does. `warn` hears of a header
+    spacing, so that `Cost (USD)` is `cost_usd`, and rows spell them as the caller does. `warn` is called for a header
     that could also be a row of data.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
@@ -37,10 +37,10 @@ def read_table(
     sample = list(_sample(lines))
     if sample and _HINT.fullmatch(sample[0]):
         sample[0] = "\n"
-    tops = {sign: Top(_first_rows(sample, sign), list(map(folded, expect)), wanted) for sign in _SEPARATORS}
-    separator = max(tops, key=lambda sign: tops[sign].fit())
+    samples = {sign: Sample(_first_rows(sample, sign), list(map(folded, expect)), wanted) for sign in _SEPARATORS}
+    separator = max(samples, key=lambda sign: samples[sign].fit())
     rows = _rows(chain(sample, lines), separator, path)
-    start = tops[separator].header_line(path, warn)
+    start = samples[separator].header_line(path, warn)
     header_line, header = next((row for row in rows if row[0] >= start), (0, []))
     if not header:
         raise InputError(f"{path} is empty. Its first row should name the columns.")

@@ -15,7 +15,7 @@ from orchestrator.workflow.pinned_items import PinnedFile
 
 MAX_LINE = 16 * 2**20
 MAX_DEPTH = 100
-# Both count what an alias stands for each time that it is used.
+# Both count an alias's expansion each time that it is used.
 MAX_VALUES = 3_000_000
 MAX_ALIASED_TEXT = 256 * 2**20
 
@@ -107,7 +107,7 @@ def unfenced(text: str) -> str:
     return match[2].strip() if match and f"\n{match[1]}" not in match[2] else text
 
 
-class Bare(str):
+class Unquoted(str):
     """An unquoted scalar that YAML reads as a number, a boolean or null. As a string, it is what was typed."""
 
     __slots__ = ()
@@ -119,7 +119,7 @@ def resolved(written: Any) -> Any:
         return {key: resolved(value) for key, value in written.items()}
     if type(written) is list:
         return [resolved(value) for value in written]
-    if type(written) is Bare and (match := _NOT_TEXT.fullmatch(written)):
+    if type(written) is Unquoted and (match := _NOT_TEXT.fullmatch(written)):
         return _READERS[(match.lastindex or 1) - 1](written)
     return written
 
@@ -175,7 +175,7 @@ class _Builder:
     def build(self, text: str) -> Any:
         import yaml
 
-        # Parsing up to the limit takes seconds, so a document that is plainly over it is not begun.
+        # Parsing up to the limit takes seconds, so a document that is clearly over it is refused first.
         if 2 * text.count(":") + sum(map(text.count, ("- ", ",", "["))) > MAX_VALUES:
             raise InputError(
                 f"{self._source} is too large: the limit is {MAX_VALUES:,} values, as counted by their punctuation. "
@@ -184,7 +184,7 @@ class _Builder:
         try:
             self._next = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
             self._next()
-            root = Bare()
+            root = Unquoted()
             while (start := self._next()).__class__ is yaml.DocumentStartEvent:
                 value = self._value(self._next(), 0)
                 if root != "" and value != "":
@@ -210,7 +210,7 @@ class _Builder:
         if kind == "ScalarEvent":
             value = event.value
             if not event.style and not event.tag and _NOT_TEXT.fullmatch(value):
-                value = Bare(value)
+                value = Unquoted(value)
         else:
             value = self._mapping(depth + 1) if kind == "MappingStartEvent" else self._sequence(depth + 1)
         if event.anchor:

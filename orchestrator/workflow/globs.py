@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from orchestrator.core.errors import InputError
-from orchestrator.workflow.time_limit import Allowance, OutOfTimeError
+from orchestrator.workflow.time_limit import OutOfTimeError, TimeLimit
 
 MAX_SECONDS = 60.0
 
@@ -14,7 +14,7 @@ MAX_SECONDS = 60.0
 def all_matching(pattern: str, folder: str) -> list[str]:
     """The paths that match, sorted."""
     try:
-        return sorted(matching(pattern, folder, Allowance(MAX_SECONDS).check))
+        return sorted(matching(pattern, folder, TimeLimit(MAX_SECONDS).check))
     except OutOfTimeError:
         raise InputError(
             f"looking for '{pattern}' took over {MAX_SECONDS:g} s. Start it at a folder with fewer files in it."

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, UndefinedError, meta, nodes
+from jinja2.utils import missing
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.findings import one_line
@@ -23,14 +24,18 @@ class _Environment(MeteredEnvironment):
 
 
 class _Undefined(StrictUndefined):
+    """An undefined value whose error lists a mapping's keys, and names the nearest."""
+
     __slots__ = ()
 
-    @property
-    def _undefined_message(self) -> str:
-        if self._undefined_hint or not isinstance(self._undefined_obj, Mapping):
-            return f"{super()._undefined_message}."
-        name, keys = str(self._undefined_name), [str(key) for key in self._undefined_obj]
-        return f"there is no '{name}' among {one_line(str(keys))}.{did_you_mean(name, keys)}"
+    def __init__(self, hint: str | None = None, obj: Any = missing, name: Any = None, exc: Any = UndefinedError):
+        def error(message: str) -> Any:
+            if hint or not isinstance(obj, Mapping):
+                return exc(f"{message}.")
+            keys = [str(key) for key in obj]
+            return exc(f"there is no '{name}' among {one_line(str(keys))}.{did_you_mean(str(name), keys)}")
+
+        super().__init__(hint, obj, name, error)  # type: ignore[arg-type]
 
 
 def _printed(value: Any) -> str:

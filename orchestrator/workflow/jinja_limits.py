@@ -1,7 +1,7 @@
 """A Jinja sandbox that stops a template which takes too much time or memory.
 
-Jinja's own has no such limits. Here each turn of a loop, call, filter and operator looks at the clock, and an operation
-that could explode in one step is estimated first.
+Jinja's own has no such limits. Here each turn of a loop, call, filter and operator checks the time, and the size of a
+result that could be huge is estimated first.
 """
 
 import re
@@ -19,7 +19,7 @@ from jinja2.visitor import NodeTransformer
 from orchestrator.workflow import result_sizes as sizes
 from orchestrator.workflow.result_sizes import size_of
 from orchestrator.workflow.templates import MAX_TEXT
-from orchestrator.workflow.time_limit import Allowance, OutOfTimeError
+from orchestrator.workflow.time_limit import OutOfTimeError, TimeLimit
 
 MAX_SECONDS = 2.0
 MAX_MEMORY = 2**29
@@ -27,7 +27,7 @@ MAX_MEMORY = 2**29
 # that has just run out of time gets only a share of it.
 _SHARE, _SHARE_SECONDS = 0.05, 60.0
 _SECONDS_A_ROW = 50e-6
-_LOOK_SECONDS = 0.02
+_CHECK_SECONDS = 0.02
 
 # Filters that go through a list, and others that never turn their subject into text. It may be of any size.
 _WALKING = {"batch", "groupby", "join", "list", "map", "max", "min", "slice", "sort", "sum", "unique"}
@@ -37,31 +37,31 @@ _SHORT = 1000
 
 
 class _Meter:
-    """The time and memory of one rendering. Most end before its first look."""
+    """The time and memory limits of one rendering. Most renderings end before the first check."""
 
-    __slots__ = ("_allowance", "_memory", "_seconds", "_template", "_variables", "next_look")
+    __slots__ = ("_memory", "_seconds", "_template", "_time_limit", "_variables", "next_check")
 
     def __init__(self, template: Template, variables: Mapping[str, Any]) -> None:
         self._template = template
         self._variables = variables
-        self._allowance: Allowance | None = None
-        self.next_look = monotonic() + _LOOK_SECONDS
+        self._time_limit: TimeLimit | None = None
+        self.next_check = monotonic() + _CHECK_SECONDS
 
-    def look(self) -> None:
+    def check(self) -> None:
         import psutil
 
         memory = psutil.Process().memory_info().rss
-        if self._allowance is None:
+        if self._time_limit is None:
             rows = sum(len(each) for each in self._variables.get("needs", {}).values() if isinstance(each, list))
             share = _SHARE if monotonic() < _slow_until.get(self._template, 0) else 1
             self._seconds = MAX_SECONDS + rows * _SECONDS_A_ROW
-            self._allowance, self._memory = Allowance(self._seconds * share), memory
+            self._time_limit, self._memory = TimeLimit(self._seconds * share), memory
         if memory - self._memory > MAX_MEMORY:
             raise OverflowError(f"it needs over {MAX_MEMORY // 2**20} MiB of memory. Make it build less.")
-        if not self._allowance.left():
+        if not self._time_limit.left():
             _slow_until[self._template] = monotonic() + _SHARE_SECONDS
             raise OutOfTimeError(f"it is too slow: the limit is {self._seconds:.3g} s. Look at its loops and macros.")
-        self.next_look = monotonic() + _LOOK_SECONDS
+        self.next_check = monotonic() + _CHECK_SECONDS
 
 
 _slow_until: dict[Template, float] = {}
@@ -70,8 +70,8 @@ _meter: ContextVar[_Meter] = ContextVar("meter")
 
 
 def _tick(_: object = None) -> bool:
-    if monotonic() > (meter := _meter.get()).next_look:
-        meter.look()
+    if monotonic() > (meter := _meter.get()).next_check:
+        meter.check()
     return True
 
 
@@ -92,7 +92,7 @@ def bounded(value: Any) -> Any:
     return value
 
 
-def _made(value: Any) -> Any:
+def _checked_result(value: Any) -> Any:
     """The result of an operation, unless it is too large to be the operand of another."""
     _tick()
     if isinstance(value, (str, bytes)):
@@ -137,12 +137,12 @@ def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             _estimate(estimate, *args[at:], **kwargs)
         if walks and (name == "sum" or not isinstance(args[at], list) or len(args[at]) > _SHORT) and args[at]:
             args[at] = _ticking(args[at])
-        return _made(function(*args, **kwargs))
+        return _checked_result(function(*args, **kwargs))
 
     return metered
 
 
-class _Rehearser(SandboxedFormatter):
+class _FormatSizeCheck(SandboxedFormatter):
     """Goes through a `str.format`, to stop before a field that is too wide."""
 
     size = 0
@@ -216,7 +216,7 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator != "+":
             _refuse_over(sizes.OPERATORS[operator](left, right))
-        return _made(self.binop_table[operator](left, right))
+        return _checked_result(self.binop_table[operator](left, right))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         _tick()
@@ -226,10 +226,10 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
         # Jinja adds the variables of a loop or a block, and takes them out again.
         own = {key: value for key, value in kwargs.items() if key not in ("_loop_vars", "_block_vars")}
         if isinstance(owner, str) and name == "format":
-            _Rehearser(self).vformat(owner, args, own)
+            _FormatSizeCheck(self).vformat(owner, args, own)
         elif isinstance(owner, str) and name == "format_map" and args:
-            _Rehearser(self).vformat(owner, (), args[0])
+            _FormatSizeCheck(self).vformat(owner, (), args[0])
         elif name in sizes.CALLS and isinstance(owner, str | bytes | int | None):
             args = tuple(list(_ticking(each)) if isinstance(each, Iterator) else each for each in args)
             _estimate(sizes.CALLS[name], *(() if owner is None else (owner,)), *args, **own)
-        return _made(super().call(context, function, *args, **kwargs))
+        return _checked_result(super().call(context, function, *args, **kwargs))

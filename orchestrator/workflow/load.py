@@ -1,7 +1,6 @@
-"""Reading a workflow file. What holds for Python's tasks too is left to `validate`."""
+"""Reading a workflow file. Checks that also apply to tasks written in Python are in `validate`."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +12,8 @@ from msgspec.structs import replace
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Agent, Check, Task
 from orchestrator.core.workflows import BackendSpec, Workflow
-from orchestrator.workflow.convert import At, Reader, fault, form_of
-from orchestrator.workflow.documents import Bare, parse_json, parse_yaml, read_text, resolved
+from orchestrator.workflow.convert import At, Reader, check_markers, fault, form_of
+from orchestrator.workflow.documents import Unquoted, parse_json, parse_yaml, read_text, resolved
 from orchestrator.workflow.inputs import check_inputs
 from orchestrator.workflow.items import find_file
 
@@ -64,13 +63,13 @@ def read_workflow(path: str | os.PathLike[str], cwd: str | os.PathLike[str]) -> 
 
 
 class _File:
-    """The keys whose form in a file is not that of their field."""
+    """Reads one workflow file. The hooks handle keys that a file writes differently from their struct's field."""
 
     def __init__(self, path: Path, cwd: str) -> None:
         self._path = path
         self._cwd = cwd
         self._inline: dict[bytes, tuple[str, BackendSpec]] = {}
-        # Where each inline back end stands, which is not under `backends`.
+        # For error locations: where in the file each inline back end was written.
         self.places: dict[At, At] = {}
         self._schemas: dict[str, Any] = {}
         hooks = {
@@ -103,13 +102,8 @@ class _File:
     def _agents(self, written: Any, at: At) -> dict[str, Agent]:
         agents = {}
         for name, entry in _named(written, "agent", at).items():
-            given = self._reader.fields(entry, Agent, (*at, name))
-            for pattern in given.get("markers", ()):
-                try:
-                    re.compile(pattern)
-                except re.error as error:
-                    raise fault((*at, name, "markers", pattern), f"not a regular expression: {error}.") from None
-            agents[name] = Agent(name, **given)
+            agents[name] = Agent(name, **self._reader.fields(entry, Agent, (*at, name)))
+            check_markers(agents[name], (*at, name))
         return agents
 
     def _backend(self, written: Any, at: At) -> str:
@@ -168,7 +162,7 @@ def _like(default: Any, value: str, at: At) -> Any:
     if isinstance(default, bool):
         return Reader({}).read(value, form_of(bool), at)
     if isinstance(default, int | float):
-        number = _as_typed(Bare(value))
+        number = _as_typed(Unquoted(value))
         return number if type(number) in (int, float) else value
     if isinstance(default, list | dict):
         parsed = _as_typed(parse_yaml(value, f"--input {at[-1]}").written)

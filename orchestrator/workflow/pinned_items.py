@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 from orchestrator.core.errors import InputError
 from orchestrator.workflow.globs import all_matching
 
-# A program that saves a file empties or removes it first. One that is left alone for this long is as it will stay.
+# A program that saves a file empties or removes it first. A file unchanged for this long is fully saved.
 SAVE_SECONDS = 0.2
 
 _MOST_WAITS = 10
@@ -34,7 +34,7 @@ class PinnedFile(str):
 
     def open(self) -> BinaryIO:
         """A stream of the pinned bytes and no others."""
-        return io.BufferedReader(_Joined(map(self._block, range(len(self._sums)))))
+        return io.BufferedReader(_BlockStream(map(self._block, range(len(self._sums)))))
 
     def watch(self, items: Iterable[Any]) -> Iterator[Any]:
         """The items, for as long as no part of the file has changed."""
@@ -79,7 +79,7 @@ class PinnedFile(str):
             return array("L", map(zlib.crc32, iter(partial(file.read, _BLOCK), b"")))
 
 
-class _Joined(io.RawIOBase):
+class _BlockStream(io.RawIOBase):
     """Blocks of bytes as one stream."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:

@@ -75,7 +75,7 @@ class TemplateCheck:
                 if required and (problem := _undefined(reference, task, needs, inputs, batches)):
                     raise fault(at, problem)
             if any(name == "needs" for name, *_ in read):
-                # Which branches it will take is unknown, so it has to have the values of them all.
+                # The branches taken depend on replies, so check only that every item and input it names exists.
                 known = (ref for ref, required in read.items() if required and ref[0] in ("item", "inputs"))
                 text = "".join(f"{{{{ {_spelled(reference)} }}}}" for reference in known)
             self._texts.append((at, text))

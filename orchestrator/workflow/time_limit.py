@@ -4,10 +4,10 @@ from time import monotonic, thread_time
 
 
 class OutOfTimeError(Exception):
-    """Its message, if it has one, names what was at work."""
+    """Its message, if it has one, names the pattern or template that was running."""
 
 
-class Allowance:
+class TimeLimit:
     """Seconds of this thread's processor time, so that a busy machine does not make quick work fail."""
 
     __slots__ = ("_end", "_unspent_until")

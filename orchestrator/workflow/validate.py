@@ -30,7 +30,7 @@ def prepare_tasks(
     warn: Callable[[str], None] = lambda warning: None,
 ) -> tuple[list[Task], dict[str, int | None]]:
     """The tasks with every field of its declared type, and each batch's size: None where it can be read only once."""
-    tasks, templated = _conformed(workflow.tasks, agents)
+    tasks, templated = _convert_tasks(workflow.tasks, agents)
     batches = {tasks[index].name for index in templated if tasks[index].for_each is not None}
     _check_graph(tasks, batches)
     sizes: dict[str, int | None] = {}
@@ -48,20 +48,20 @@ def prepare_tasks(
     return tasks, sizes
 
 
-class _Shape(NamedTuple):
-    """A task less its name, prompt and needs, which is all that sets apart the tasks made in one loop."""
+class _SharedFields(NamedTuple):
+    """A task without its name, prompt and needs. Tasks made in a loop share the rest, so it is converted once."""
 
     given: Task
     # None where nothing had to change.
-    conformed: Task | None
+    converted: Task | None
     has_templates: bool
 
 
-def _conformed(given: Iterable[Any], agents: Mapping[str, Agent]) -> tuple[list[Task], list[int]]:
+def _convert_tasks(given: Iterable[Any], agents: Mapping[str, Agent]) -> tuple[list[Task], list[int]]:
     """The tasks, and the indexes of those that may have templates or items."""
     tasks: list[Task] = []
     templated: list[int] = []
-    shapes: deque[_Shape] = deque(maxlen=8)
+    recent: deque[_SharedFields] = deque(maxlen=8)
     for task in given:
         if not isinstance(task, Task):
             raise fault(("tasks", len(tasks)), f"expected a Task, not {type(task).__name__}.")
@@ -69,25 +69,25 @@ def _conformed(given: Iterable[Any], agents: Mapping[str, Agent]) -> tuple[list[
         plain = type(name) is type(prompt) is str and type(needs) in (list, tuple)
         if not (plain and name and task.for_each is None):
             templated.append(len(tasks))
-            tasks.append(_conform(task, agents))
+            tasks.append(_convert_task(task, agents))
             continue
         rest = replace(task, name="", prompt="", needs=())
-        for shape in shapes:
-            if shape.given == rest:
+        for shared in recent:
+            if shared.given == rest:
                 break
         else:
-            conformed = replace(_conform(task, agents), name="", prompt="", needs=())
-            shape = _Shape(rest, None if conformed == rest else conformed, any(templates_of(conformed)))
+            converted = replace(_convert_task(task, agents), name="", prompt="", needs=())
+            shared = _SharedFields(rest, None if converted == rest else converted, any(templates_of(converted)))
             # Python finds `{"const": 1}` equal to `{"const": True}`, so equal schemas need not be the same.
-            if not any(check.schema for check in conformed.checks):
-                shapes.appendleft(shape)
-        if shape.has_templates or is_template(prompt):
+            if not any(check.schema for check in converted.checks):
+                recent.appendleft(shared)
+        if shared.has_templates or is_template(prompt):
             templated.append(len(tasks))
-        tasks.append(replace(shape.conformed, name=name, prompt=prompt, needs=needs) if shape.conformed else task)
+        tasks.append(replace(shared.converted, name=name, prompt=prompt, needs=needs) if shared.converted else task)
     return tasks, templated
 
 
-def _conform(task: Task, agents: Mapping[str, Agent]) -> Task:
+def _convert_task(task: Task, agents: Mapping[str, Agent]) -> Task:
     if not isinstance(task.name, str) or not task.name:
         raise fault(("tasks",), f"a task's name is text that is not empty, not {task.name!r}.")
     at = ("tasks", task.name)

@@ -17,7 +17,7 @@ from orchestrator.checks.keywords import checking
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED
 from orchestrator.core.tasks import Check
-from orchestrator.workflow.time_limit import Allowance
+from orchestrator.workflow.time_limit import TimeLimit
 
 DRAFTS = [
     *(f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)),
@@ -164,7 +164,7 @@ SCHEMAS = st.recursive(
 def test_our_keywords_agree_with_jsonschemas(part, values):
     schema = {"$defs": {"a": part}, "$ref": "#/$defs/a", "unevaluatedProperties": False, "unevaluatedItems": False}
     ours, theirs = checking(Draft202012Validator)(schema), Draft202012Validator(schema)
-    assert patterns.within(Allowance(60), lambda: [*map(ours.is_valid, values)]) == [*map(theirs.is_valid, values)]
+    assert patterns.within(TimeLimit(60), lambda: [*map(ours.is_valid, values)]) == [*map(theirs.is_valid, values)]
 
 
 async def test_a_reply_with_two_values_is_told_that_it_is_ambiguous():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from orchestrator.checks import CheckInput, run_check
 from orchestrator.core.errors import InputError
 from orchestrator.gsd.gates import shell_check
-from orchestrator.gsd.order import kept_apart
+from orchestrator.gsd.order import file_conflicts
 from orchestrator.gsd.phase import load_phase
 from orchestrator.gsd.plan_file import parse_plan
 from tests.support.plans import PHASE, checkpoint, phase, plan
@@ -154,7 +154,7 @@ def test_plans_that_share_a_file_are_ordered_without_needing_each_other():
 def test_plans_that_share_a_file_never_overlap_even_when_one_between_them_is_skipped(drawn):
     plans = {str(n): parse_plan(plan(files_modified=sorted(files))) for n, (files, _, _) in enumerate(drawn)}
     needed = {str(n): [str(m) for m in wanted if m < n] for n, (_, wanted, _) in enumerate(drawn)}
-    after = kept_apart([*plans], plans, needed)
+    after = file_conflicts([*plans], plans, needed)
     # For each plan that runs, those that have surely ended when it starts. A skipped plan waits for none.
     ended, succeeded = {}, set()
     for name, (_, _, succeeds) in zip(plans, drawn, strict=True):

@@ -13,9 +13,9 @@ from typing import ClassVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from orchestrator.backends.coding.event_reader import EventReader
 from orchestrator.backends.coding.events import run_followed
 from orchestrator.backends.coding.grants import Grants
-from orchestrator.backends.coding.transcript import Transcript
 from orchestrator.backends.failures import UNBILLED
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply
 from orchestrator.core.errors import AccountError, CallError, InputError, NotReadyError
@@ -41,7 +41,7 @@ class CodingAgent(Backend):
 
     package: ClassVar[str]
     login: ClassVar[str]
-    transcript: ClassVar[type[Transcript]]
+    event_reader: ClassVar[type[EventReader]]
     # Efforts and keys of the back end's mapping that the CLI cannot act on.
     refused_efforts: ClassVar[tuple[str, ...]] = ()
     refused_keys: ClassVar[tuple[str, ...]] = ()
@@ -49,7 +49,7 @@ class CodingAgent(Backend):
     def __init__(self, spec: BackendSpec) -> None:
         self.spec = spec
         self.name = self.runtime = spec.type
-        self._argv = list(spec.argv or [self.name])
+        self.argv = list(spec.argv or [self.name])
 
     @abstractmethod
     def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
@@ -57,19 +57,19 @@ class CodingAgent(Backend):
 
     async def __call__(self, call: Call, /) -> Reply:
         # Found on our own PATH: the call's may lead into the repository.
-        if not (program := shutil.which(self._argv[0])):
+        if not (program := shutil.which(self.argv[0])):
             raise CallError(self._not_installed(), spent=UNBILLED)
         grants = Grants.of(call)
-        transcript = self.transcript(call, grants, self.spec.max_turns)
+        events = self.event_reader(call, grants, self.spec.max_turns)
         with TemporaryDirectory(prefix="orchestrator-call-", ignore_cleanup_errors=True) as scratch:
             launch = self.launch(call, grants, Path(scratch).resolve())
-            argv = [program, *self._argv[1:], *launch.arguments]
+            argv = [program, *self.argv[1:], *launch.arguments]
             env = {**(call.env or {}), "PWD": str(grants.cwd), **launch.env}
-            finished = await run_followed(argv, launch.stdin, grants.cwd, env, Path(scratch, "events"), transcript.feed)
+            finished = await run_followed(argv, launch.stdin, grants.cwd, env, Path(scratch, "events"), events.feed)
         # Errors come in colour, and name our copies of the user's settings.
         stderr = _COLOUR.sub("", finished.stderr).replace(f"{scratch}/", "")
         try:
-            return transcript.reply(self.name, replace(finished, stderr=stderr))
+            return events.reply(self.name, replace(finished, stderr=stderr))
         except AccountError as error:
             if error.kind != "login":
                 raise
@@ -93,24 +93,24 @@ class CodingAgent(Backend):
                 )
         if (name := self.spec.api_key_env) and not os.environ.get(name):
             raise NotReadyError(f"api_key_env names {name}, which is not set", at=("backend", "api_key_env"))
-        if os.sep in self._argv[0]:
+        if os.sep in self.argv[0]:
             # A relative path would mean something else in a worktree.
-            self._argv[0] = str((cwd / Path(self._argv[0]).expanduser()).absolute())
-        if not shutil.which(self._argv[0]):
+            self.argv[0] = str((cwd / Path(self.argv[0]).expanduser()).absolute())
+        if not shutil.which(self.argv[0]):
             raise NotReadyError(self._not_installed(), at=("backend",))
 
     def describe(self) -> str:
-        return shlex.join(self._argv) + (f" at {self.spec.base_url}" if self.spec.base_url else "")
+        return shlex.join(self.argv) + (f" at {self.spec.base_url}" if self.spec.base_url else "")
 
     def own_key(self) -> str | None:
-        """The key that replaces the user's login, which `base_url` must never see; None where the login stands."""
+        """The key to use in place of the user's login, which `base_url` must never get. None to use the login."""
         if self.spec.api_key_env:
             return os.environ.get(self.spec.api_key_env, "")
         return "none" if self.spec.base_url else None
 
     def _not_installed(self) -> str:
         return (
-            f"cannot find the program {self._argv[0]}. Install it with `npm install -g {self.package}`, "
+            f"cannot find the program {self.argv[0]}. Install it with `npm install -g {self.package}`, "
             "or give its path as the back end's argv"
         )
 

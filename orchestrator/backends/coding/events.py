@@ -12,7 +12,7 @@ from orchestrator.core.errors import CallError
 from orchestrator.processes.children import MAX_OUTPUT, Finished, run_process
 
 _MOST_BYTES = 2**30
-_LOOK_EVERY = 0.05
+_POLL_SECONDS = 0.05
 
 
 async def run_followed(
@@ -34,7 +34,7 @@ async def run_followed(
                     if not go_on(bytes(line)) or not piece:
                         break
                     line.clear()
-                with anyio.move_on_after(0 if piece else _LOOK_EVERY):
+                with anyio.move_on_after(0 if piece else _POLL_SECONDS):
                     await exited.wait()
             else:
                 raise CallError(f"{argv[0]} printed over {_MOST_BYTES >> 30} GiB, and was ended")

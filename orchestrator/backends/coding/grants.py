@@ -1,4 +1,4 @@
-"""What an agent may do, in one vocabulary for every CLI, and what it was denied, in the same words."""
+"""An agent's permissions and denials, as entries of `allow:`, which are the same for every CLI."""
 
 import os
 import re
@@ -12,8 +12,8 @@ from orchestrator.core.calls import Call
 
 SHELL, WEB, FOLDER, TOOL = "shell", "web", "folder:", "tool:"
 
-# For a CLI that has no list of its own. Denying these would pause a task over nothing.
-LOOKING = ("cat", "cd", "echo", "grep", "head", "ls", "pwd", "tail", "wc")
+# Always allowed, on a CLI with no such list of its own. Denying them would pause a task needlessly.
+READ_ONLY = ("cat", "cd", "echo", "grep", "head", "ls", "pwd", "tail", "wc")
 _COMMITTING = ("git add", "git commit", "git diff", "git log", "git mv", "git rm", "git show", "git status")
 
 # The CLIs judge each simple command of a shell line by itself. This finds them, and leaves their quoting alone.
@@ -29,7 +29,7 @@ _PYTEST = ("pytest", "python -m pytest", "python3 -m pytest")
 
 
 class Grants(Struct, frozen=True):
-    """Reading `cwd` goes without saying. A command may be run with any further arguments."""
+    """Reading `cwd` is always allowed. A command may be run with any further arguments."""
 
     cwd: Path
     edit: bool
@@ -37,7 +37,7 @@ class Grants(Struct, frozen=True):
     shell: bool
     web: bool
     folders: tuple[str, ...]
-    # In the CLI's own words.
+    # By the CLI's own names.
     tools: tuple[str, ...]
 
     @classmethod
@@ -71,7 +71,7 @@ class Grants(Struct, frozen=True):
         """The entries of `allow:` that would have let a denied shell line run."""
         if len(line) > _LONGEST_COMMAND or any(mark in line for mark in ("<<", "$(", "`")):
             return [SHELL]
-        granted = tuple(f"{command} " for command in (*self.commands, *LOOKING))
+        granted = tuple(f"{command} " for command in (*self.commands, *READ_ONLY))
         missing = (command for command in _simple_commands(line) if not f"{command} ".startswith(granted))
         return [program[0] for command in missing if (program := _PROGRAM.match(command))] or [SHELL]
 

@@ -22,10 +22,10 @@ def parse_jsonc(text: str, source: str) -> dict[str, Any]:
         raise CallError(f"the settings in {source} are not a JSON object; mend them: {error}") from error
 
 
-def mirror(real: Path, stand_in: Path, *, without: Collection[str]) -> Path:
+def mirror(real: Path, copy: Path, *, without: Collection[str]) -> Path:
     """Make a folder of links to what is in `real`, so that logins still work. The caller fills in the rest."""
-    stand_in.mkdir(parents=True, exist_ok=True)
+    copy.mkdir(parents=True, exist_ok=True)
     for entry in real.absolute().glob("*"):
         if entry.name not in without:
-            (stand_in / entry.name).symlink_to(entry)
-    return stand_in
+            (copy / entry.name).symlink_to(entry)
+    return copy

@@ -20,8 +20,8 @@ _LONGEST_ERROR = 800
 _LARGEST = 1e15
 
 
-class Transcript(ABC):
-    """What the events of one call have shown so far. Events of another kind or shape are passed over."""
+class EventReader(ABC):
+    """What the events of one call have shown so far. Unknown or malformed events are ignored."""
 
     def __init__(self, call: Call, grants: Grants, max_turns: int | None = None) -> None:
         self.call = call
@@ -40,7 +40,7 @@ class Transcript(ABC):
         self.begun = False
         self.ended = False
         # Set to end a CLI that would go on.
-        self.enough = False
+        self.stop_early = False
         self._overlong = False
 
     @abstractmethod
@@ -57,14 +57,14 @@ class Transcript(ABC):
             event = json.loads(line.decode(errors="replace"))
         except (ValueError, RecursionError):
             if len(line) >= MAX_OUTPUT:
-                # It may have been the answer, and an earlier message must not pass for that.
+                # It may have been the answer, and an earlier message must not be taken for it.
                 self.text, self._overlong = [], True
         else:
             self.take(event)
-        return not self.enough
+        return not self.stop_early
 
     def reply(self, name: str, finished: Finished) -> Reply:
-        """The reply, once the CLI has gone; or else its failure is raised."""
+        """The reply, once the CLI has exited. Raises its failure, if it had one."""
         if error := self.error(finished):
             raise error
         if self._overlong and not self.text:
@@ -83,7 +83,7 @@ class Transcript(ABC):
         )
 
     def spent(self) -> Reply:
-        """What a failed call ran up."""
+        """What a failed call cost."""
         if self.usage or self.cost:
             return Reply(cost_usd=self.cost, usage=self.usage, served_model=self.served)
         return UNCOUNTED if self.begun else UNBILLED
@@ -93,7 +93,7 @@ class Transcript(ABC):
         return failure(message, status=status, code=code, retry_after=wait, spent=self.spent())
 
     def add_usage(self, read: float, written: float, cache_read: float = 0, cache_write: float = 0) -> None:
-        """`read` includes both cache figures."""
+        """`read` includes both cache numbers."""
         if read or written:
             old = self.usage or Usage(0, 0)
             self.usage = Usage(
@@ -104,7 +104,7 @@ class Transcript(ABC):
             )
 
 
-def figures(record: Any, *names: str) -> list[float]:
-    """The named counts or amounts of a JSON object. One that is missing, or that nobody could mean, is 0."""
+def numbers(record: Any, *names: str) -> list[float]:
+    """The named counts or amounts of a JSON object. One that is missing, or out of range, is 0."""
     values = (record.get(name) if isinstance(record, dict) else None for name in names)
     return [value if isinstance(value, int | float) and 0 < value < _LARGEST else 0 for value in values]
