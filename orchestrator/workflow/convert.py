@@ -13,7 +13,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.core.findings import one_line
 from orchestrator.core.tasks import Agent, Check, Rung, Task
 from orchestrator.routing.keys import PHASES
 from orchestrator.workflow.documents import Unquoted, resolved
@@ -236,7 +235,7 @@ class Reader:
             return fault(at, f"expected {form}, not a mapping.{hint}")
         hint = did_you_mean(value, form.choices.values()) if isinstance(value, str) else ""
         return fault(
-            at, f"expected {form}, not {'a list' if isinstance(value, list) else one_line(repr(value))}.{hint}"
+            at, f"expected {form}, not {'a list' if isinstance(value, list) else _shortened(repr(value))}.{hint}"
         )
 
 
@@ -248,11 +247,18 @@ def check_markers(agent: Agent, at: At) -> None:
             raise fault((*at, "markers", pattern), f"not a regular expression: {error}.") from None
 
 
+def _shortened(text: str) -> str:
+    # Imported only for an error, to keep `resolve` quick to start.
+    from orchestrator.core.findings import one_line
+
+    return one_line(text)
+
+
 def _is_null(value: Any) -> bool:
     return value is None or (type(value) is Unquoted and resolved(value) is None)
 
 
 def _listed(value: Any, at: At) -> Iterable[Any]:
     if isinstance(value, str) and ", " in value:
-        raise fault(at, f"a list needs brackets: [{one_line(value)}].")
+        raise fault(at, f"a list needs brackets: [{_shortened(value)}].")
     return value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
