@@ -19,7 +19,6 @@ from orchestrator.project.data import data_folder
 from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
 from orchestrator.routing.tiers import TIERS
-from orchestrator.workflow.convert import Reader, check_markers
 from orchestrator.workflow.documents import parse_yaml, read_text, split_front_matter
 
 MAX_AGENT_SIZE = 2**20
@@ -121,6 +120,8 @@ def _built_in(name: str) -> Agent:
 
 def _with_file(agent: Agent, path: Path, text: str) -> Agent:
     """Claude Code accepts front matter that is not YAML, so only our own keys are parsed, each by itself."""
+    from orchestrator.workflow.convert import Reader, check_markers
+
     front, prompt = split_front_matter(text)
     front = front or ""
     fields: dict[str, Any] = {"prompt": prompt.strip()}

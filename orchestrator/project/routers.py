@@ -29,7 +29,7 @@ def build_router(
 ) -> Router:
     """A router with the project's own models and effort cap. Without `auto` it judges nothing."""
     catalog = load_catalog(project.settings if project else None)
-    cap = auto.settings.effort_cap if auto else _effort_cap(project) if project else HIGHEST_AUTOMATIC
+    cap = auto.settings.effort_cap if auto else _effort_cap(project)
     return Router(config, catalog, agents, targets, escalate, cap, auto)
 
 
@@ -39,7 +39,9 @@ class _EffortCap(Struct):
     effort_cap: Effort = HIGHEST_AUTOMATIC
 
 
-def _effort_cap(project: Project) -> Effort:
+def _effort_cap(project: Project | None) -> Effort:
+    if not (project and project.settings.auto):
+        return HIGHEST_AUTOMATIC
     return convert_table(project.settings.auto, _EffortCap, f"{project.settings_path}: [auto]").effort_cap
 
 

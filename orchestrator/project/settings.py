@@ -12,7 +12,6 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Tier
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.routing.catalog import Model
-from orchestrator.workflow.convert import convert
 from orchestrator.workflow.documents import read_text
 
 MAX_SETTINGS_SIZE = 2**20
@@ -61,6 +60,9 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def convert_table(value: object, kind: type[_Table], where: str) -> _Table:
     """`convert` for TOML. An error starts with `where`."""
+    # Imported here, so that `resolve` does not load it in a project with no settings.
+    from orchestrator.workflow.convert import convert
+
     try:
         return convert(value, kind, toml=True)
     except InputError as error:

@@ -70,7 +70,7 @@ BADLY = {
 
 
 def read(name, lines, returncode=0, stderr=""):
-    transcript = create_backend(BackendSpec(name)).transcript(CALL, Grants.of(CALL), 3)
+    transcript = create_backend(BackendSpec(name)).event_reader(CALL, Grants.of(CALL), 3)
     for line in lines:
         transcript.feed(line if isinstance(line, bytes) else json.dumps(line).encode())
     return transcript.reply(name, Finished(returncode, "", stderr))
