@@ -4,33 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from orchestrator.api import Orchestrator
+    from orchestrator.api import Orchestrator, RunHandle
     from orchestrator.chat.conversation import Conversation
     from orchestrator.core.calls import Backend, Call, Reply, Usage
-    from orchestrator.core.errors import AccountError, CallError, InputError, JournalError, TransientError
+    from orchestrator.core.errors import AccountError, CallError, InputError, JournalError, OutputError, TransientError
     from orchestrator.core.tasks import Check, Rung, Task
     from orchestrator.engine.retries import Retries
     from orchestrator.project.resolve import resolve_model_for_tier
-    from orchestrator.results.values import Run
+    from orchestrator.results.values import Attempt, CheckResult, Run, TaskResult
     from orchestrator.routing.keys import is_valid_config_key
     from orchestrator.routing.tiers import next_tier
 
 # Names load on first use, so that `orchestrate resolve` and the pytest plugin do not pay for the engine.
 _HOMES = {
     "AccountError": "core.errors",
+    "Attempt": "results.values",
     "Backend": "core.calls",
     "Call": "core.calls",
     "CallError": "core.errors",
     "Check": "core.tasks",
+    "CheckResult": "results.values",
     "Conversation": "chat.conversation",
     "InputError": "core.errors",
     "JournalError": "core.errors",
     "Orchestrator": "api",
+    "OutputError": "core.errors",
     "Reply": "core.calls",
     "Retries": "engine.retries",
     "Run": "results.values",
+    "RunHandle": "api",
     "Rung": "core.tasks",
     "Task": "core.tasks",
+    "TaskResult": "results.values",
     "TransientError": "core.errors",
     "Usage": "core.calls",
     "is_valid_config_key": "routing.keys",
@@ -40,19 +45,24 @@ _HOMES = {
 
 __all__ = [
     "AccountError",
+    "Attempt",
     "Backend",
     "Call",
     "CallError",
     "Check",
+    "CheckResult",
     "Conversation",
     "InputError",
     "JournalError",
     "Orchestrator",
+    "OutputError",
     "Reply",
     "Retries",
     "Run",
+    "RunHandle",
     "Rung",
     "Task",
+    "TaskResult",
     "TransientError",
     "Usage",
     "is_valid_config_key",

@@ -54,7 +54,7 @@ class Traces:
 
 
 class _RunSpans:
-    """One stretch of one run. Its parent is whichever span is current as it starts."""
+    """One session of one run. Its parent is whichever span is current as it starts."""
 
     def __init__(self, tracer: Tracer, content: bool, started: e.RunStarted) -> None:
         self._tracer, self._content, self._batches = tracer, content, started.batches

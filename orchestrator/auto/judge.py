@@ -14,7 +14,7 @@ from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
 
 if TYPE_CHECKING:
-    from orchestrator.auto.service import DecisionService
+    from orchestrator.auto.service import Clients, DecisionService
 
 # No request can be longer: the decision models take 64k tokens at most.
 _MOST_USAGE = Usage(64_000, 1_000)
@@ -23,7 +23,8 @@ _MOST_USAGE = Usage(64_000, 1_000)
 class AutoJudge:
     """Every run has one, since AUTO can come on midway, so it loads nothing until it is asked."""
 
-    def __init__(self, router: Callable[[], Router], prices: Prices, secrets: Secrets) -> None:
+    def __init__(self, router: Callable[[], Router], prices: Prices, secrets: Secrets, clients: "Clients") -> None:
+        self._clients = clients
         self._router = router
         self._prices = prices
         self._secrets = secrets
@@ -34,7 +35,7 @@ class AutoJudge:
     def _service(self) -> "DecisionService":
         from orchestrator.auto.service import DecisionService
 
-        return DecisionService(self._prices, self._secrets)
+        return DecisionService(self._prices, self._secrets, self._clients)
 
     def quote(self) -> Quote:
         """Always with an amount, because the budget lets calls of unknown price start only one at a time."""
@@ -57,7 +58,3 @@ class AutoJudge:
         judgement = await self._service.ask(case.auto, state, case.questions)
         self._dearest = max(self._dearest, judgement.cost_usd or 0.0)
         return case.bind(judgement)
-
-    async def aclose(self) -> None:
-        if "_service" in vars(self):
-            await self._service.aclose()

@@ -11,7 +11,7 @@ from orchestrator.auto.decisions import Decision, describe
 from orchestrator.auto.judge import AutoJudge
 from orchestrator.auto.load import load_auto
 from orchestrator.auto.rules import Unjudged
-from orchestrator.auto.service import DecisionService
+from orchestrator.auto.service import Clients, DecisionService
 from orchestrator.auto.states import state_of
 from orchestrator.core.errors import InputError
 from orchestrator.core.judgements import LABELS
@@ -45,8 +45,9 @@ async def preview(project: Project, task: Task, overlay: Mapping[str, Any] = {})
     router = build_router(project, load_config(project), Agents(project), auto=load_auto(project, overlay))
     if router.auto and isinstance(case := router.case(task), Unjudged) and case.fault:
         raise InputError(f"{case.reason}.")
-    async with aclosing(AutoJudge(lambda: router, Prices(project.settings.prices), Secrets(os.environ))) as judge:
-        judgement = await judge(task, lambda: task.prompt, router)
+    prices, secrets, clients = Prices(project.settings.prices), Secrets(os.environ), Clients()
+    async with aclosing(DecisionService(prices, secrets, clients)):
+        judgement = await AutoJudge(lambda: router, prices, secrets, clients)(task, lambda: task.prompt, router)
     return describe(judgement, router.ladder(task, judgement).route(0))
 
 

@@ -57,13 +57,17 @@ class _UnansweredError(Exception):
         self.cost_usd = cost_usd
 
 
-class DecisionService:
-    """Keeps its connections until `aclose`."""
+# HTTP clients, by whether they are for loopback.
+Clients = dict[bool, "httpx2.AsyncClient"]
 
-    def __init__(self, prices: Prices, secrets: Secrets) -> None:
+
+class DecisionService:
+    """Keeps its connections in `clients`, until `aclose` or their owner closes them."""
+
+    def __init__(self, prices: Prices, secrets: Secrets, clients: Clients | None = None) -> None:
         self._prices = prices
         self._secrets = secrets
-        self._clients: dict[bool, httpx2.AsyncClient] = {}
+        self._clients = {} if clients is None else clients
 
     async def ask(self, auto: Auto, state: str, questions: Sequence[str]) -> Judgement:
         """A judgement with every answer and no rungs yet; or with none, and the reason."""

@@ -1,8 +1,8 @@
 """Which back end a name means."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from orchestrator.backends import TYPES, create_backend
+from orchestrator.backends import TYPES
 from orchestrator.core.calls import Backend
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import Task
@@ -17,6 +17,7 @@ def choose_backends(
     callers: Sequence[Task],
     project: Project | None,
     given: Mapping[str | None, Backend],
+    build: Callable[[str, BackendSpec], Backend],
 ) -> tuple[dict[str | None, Backend], dict[str | None, BackendSpec]]:
     """Every back end that these tasks and checkers can reach, with the default under None, and their specs."""
     wanted: dict[str, tuple[str, ...]] = {name: ("backends", name) for name in workflow.backends}
@@ -37,7 +38,7 @@ def choose_backends(
         if name not in given:
             try:
                 specs[name] = spec_named(name, workflow.backends, project)
-                backends[name] = create_backend(specs[name])
+                backends[name] = build(name, specs[name])
             except InputError as error:
                 raise InputError(str(error), at=at) from None
     if None not in given:

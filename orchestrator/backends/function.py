@@ -1,13 +1,18 @@
-"""A Python function as a back end."""
+"""A user's own back end: a function, or any callable object, with whichever members of `Backend` it has."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from orchestrator.core.calls import Backend, Call, Reply
 from orchestrator.processes.threads import in_thread
 
 Function = Callable[[Call], Awaitable[Reply | str] | Reply | str]
+
+_SETTINGS = ("runtime", "reports_cost", "reports_usage", "enforces_budget", "edits_files", "keeps_connections")
+# Each with the number of its arguments. A method of the same name that takes others is the object's own business.
+_METHODS = {"check": 2, "most_usage": 1, "describe": 0, "aopen": 0, "aclose": 0}
 
 
 class FunctionBackend(Backend):
@@ -17,21 +22,28 @@ class FunctionBackend(Backend):
     reports_cost = True
 
     def __init__(self, function: Function) -> None:
-        self._function = function
+        self.function = function
         self._is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         # A lambda around a coroutine function shows itself at its first call, and needs no thread after that.
         self._awaits = False
+        # Looked up without `__getattr__`, through which a mock would offer everything.
+        for name in (*_SETTINGS, *_METHODS):
+            if inspect.getattr_static(function, name, None) is not None:
+                with suppress(TypeError, ValueError):
+                    if name in _METHODS:
+                        inspect.signature(getattr(function, name)).bind(*range(_METHODS[name]))
+                    setattr(self, name, getattr(function, name))
 
     def __call__(self, call: Call, /) -> Coroutine[Any, Any, Reply | str]:
-        return self._function(call) if self._is_async else self._call_plain(call)  # type: ignore[return-value]
+        return self.function(call) if self._is_async else self._call_plain(call)  # type: ignore[return-value]
 
     async def _call_plain(self, call: Call) -> Reply | str:
         if self._awaits:
-            reply = self._function(call)
+            reply = self.function(call)
         else:
-            reply = await in_thread(self._function, call)
+            reply = await in_thread(self.function, call)
             self._awaits = inspect.isawaitable(reply)
         return await reply if inspect.isawaitable(reply) else reply
 
     def describe(self) -> str:
-        return f"function {getattr(self._function, '__qualname__', type(self._function).__name__)}"
+        return f"function {getattr(self.function, '__qualname__', type(self.function).__name__)}"

@@ -46,7 +46,7 @@ class ModelApi(Backend):
     """A subclass names its `vendor` and `path`, and writes `exchange` in terms of `post`."""
 
     vendor: ClassVar[Vendor]
-    reports_usage = True
+    reports_usage = keeps_connections = True
 
     def __init__(self, spec: BackendSpec) -> None:
         self.endpoint = Endpoint(self.vendor, spec)
@@ -55,7 +55,8 @@ class ModelApi(Backend):
         self._temperature = spec.temperature
         self._client: Any = None
         self._opening = anyio.Lock()
-        self._calls = 0
+        self._transport: Any = None
+        self._key: str | None = None
 
     def path(self) -> str:
         """What follows the endpoint's URL."""
@@ -65,22 +66,16 @@ class ModelApi(Backend):
         raise NotImplementedError
 
     async def __call__(self, call: Call, /) -> Reply:
-        self._calls += 1
+        if self._client is None:
+            await self.aopen()
         try:
-            if self._client is None:
-                await self.aopen()
-            try:
-                return await self.exchange(call)
-            except self.sdk.APIStatusError as error:
-                raise self._refusal(error.response) from None
-            except (self.sdk.APIConnectionError, self._http.RequestError) as error:
-                raise self._lost(error) from None
-            except msgspec.DecodeError as error:
-                raise CallError(
-                    f"{self.describe()} did not answer as this API does ({error}). Check base_url."
-                ) from None
-        finally:
-            self._calls -= 1
+            return await self.exchange(call)
+        except self.sdk.APIStatusError as error:
+            raise self._refusal(error.response) from None
+        except (self.sdk.APIConnectionError, self._http.RequestError) as error:
+            raise self._lost(error) from None
+        except msgspec.DecodeError as error:
+            raise CallError(f"{self.describe()} did not answer as this API does ({error}). Check base_url.") from None
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
         self.endpoint.check_url()
@@ -97,7 +92,10 @@ class ModelApi(Backend):
                 "Name its models in the task's `model` or `ladder`, or in dynamic_routing.tier_models.",
             )
         # Last, because a dry run goes on without a key.
-        self.endpoint.key()
+        key = self.endpoint.key()
+        # The user may have mended the key or the address since an earlier run opened the client.
+        if self._client is not None and (key, self.endpoint.url + self.path()) != (self._key, self._url):
+            self._client = self._new_client()
 
     def most_usage(self, call: Call) -> Usage:
         # No token is shorter than a byte, and the dearest input is input that gets written to the cache.
@@ -115,9 +113,8 @@ class ModelApi(Backend):
                 self._client = await anyio.to_thread.run_sync(self._new_client)
 
     async def aclose(self) -> None:
-        # Another run may share this back end. Its calls are paid for, and it closes the client in its turn.
-        if self._client is not None and not self._calls:
-            client, self._client = self._client, None
+        client, self._client, self._transport = self._client, None, None
+        if client is not None:
             await client.close()
 
     def max_tokens(self, call: Call) -> int:
@@ -141,7 +138,7 @@ class ModelApi(Backend):
 
     def _new_client(self) -> Any:
         try:
-            key = self.endpoint.key()
+            key = self._key = self.endpoint.key()
         except InputError as error:
             raise AccountError(str(error), "login", spent=UNBILLED) from None
         with _IMPORTING:
@@ -155,6 +152,11 @@ class ModelApi(Backend):
         self._options = {"headers": headers}
         # A whole URL spares the SDK from joining the two on every call.
         self._url = self.endpoint.url + self.path()
+        self._transport = self._transport or sdk.DefaultAioHttpClient(
+            limits=http.Limits(max_connections=sys.maxsize),
+            follow_redirects=False,
+            event_hooks={"response": [limit_body]},
+        )
         return getattr(sdk, self.vendor.client)(
             # Given no key, the SDK would go and find the vendor's.
             api_key=key or "none",
@@ -162,11 +164,7 @@ class ModelApi(Backend):
             max_retries=0,
             # The task's timeout is the only one on a reply, and the run's concurrency the only limit on connections.
             timeout=http.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=sdk.DefaultAioHttpClient(
-                limits=http.Limits(max_connections=sys.maxsize),
-                follow_redirects=False,
-                event_hooks={"response": [limit_body]},
-            ),
+            http_client=self._transport,
         )
 
     def _refusal(self, response: "httpx2.Response") -> CallError:

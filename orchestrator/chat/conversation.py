@@ -192,7 +192,8 @@ class Conversation:
                 subscribers=[record, *self._subscribers],
                 **self._options,
             )
-            result = (await orchestrator.run([Task(name, prompt=text, template=False, **fields)])).tasks[name]
+            async with orchestrator:
+                result = (await orchestrator.run([Task(name, prompt=text, template=False, **fields)])).tasks[name]
         if result.judgement:
             self._rated = name
         return result

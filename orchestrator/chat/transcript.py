@@ -19,7 +19,7 @@ _NAME = "chat"
 
 
 class Transcript:
-    """Each turn is driven as a small run of its own, whose events are filed here as a further stretch of one run."""
+    """Each turn is driven as a small run of its own, whose events are filed here as a further session of one run."""
 
     def __init__(self, journal: str | os.PathLike[str] | None) -> None:
         self.journal = journal

@@ -4,7 +4,7 @@ import click
 
 from orchestrator.cli.format import plain
 from orchestrator.cli.journal import open_journal
-from orchestrator.control import approve_task
+from orchestrator.cli.launch import orchestrator_for
 
 
 @click.command()
@@ -15,6 +15,6 @@ def command(run: str, task: str, note: str) -> None:
     """Answer a task that waits for a person."""
     with open_journal() as journal:
         run = journal.find(run)
-        going = approve_task(journal, run, task, note)
-        then = "The run goes on with it." if going else f"`orchestrate resume {run}` goes on with it."
+    going = orchestrator_for().approve(task, note, run)
+    then = "The run goes on with it." if going else f"`orchestrate resume {run}` goes on with it."
     click.echo(plain(f"Approved {task}. {then}"))

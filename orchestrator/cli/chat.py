@@ -60,7 +60,7 @@ def command(as_json: bool, **options: Any) -> None:
             warn(f"the sub-task is not re-spawned: {event.advice}.")
 
     with tracing() as traces:
-        conversation = Conversation(journal=journal, logger=_Unlogged(), subscribers=[hear, *traces], **options)
+        conversation = Conversation(journal=journal, logger=False, subscribers=[hear, *traces], **options)
         failed = _Chat(conversation, as_json).converse()
     if conversation.turns:
         _say(f"Cost {dollars(conversation.cost_usd)}. `orchestrate show {conversation.run}` has every turn.")
@@ -169,13 +169,6 @@ class _Chat:
         withdrawn = word.lower() == "withdraw"
         rating = self.conversation.rate(None if withdrawn else word)
         _say(f"Withdrew the rating of {rating.task}." if withdrawn else f"Rated {rating.task}: {rating.grade}.")
-
-
-class _Unlogged:
-    """The chat says in its own words what the log would."""
-
-    def __getattr__(self, level: str) -> Callable[..., None]:
-        return lambda *args, **fields: None
 
 
 def _lines() -> Iterator[str]:

@@ -9,8 +9,6 @@ from orchestrator.cli.summary import rung
 if TYPE_CHECKING:
     from orchestrator.auto.decisions import Choice, Decision
     from orchestrator.core.judgements import Start
-    from orchestrator.core.tasks import Task
-    from orchestrator.routing.router import Router
 
 _BAR = 20
 _MISSING = "not provided"
@@ -45,19 +43,6 @@ def decision_lines(decision: "Decision", preview: bool = False) -> Iterator[str]
 
 def start_text(start: "Start") -> str:
     return f"{start.effort}, {_SOURCES[start.source]}"
-
-
-def judged_view(router: "Router", task: "Task") -> dict[str, Any] | None:
-    """What AUTO would ask about a task, where, and the models that it could choose. None if it would not ask."""
-    if not router.judges(task):
-        return None
-    from orchestrator.auto.rules import Unjudged
-
-    case = router.case(task)
-    if isinstance(case, Unjudged):
-        return None
-    models = dict.fromkeys(one.model for judgement in case.outcomes() for one in judgement.rungs)
-    return {"questions": case.questions, "models": list(models), "endpoint": case.auto.service.endpoint}
 
 
 def judged_line(view: dict[str, Any]) -> str:

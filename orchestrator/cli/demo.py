@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from tempfile import TemporaryDirectory
 
 import click
 
@@ -17,16 +16,14 @@ def command(as_json: bool) -> None:
 
     import anyio
 
-    from orchestrator.backends.function import FunctionBackend
+    from orchestrator.api import Orchestrator
     from orchestrator.cli.format import print_json
-    from orchestrator.cli.launch import execute
+    from orchestrator.cli.launch import in_terminal
     from orchestrator.cli.summary import Summary
     from orchestrator.core.calls import Call, Reply
     from orchestrator.core.errors import CallError, TransientError
-    from orchestrator.core.events import Options
     from orchestrator.core.tasks import Task
     from orchestrator.core.workflows import Workflow
-    from orchestrator.engine.prepare import prepare_run
     from orchestrator.project.data import data_folder
     from orchestrator.results.json_views import run_view
 
@@ -46,11 +43,13 @@ def command(as_json: bool) -> None:
 
     click.echo(demo["before"], err=True)
     workflow = Workflow([Task(name, **task) for name, task in demo["tasks"].items()], "demo", concurrency=2)
-    with TemporaryDirectory() as folder:
-        plan = prepare_run(workflow, Options(escalate=True), folder, None, given={None: FunctionBackend(scripted)})
-        run, _ = execute(plan)
+    orchestrator = Orchestrator(scripted, {}, escalate=True, logger=False)
+    run, _ = in_terminal(orchestrator, lambda subscribers: orchestrator.run(workflow, subscribers=subscribers))
     if as_json:
         print_json({**run_view(run), "scripted": True})
         return
-    print("\n" * (not sys.stderr.isatty()) + Summary.of(run, plan.needs).table(run))
+    print(
+        "\n" * (not sys.stderr.isatty())
+        + Summary.of(run, {task.name: task.needs for task in workflow.tasks}).table(run)
+    )
     print(f"\n{demo['after']}")

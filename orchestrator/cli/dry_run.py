@@ -3,67 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.checks import label
-from orchestrator.checks.command import shown
-from orchestrator.cli.decisions import judged_line, judged_view
+from orchestrator.cli.decisions import judged_line
 from orchestrator.cli.format import counted, dollars, plain, print_json, warn
 from orchestrator.cli.summary import rung
 from orchestrator.core.steps import CHECK_FIRST
-from orchestrator.core.tasks import Task
-from orchestrator.engine.prepared_run import PreparedRun
-from orchestrator.routing.views import ladder_view
 
 
-def print_dry_run(plan: PreparedRun, as_json: bool, mermaid: bool) -> None:
-    notes = plan.policy.current().notes(plan.tasks)
-    for warning in dict.fromkeys((*plan.warnings, *notes)):
+def print_dry_run(view: dict[str, Any], as_json: bool, mermaid: bool) -> None:
+    for warning in view["warnings"]:
         warn(warning)
-    view = plan.secrets.redact_all(dry_run_view(plan))
     if as_json:
         print_json(view)
     else:
         print(plain("\n".join(_mermaid(view) if mermaid else _lines(view))))
-
-
-def dry_run_view(plan: PreparedRun) -> dict[str, Any]:
-    tasks = {task.name: _task(plan, task) for task in plan.tasks}
-    callers = [caller for task in tasks.values() for caller in (task, *task["checks"])]
-    used = {route["backend"] for c in callers for route in (*c.get("routes", ()), *c.get("fallbacks", ()))}
-    return {
-        "name": plan.workflow.name,
-        "max_calls": sum(task["max_calls"] for task in tasks.values()),
-        "concurrency": plan.concurrency,
-        "budget_usd": plan.budget_usd,
-        "backends": {name or "default": b.describe() for name, b in plan.backends.items() if name in used},
-        "tasks": tasks,
-    }
-
-
-def _task(plan: PreparedRun, task: Task) -> dict[str, Any]:
-    router = plan.policy.current()
-    own = ladder_view(router.ladder(task), task.check_first)
-    checks = [
-        ladder_view(router.ladder(task.checker(index)))
-        if check.agent
-        else {"kind": check.kind, "check": shown(check.command) if check.command else label(check)}
-        for index, check in enumerate(task.checks)
-    ]
-    checker_calls = sum(check.get("max_attempts", 0) for check in checks)
-    calls = own["max_attempts"] + (own["max_attempts"] + task.check_first) * checker_calls
-    items = plan.sizes.get(task.name)
-    return {
-        "needs": task.needs,
-        "after": task.after,
-        **own,
-        "auto": judged_view(router, task),
-        "checks": checks,
-        "items": items,
-        "workspace": task.workspace or "shared",
-        "setup": task.setup and shown(task.setup),
-        "allow": task.allow,
-        "pauses": bool(task.approval or task.checkpoints),
-        "max_calls": calls * (1 if items is None else items),
-    }
 
 
 def _ladder(routes: list[dict[str, Any]]) -> str:

@@ -1,26 +1,25 @@
-"""What `run`, `do`, `phase` and `resume` share: their options, and driving a plan in a terminal."""
+"""What `run`, `do`, `phase` and `resume` share: their options, and running in a terminal."""
 
 import resource
 import signal
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from orchestrator.cli.format import json_option, warn
+from orchestrator.cli.format import json_option
 from orchestrator.cli.main import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PAUSED
 from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
-    from orchestrator.core.events import Options
-    from orchestrator.core.tasks import Task
+    from orchestrator.api import Orchestrator
+    from orchestrator.engine.options import RunOptions
     from orchestrator.engine.prepared_run import PreparedRun
-    from orchestrator.engine.scheduler import Driver
-    from orchestrator.results.values import Run, TaskResult
+    from orchestrator.engine.subscribers import Subscriber
 
+T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _STEERING = (
@@ -57,118 +56,111 @@ def run_options(command: Command) -> Command:
     return command
 
 
-def options_of(given: Mapping[str, Any]) -> "Options":
-    from orchestrator.core.events import Options
-
-    fields = {name: given[name] for name in Options.__struct_fields__ if name in given}
-    return Options(**{**fields, "out": str(Path(given["out"]).absolute()) if given.get("out") else None})
-
-
-def plan_for(
-    source: Mapping[str, Any], options: "Options", cwd: str | None = None, ready: bool = True
-) -> "PreparedRun":
-    from orchestrator.engine.prepare import prepare_run
+def orchestrator_for(given: Mapping[str, Any] = {}) -> "Orchestrator":
+    """One for the project of the current folder. The terminal says what a log would."""
+    from orchestrator.api import Orchestrator
     from orchestrator.project.root import Project
+
+    shared: dict[str, Any] = {name: given.get(name) for name in ("concurrency", "temporal", "remote")}
+    return Orchestrator(journal=Project.find().journal_path, logger=False, **shared)
+
+
+def own_options(given: Mapping[str, Any]) -> "RunOptions":
+    from orchestrator.engine.options import RunOptions
+
+    options: Any = {name: value for name, value in given.items() if name in RunOptions.__optional_keys__}
+    return options  # type: ignore[no-any-return]
+
+
+def launch(source: Mapping[str, Any], explore: int | None = None, **given: Any) -> NoReturn:
+    """Run the workflow that `source` names with the values of `run_options`, report, and exit."""
     from orchestrator.sources.load import load_source
 
-    cwd = cwd or str(Path.cwd())
-    return prepare_run(load_source(source, cwd), options, cwd, Project.find(cwd), ready=ready and not options.temporal)
-
-
-def launch(source: Mapping[str, Any], **given: Any) -> NoReturn:
-    """Run the workflow that `source` names with the values of `run_options`, report, and exit."""
-    if given.get("dry_run") or given.get("mermaid"):
+    orchestrator, workflow = orchestrator_for(given), load_source(source, str(Path.cwd()))
+    if given["dry_run"] or given["mermaid"]:
         from orchestrator.cli.dry_run import print_dry_run
 
-        print_dry_run(plan_for(source, options_of(given), ready=False), given["as_json"], given.get("mermaid", False))
+        view = orchestrator.dry_run(workflow, explore=explore, **own_options(given))
+        print_dry_run(view, given["as_json"], given["mermaid"])
         raise SystemExit(0)
-    conduct(plan_for(source, options_of(given)), given["as_json"], given["log"])
+    if explore:
+        from orchestrator.cli.explore import explore as try_every_rung
+
+        try_every_rung(workflow, explore, given)
+    run_and_exit(orchestrator, orchestrator.prepare(workflow, **own_options(given)), given)
 
 
-def conduct(plan: "PreparedRun", as_json: bool, log: str | None, **how: Any) -> NoReturn:
-    """Drive a plan, write its results where they were asked for, and exit with the run's code."""
+def run_and_exit(orchestrator: "Orchestrator", prepared: "PreparedRun", given: Mapping[str, Any]) -> NoReturn:
     from orchestrator.cli.summary import JsonReport, Summary
 
-    with ExitStack() as cleanup:
-        report = JsonReport(plan.needs, plan.sizes) if as_json else Summary(plan.needs)
-        takers: list[Callable[[Task, TaskResult], None]] = [report.add]
-        if plan.options.out:
-            from orchestrator.results.export import ResultWriter
-
-            writer = ResultWriter(plan.options.out, plan.tasks, plan.sizes, warn)
-            cleanup.callback(writer.close)
-            takers.append(writer.add)
-
-        def on_result(task: "Task", history: Any) -> None:
-            from orchestrator.results.values import task_result
-
-            for take in takers:
-                take(task, task_result(task.name, history))
-
-        run, interrupted = execute(plan, log, [report.hear], on_result=on_result, keep=False, **how)
-        report.print(run)
+    report = JsonReport(prepared.needs, prepared.sizes) if given["as_json"] else Summary(prepared.needs)
+    raise_file_limit(prepared.concurrency)
+    run, interrupted = in_terminal(
+        orchestrator,
+        lambda heard: orchestrator.run(prepared, keep=False, on_result=report.add, subscribers=[*heard, report.hear]),
+        given["log"],
+        bool(prepared.options.temporal),
+    )
+    report.print(run)
     codes = {"succeeded": 0, "failed": EXIT_FAILED}
     raise SystemExit(EXIT_INTERRUPTED if interrupted else codes.get(run.status, EXIT_PAUSED))
 
 
-def execute(
-    plan: "PreparedRun", log: str | None = None, subscribers: Sequence[Callable[[Any], None]] = (), **how: Any
-) -> tuple["Run", bool]:
-    """Drive a plan with the project's journal, showing progress. Also says whether a signal stopped it."""
+def in_terminal(
+    orchestrator: "Orchestrator",
+    work: Callable[[Sequence["Subscriber"]], Awaitable[T]],
+    log: str | None = None,
+    on_temporal: bool = False,
+) -> tuple[T, bool]:
+    """Do `work` with subscribers that show its progress, and let signals stop it. Also says whether one did."""
     import asyncio
 
-    from orchestrator.cli.progress import progress_for
+    from orchestrator.cli.progress import progress_display
     from orchestrator.cli.signals import GRACE, run_with_signals
     from orchestrator.cli.tracing import tracing
     from orchestrator.engine.log import json_logger, log_to
 
-    drive = import_module(f"orchestrator.{'temporal.client' if plan.options.temporal else 'engine.session'}").drive
-    # Each process that we start takes three descriptors, and macOS allows 256 unless asked.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        if 0 <= soft < (wanted := 256 + 8 * plan.concurrency):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
     signals: list[int] = []
-    drivers: list[Driver] = []
-
-    async def obey(driver: "Driver") -> None:
-        drivers[:] = [driver]
-        if signals:
-            driver.stop("it was interrupted", now=len(signals) > 1)
 
     async def hear(received: AsyncIterator[int]) -> None:
         async for number in received:
             progress.say("Ending the attempts in flight." if signals else _DRAINING)
+            orchestrator.stop(now=bool(signals), reason="it was interrupted")
             signals.append(number)
-            for driver in drivers:
-                await obey(driver)
 
-    async def main(received: AsyncIterator[int]) -> "Run":
+    async def main(received: AsyncIterator[int]) -> T:
         listener = asyncio.ensure_future(hear(received))
         try:
-            run: Run = await drive(plan, subscribers=subscribers, watchers=[obey], **how)
-            return run
+            async with orchestrator:
+                return await work(subscribers)
         finally:
             listener.cancel()
 
     with ExitStack() as cleanup:
         traces = cleanup.enter_context(tracing())
-        progress = cleanup.enter_context(progress_for(plan))
-        subscribers = [progress.hear, *traces, *subscribers]
+        progress = cleanup.enter_context(progress_display())
+        subscribers = [progress.hear, *traces]
         if log:
             try:
                 subscribers.append(log_to(json_logger(cleanup.enter_context(Path(log).open("ab", buffering=0)))))
             except OSError as error:
                 raise InputError(f"--log {log}: cannot write there: {error.strerror}.") from None
-        how.setdefault("journal", plan.project.journal_path if plan.project else None)
         # A worker hears of a stop only with its next heartbeat.
-        run = run_with_signals(main, _stopping_signals(plan), grace=GRACE * (3 if plan.options.temporal else 1))
-    return run, bool(signals)
+        result = run_with_signals(main, _stopping_signals(on_temporal), grace=GRACE * (3 if on_temporal else 1))
+    return result, bool(signals)
 
 
-def _stopping_signals(plan: "PreparedRun") -> list[signal.Signals]:
+def raise_file_limit(concurrency: int) -> None:
+    """Each process that we start takes three descriptors, and macOS allows 256 unless asked."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        if 0 <= soft < (wanted := 256 + 8 * concurrency):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+
+
+def _stopping_signals(on_temporal: bool) -> list[signal.Signals]:
     """A run on Temporal outlives its client. A local one stops when its terminal closes, unless `nohup` says not."""
-    if plan.options.temporal:
+    if on_temporal:
         return [signal.SIGINT]
     hangup = [] if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else [signal.SIGHUP]
     return [signal.SIGINT, signal.SIGTERM, *hangup]

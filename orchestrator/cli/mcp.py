@@ -11,7 +11,6 @@ from typing import Any
 import click
 
 from orchestrator.cli.do import agent_options, blank_task, protect_option
-from orchestrator.cli.launch import options_of
 from orchestrator.cli.tracing import tracing
 from orchestrator.core.errors import InputError
 
@@ -43,10 +42,11 @@ def command(
         raise InputError("the MCP server needs the `mcp` extra. Run `pip install 'tier-orchestrator[mcp]'`.")
     if not 0 <= (options["budget_usd"] or 0) < math.inf:
         raise InputError(f"--budget must be a number, 0 or more, not {options['budget_usd']}.")
+    from orchestrator.core.events import Options
     from orchestrator.mcp.offer import Offer
 
     task = blank_task(options["backend"], setup, protect, allow)
-    offer = Offer(str(Path.cwd()), workflows, _named(checks), task, options_of(options))
+    offer = Offer(str(Path.cwd()), workflows, _named(checks), task, Options(**options))
 
     from orchestrator.cli.signals import run_with_signals
     from orchestrator.mcp.server import serve

@@ -15,7 +15,6 @@ from orchestrator.core.budget import Spend
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
-    from orchestrator.engine.prepared_run import PreparedRun
 
 # In a run larger than this, only trouble and a running count are worth a line.
 _MANY = 1000
@@ -30,8 +29,8 @@ _STYLES = {"✓": "green", "✗": "red", "↑": "yellow", "‖": "yellow", "↻"
 
 
 class Progress:
-    def __init__(self, total: int) -> None:
-        self._total = total
+    def __init__(self) -> None:
+        self._total = 0
         self._ended: Counter[e.Status] = Counter()
         self._spend = Spend()
         self._counted = time.monotonic()
@@ -43,7 +42,9 @@ class Progress:
 
     def hear(self, event: e.Event) -> None:
         self._spend.add(event)
-        if type(event) is e.TaskFinished:
+        if type(event) is e.RunStarted:
+            self._total = len(event.needs) - len(event.batches) + sum(size or 0 for size in event.batches.values())
+        elif type(event) is e.TaskFinished:
             self._ended[event.status] += 1
             self._tick()
         routine = event.level in ("info", "debug") and type(event) not in (e.RunStarted, e.Retrying, e.TaskStarted)
@@ -100,8 +101,8 @@ def _call(event: e.AttemptStarted) -> str:
 class LiveProgress(Progress):
     """rich draws this from its own thread, so drawing only reads."""
 
-    def __init__(self, total: int, console: "Console") -> None:
-        super().__init__(total)
+    def __init__(self, console: "Console") -> None:
+        super().__init__()
         self._console = console
         self._working: dict[str, tuple[str, float]] = {}
 
@@ -144,16 +145,15 @@ class LiveProgress(Progress):
 
 
 @contextmanager
-def progress_for(plan: "PreparedRun") -> Iterator[Progress]:
-    total = len(plan.tasks) - len(plan.sizes) + sum(size or 0 for size in plan.sizes.values())
+def progress_display() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield Progress(total)
+        yield Progress()
         return
     from rich.console import Console
     from rich.live import Live
 
     console = Console(stderr=True)
-    progress = LiveProgress(total, console)
+    progress = LiveProgress(console)
     with Live(progress, console=console, refresh_per_second=8, transient=True, redirect_stdout=False):
         yield progress
     console.print()

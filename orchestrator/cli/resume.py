@@ -3,12 +3,10 @@
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
-from orchestrator.cli.journal import open_journal, run_argument
-from orchestrator.cli.launch import conduct, options_of, plan_for, steering_options
+from orchestrator.cli.journal import run_argument
+from orchestrator.cli.launch import orchestrator_for, own_options, run_and_exit, steering_options
 from orchestrator.cli.run import input_option, parse_inputs
-from orchestrator.sources.stored import StoredRun
 
 
 @click.command()
@@ -18,14 +16,8 @@ from orchestrator.sources.stored import StoredRun
 @click.option("--allow", multiple=True, metavar="RULE", help="Grant coding agents a tool that they were denied.")
 @input_option
 @steering_options
-def command(
-    run: str | None, retry_failed: bool, no_limit: bool, allow: tuple[str, ...], inputs: tuple[str, ...], **given: Any
-) -> None:
+def command(run: str | None, retry_failed: bool, no_limit: bool, inputs: tuple[str, ...], **given: Any) -> None:
     """Go on with a run, the latest by default. Finished work is not paid for again."""
-    with open_journal() as journal:
-        run = journal.find(run)
-        earlier = StoredRun(run, journal.started(run), journal.path.parent.parent)
-        source = earlier.source(parse_inputs(inputs), (event for _, event in journal.events(run)))
-    options = earlier.options.updated(options_of({**given, "allow": (*earlier.options.allow, *allow)}))
-    plan = plan_for(source, replace(options, limit=None) if no_limit else options, earlier.cwd)
-    conduct(plan, given["as_json"], given["log"], journal=journal.path, resume=run, retry_failed=retry_failed)
+    orchestrator, options = orchestrator_for(given), own_options({**given, "inputs": parse_inputs(inputs)})
+    prepared = orchestrator.prepare_resume(run=run, retry_failed=retry_failed, no_limit=no_limit, **options)
+    run_and_exit(orchestrator, prepared, given)

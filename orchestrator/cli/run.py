@@ -25,10 +25,4 @@ input_option = click.option("--input", "inputs", multiple=True, metavar="NAME=VA
 @click.option("--explore", type=click.IntRange(1), metavar="N", help="Try N sampled tasks on every rung, for `tune`.")
 def command(file: str, inputs: tuple[str, ...], explore: int | None, **options: Any) -> None:
     """Run a workflow file."""
-    source = {"type": "file", "path": file, "inputs": parse_inputs(inputs)}
-    if explore:
-        from orchestrator.cli.explore import explore as try_every_rung
-
-        try_every_rung(source, explore, **options)
-    else:
-        launch(source, **options)
+    launch({"type": "file", "path": file, "inputs": parse_inputs(inputs)}, explore, **options)

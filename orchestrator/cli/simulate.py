@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrator.cli.format import counted, dollars, json_option, plain, print_json, table, warn
-from orchestrator.cli.launch import options_of
 from orchestrator.cli.run import input_option, parse_inputs
+from orchestrator.core.events import Options
 
 if TYPE_CHECKING:
     from orchestrator.simulation.results import Result
@@ -62,7 +62,8 @@ def command(
     configs += [] if no_baselines else baselines(world, load_catalog(project.settings))
     # Runs make many short-lived objects and few cycles, so the collector need not look often.
     gc.set_threshold(100_000)
-    found = simulate(workflow, world, configs, options_of(given), cwd, project, runs, seed)
+    options = Options(**{name: value for name, value in given.items() if name in Options.__struct_fields__})
+    found = simulate(workflow, world, configs, options, cwd, project, runs, seed)
     for warning in found.warnings:
         warn(warning)
     if as_json:

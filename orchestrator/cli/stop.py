@@ -3,7 +3,7 @@
 import click
 
 from orchestrator.cli.journal import open_journal, run_argument
-from orchestrator.control import stop_run
+from orchestrator.cli.launch import orchestrator_for
 
 
 @click.command()
@@ -14,6 +14,6 @@ def command(run: str | None, now: bool) -> None:
     with open_journal() as journal:
         live = next((summary.run for summary in journal.runs() if summary.status in ("running", "detached")), None)
         run = journal.find(run or live)
-        stop_run(journal, run, now)
+    orchestrator_for().stop(now, run)
     when = "now" if now else "once its attempts in flight have finished"
     click.echo(f"Run {run} stops {when}. `orchestrate resume {run}` goes on.")

@@ -14,7 +14,7 @@ import msgspec
 from orchestrator.cli.format import dollars, plain, table, tally, when
 from orchestrator.core import events as e
 from orchestrator.core.findings import clip, one_line
-from orchestrator.core.tasks import Task, batch_of
+from orchestrator.core.tasks import batch_of
 from orchestrator.results.json_views import run_head, task_view
 from orchestrator.results.values import Attempt, Run, TaskResult
 
@@ -66,8 +66,8 @@ class Summary:
     @classmethod
     def of(cls, run: Run, needs: Needs) -> "Summary":
         summary = cls(needs)
-        for name, result in run.tasks.items():
-            summary._count(name, None if name in needs else batch_of(name), result)
+        for result in run.tasks.values():
+            summary.add(result)
         return summary
 
     def hear(self, event: e.Event) -> None:
@@ -76,8 +76,12 @@ class Summary:
         elif type(event) is e.TaskPaused:
             self._pauses[event.kind] = event
 
-    def add(self, task: Task, result: TaskResult) -> None:
-        self._count(task.name, task.batch, result)
+    def add(self, result: TaskResult) -> None:
+        if result.ended:
+            self._unverified += result.status == "succeeded" and not result.verified
+            if result.name not in self._needs:
+                batch = batch_of(result.name)
+                (self._batches.get(batch) or self._batches.setdefault(batch, _Batch())).add(result.name, result)
 
     def print(self, run: Run, outputs: bool = True) -> None:
         parts = [*(self._outputs(run) if outputs else ()), self.table(run), "\n".join(self._ending(run))]
@@ -86,12 +90,6 @@ class Summary:
     def table(self, run: Run) -> str:
         """Each task's path and cost, with why it escalated or fell short."""
         return "\n".join(self._tasks(run))
-
-    def _count(self, name: str, batch: str | None, result: TaskResult) -> None:
-        if result.ended:
-            self._unverified += result.status == "succeeded" and not result.verified
-            if batch:
-                (self._batches.get(batch) or self._batches.setdefault(batch, _Batch())).add(name, result)
 
     def _outputs(self, run: Run) -> Iterator[str]:
         """The replies that the workflow was run for: those of the tasks that nothing needs."""
@@ -185,12 +183,13 @@ class JsonReport:
     def hear(self, event: e.Event) -> None:
         return
 
-    def add(self, task: Task, result: TaskResult) -> None:
-        if task.batch and result.ended:
-            spans = self._spans[task.batch]
-            spans.extend([0] * (2 * task.index + 2 - len(spans)))
+    def add(self, result: TaskResult) -> None:
+        if result.ended and result.name not in self._needs:
+            batch, _, number = result.name.removesuffix("]").rpartition("[")
+            spans, index = self._spans[batch], int(number)
+            spans.extend([0] * (2 * index + 2 - len(spans)))
             size = self._spool.write(_encode(task_view(result)))
-            spans[2 * task.index], spans[2 * task.index + 1] = size, self._end
+            spans[2 * index], spans[2 * index + 1] = size, self._end
             self._end += size
 
     def print(self, run: Run) -> None:

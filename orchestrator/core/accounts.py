@@ -1,44 +1,55 @@
-"""Accounts that have refused a call. After the first sight of it, nothing else is sent to find out again."""
+"""A circuit breaker: after a login or quota error, or an outage, calls on that account pause without being sent."""
+
+from collections.abc import Hashable
 
 from msgspec.structs import replace
 
 from orchestrator.core.events import NoReply
 from orchestrator.core.steps import Spawn
 
-# So many calls in a row that used up their tries are an outage, which the rest need not each sit through.
+# This many calls in a row that use up their tries count as an outage.
 _OUTAGE = 8
+# How long an account stays closed when the provider does not say.
+CLOSED_SECONDS = 60.0
 
 
 class Accounts:
-    def __init__(self) -> None:
-        self.any_closed = False
-        self.failing: dict[tuple[str | None, str | None], int] = {}
-        self._closed: dict[tuple[str | None, ...], NoReply] = {}
+    """An account is a provider on one back end. `backend` is whatever tells that back end from the others."""
 
-    def close(self, step: Spawn, refusal: NoReply) -> bool:
-        """Note a refusal, and say whether it is news of a problem with the account."""
-        account = (step.route.backend, step.route.provider)
+    def __init__(self) -> None:
+        self.failing: dict[tuple[Hashable, ...], int] = {}
+        # Each refusal, with the time until which it stands.
+        self.closed: dict[tuple[Hashable, ...], tuple[NoReply, float]] = {}
+
+    def close(self, backend: Hashable, step: Spawn, refusal: NoReply, now: float) -> bool:
+        """Note a refusal, and say whether it has closed an account that was open."""
+        account = (backend, step.route.provider)
         if refusal.cause == "transient":
             self.failing[account] = self.failing.get(account, 0) + 1
             if self.failing[account] < _OUTAGE:
                 return False
         elif refusal.cause not in ("login", "quota"):
             return False
-        self.any_closed = True
-        news = account not in self._closed
-        self._closed[(*account, step.route.model)] = refusal
-        self._closed.setdefault(account, refusal)
-        return news
+        was_open = self._standing(account, now) is None
+        entry = self.closed[(*account, step.route.model)] = (refusal, refusal.resets_at or now + CLOSED_SECONDS)
+        self.closed.setdefault(account, entry)
+        return was_open
 
-    def answered(self, step: Spawn) -> None:
-        self.failing.pop((step.route.backend, step.route.provider), None)
+    def answered(self, backend: Hashable, step: Spawn) -> None:
+        self.failing.pop((backend, step.route.provider), None)
 
-    def refusal(self, task: str, step: Spawn, now: float) -> NoReply | None:
+    def refusal(self, backend: Hashable, task: str, step: Spawn, now: float) -> NoReply | None:
         """What this call would be told. A limit may be one model's own, so each fallback is tried once."""
-        account = (step.route.backend, step.route.provider)
-        key = (*account, step.route.model) if step.fallback else account
-        known = self._closed.get(key)
-        if known and known.resets_at and known.resets_at <= now:
-            del self._closed[key]
-            return None
-        return known and replace(known, task=task, model=step.route.model, cost_usd=0.0, assumed_usd=0.0, lost_tries=0)
+        account = (backend, step.route.provider)
+        known = self._standing((*account, step.route.model) if step.fallback else account, now)
+        unbilled = {"cost_usd": 0.0, "assumed_usd": 0.0, "lost_tries": 0}
+        return known and replace(known, task=task, model=step.route.model, time=0.0, run="", **unbilled)
+
+    def reopen(self) -> None:
+        self.failing.clear()
+        self.closed.clear()
+
+    def _standing(self, key: tuple[Hashable, ...], now: float) -> NoReply | None:
+        if key in self.closed and self.closed[key][1] <= now:
+            del self.closed[key]
+        return self.closed[key][0] if key in self.closed else None

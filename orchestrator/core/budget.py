@@ -13,7 +13,7 @@ CHARGES = frozenset({Replied, NoReply, Judged})
 # Sums of cents are not exact in binary.
 _SLACK = 1e-9
 # With no cost to go by, a budget stops a model after this many calls that failed, or one that answered.
-_BLIND = 5
+_MOST_UNPRICED = 5
 
 
 class Spend(Struct, gc=False):
@@ -25,13 +25,18 @@ class Spend(Struct, gc=False):
     # Whether a model answered at a cost that we do not know, as opposed to a call failing without a bill.
     unpriced_reply: bool = False
     dearest: dict[str, float] = {}
-    # For each model, how blind its calls have left us: see `_BLIND`.
+    # For each model, a count of calls with unknown cost. At `_MOST_UNPRICED` a budget stops the model.
     blind: dict[str, int] = {}
 
     @property
     def cost_usd(self) -> float | None:
         unknown = self.unpriced_reply or (self.unpriced_calls and not self.dearest)
         return None if unknown else round(self.known_usd, 10)
+
+    @property
+    def charged_usd(self) -> float:
+        """What a budget has been charged: the known costs, and the reservations of calls whose cost is unknown."""
+        return self.known_usd + self.assumed_usd
 
     def add(self, event: Event) -> None:
         if type(event) is Replied or type(event) is NoReply:
@@ -41,7 +46,7 @@ class Spend(Struct, gc=False):
             if event.cost_usd is None:
                 self.unpriced_calls += 1
                 self.unpriced_reply |= answered
-                self.blind[event.model] = self.blind.get(event.model, 0) + (_BLIND if answered else 1)
+                self.blind[event.model] = self.blind.get(event.model, 0) + (_MOST_UNPRICED if answered else 1)
             else:
                 self.known_usd += event.cost_usd
                 if answered and event.cost_usd >= self.dearest.get(event.model, 0.0):
@@ -69,21 +74,35 @@ class Denial(Struct, frozen=True):
 
 
 class Budget:
-    def __init__(self, cap_usd: float | None, spend: Spend) -> None:
+    """A run's own budget may lie within a `shared` one, and a call must then fit both.
+
+    The run waits for other runs' calls to settle, unless it is `nested` in one of them, which would never end.
+    """
+
+    def __init__(
+        self, cap_usd: float | None, spend: Spend, shared: "Budget | None" = None, nested: bool = False
+    ) -> None:
         self.cap_usd = cap_usd
         self._spend = spend
+        self._all: tuple[Budget, ...] = (self, shared) if shared else (self,)
+        self._nested = nested
         # A resume may have mended the cause.
-        self._blind_before = dict(spend.blind)
+        self._unpriced_before = dict(spend.blind)
         self._reserved = 0.0
         self._in_flight: Counter[str] = Counter()
 
+    @property
+    def left_usd(self) -> float:
+        return math.inf if self.cap_usd is None else self.cap_usd - self._spend.charged_usd - self._reserved
+
     def offer(self, quote: Quote, task_left: float | None, rivals: int) -> float | Denial:
         """What to set aside for a call. `rivals` is how many could be in flight at once, this one included."""
-        spend, flying = self._spend, self._in_flight.total()
-        spent = spend.known_usd + spend.assumed_usd
-        run_left = math.inf if self.cap_usd is None else self.cap_usd - spent - self._reserved
+        widest = self._all[-1]
+        tightest = self if self.left_usd < widest.left_usd else widest
+        run_left, flying = tightest.left_usd, (self if self._nested else tightest)._in_flight.total()
         task_left = math.inf if task_left is None else task_left
-        seen = spend.dearest.get(quote.model)
+        dearest = widest._spend.dearest
+        seen = dearest.get(quote.model)
 
         if quote.most_usd is not None:
             need = amount = quote.most_usd
@@ -96,30 +115,41 @@ class Budget:
             amount = min(max(likely, run_left / max(rivals - flying, 1)), run_left, task_left)
         elif seen is not None:
             need = amount = seen
-        elif self._in_flight[quote.model]:
+        elif (self if self._nested else widest)._in_flight[quote.model]:
             return Denial("wait")
         else:
-            need, amount = 0.0, max(spend.dearest.values(), default=0.0)
-            if not amount and spend.blind.get(quote.model, 0) - self._blind_before.get(quote.model, 0) >= _BLIND:
+            need, amount = 0.0, max(dearest.values(), default=0.0)
+            unpriced = widest._spend.blind.get(quote.model, 0) - widest._unpriced_before.get(quote.model, 0)
+            if not amount and unpriced >= _MOST_UNPRICED:
                 return Denial("run", f"the budget cannot be kept: {price_advice(quote.model)}")
 
         # A call of no known price needs some money left; one known to be free does not.
         least = need - _SLACK if need or (0 in (seen, quote.most_usd) and not quote.enforced) else _SLACK
+        if min(task_left, run_left) >= least:
+            return amount
         also = f", and the next call may cost {'over ' * quote.enforced}${need:.4g}" if need else ""
         if task_left < least:
             return Denial("task", f"the task's budget_usd has ${max(task_left, 0):.4g} left{also}")
-        if run_left < least:
-            return Denial("wait" if flying else "run", f"${spent:.4g} of the ${self.cap_usd:g} budget is spent{also}")
-        return amount
+        spent = f"${tightest._spend.charged_usd:.4g} of the ${tightest.cap_usd:g} budget is spent{also}"
+        return Denial("wait" if flying else "run", spent)
 
     def reserve(self, quote: Quote, amount: float) -> None:
-        self._reserved += amount
-        self._in_flight[quote.model] += 1
+        for budget in self._all:
+            budget._reserved += amount
+            budget._in_flight[quote.model] += 1
 
     def release(self, quote: Quote, amount: float) -> None:
         """The call has settled, and its charge has been added to the spend."""
-        self._reserved -= amount
-        self._in_flight[quote.model] -= 1
+        for budget in self._all:
+            budget._reserved -= amount
+            budget._in_flight[quote.model] -= 1
+
+    def adopt(self, resumed: Spend, uncounted_usd: float) -> None:
+        """Take on a run that is being resumed, with what it has learnt of prices."""
+        self._spend.known_usd += uncounted_usd
+        self._unpriced_before = dict(self._spend.blind)
+        for model, cost in resumed.dearest.items():
+            self._spend.dearest[model] = max(cost, self._spend.dearest.get(model, 0.0))
 
 
 def price_advice(model: str) -> str:

@@ -81,7 +81,7 @@ class Reply(Struct, frozen=True):
 
 @runtime_checkable
 class Backend(Protocol):
-    """Subclass this and write `__call__`; the rest has defaults.
+    """Write `__call__`, and any other member that you need. Subclassing this is optional.
 
     A failed call raises `TransientError`, `AccountError`, or anything else for a hard failure. It never retries.
     """
@@ -93,6 +93,8 @@ class Backend(Protocol):
     enforces_budget: bool = False
     # A coding agent, which gets a worktree by default.
     edits_files: bool = False
+    # Whether it is worth keeping open between runs, even outside `async with`.
+    keeps_connections: bool = False
 
     async def __call__(self, call: Call, /) -> Reply | str: ...
 
@@ -113,5 +115,5 @@ class Backend(Protocol):
         return
 
     async def aclose(self) -> None:
-        """Release connections and files at the end of a run. The back end may be used again afterwards."""
+        """Release connections and files, once no run needs them. It may be opened again afterwards."""
         return

@@ -1,4 +1,4 @@
-"""Naming work by what it is, so that `resume` keeps all that still stands and redoes the rest.
+"""Content hashes that decide which results `resume` reuses.
 
 A digest has two halves: the task's own definition, and the particular results that it was given.
 An item's position is not part of it, so a row added to a file does not make the rows below it new.

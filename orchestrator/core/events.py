@@ -20,11 +20,12 @@ RunStatus = Literal["succeeded", "failed", "paused", "running", "interrupted", "
 
 # Why a call brought no reply. It was `withdrawn` between tries, or `lost` in flight to a crash or an abort.
 Cause = Literal["transient", "quota", "login", "budget", "withdrawn", "lost"]
+Redo = Literal["changed", "new", "dependency", "retry"]
 PauseKind = Literal["person", "stopped"] | Cause
 
 
 class Event(Struct, kw_only=True, tag_field="event", omit_defaults=True, gc=False):
-    """The driver fills in `time` (Unix seconds) and `run` as it records the event."""
+    """The recorder fills in `time` (Unix seconds) and `run` as it records the event."""
 
     level: ClassVar[str] = "info"
     time: float = 0.0
@@ -52,6 +53,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     remote: str | None = None
     # Added to what every task allows.
     allow: tuple[str, ...] = ()
+    # Whether the run's budget was made tighter than its `Orchestrator`'s, and so is not replaced by that on resume.
+    tighter_budget: bool = False
 
     def updated(self, other: "Options") -> "Options":
         """These options, with those that `other` sets laid over them."""
@@ -69,7 +72,7 @@ class RunStarted(Event, tag="run started"):
     options: Options = Options()
     source: Mapping[str, Any] | None = None
     cwd: str = ""
-    # What the processes of this stretch of the run carry in their environment.
+    # What the processes of this session of the run carry in their environment.
     mark: str = ""
     # The project's folder, by which `resume` knows one that has since been moved or copied.
     root: str = ""
@@ -105,7 +108,7 @@ class TaskStarted(TaskEvent, tag="task started"):
 
     level = "debug"
     digest: str
-    redo: Literal["changed", "new", "dependency", "retry"] | None = None
+    redo: Redo | None = None
 
 
 class Judged(TaskEvent, tag="task judged"):

@@ -1,4 +1,4 @@
-"""A task's events folded into one value. The loop decides from it, and users read their results from it."""
+"""A task's events folded into one value. The loop decides from it, and users' results are copied from it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -71,7 +71,7 @@ def _after_pass(task: Task, history: History, policy: Policy) -> Step:
         if task.checks[due].agent is None:
             return RunCheck(due, attempt.reply, attempt.work)
         ladder = policy.ladder(task.checker(due))
-        return _spawn(task, history, ladder, Spawn(ladder.agent, 0, ladder.routes[0], index=due))
+        return _spawn(task, history, ladder, Spawn(ladder.agent, 0, ladder.routes[0], checker_index=due))
     if attempt.work and due == len(task.checks) and not task.trial:
         return Merge(attempt.reply, attempt.work)
     return Finish(events=(_closed(task, attempt, "success"), _succeeded(task, attempt)))
@@ -125,7 +125,7 @@ def _following(
     task: Task, history: History, ladder: Ladder, failed: AttemptRecord, number: int, route: Route, keep_edits: bool
 ) -> Spawn:
     """The call that follows on from `failed`, with what was wrong with it."""
-    step, last = Spawn(ladder.agent, number, route, index=failed.index), failed.last
+    step, last = Spawn(ladder.agent, number, route, checker_index=failed.index), failed.last
     # Work that failed to merge is redone on the new base.
     failed_to_merge = last.index == len(task.checks)
     if keep_edits and not failed.by_checker and not failed_to_merge:
@@ -149,7 +149,7 @@ def _spawn(task: Task, history: History, ladder: Ladder, step: Spawn, events: _E
         if refusals[0].cause == "login" or len(refusals) > len(ladder.fallbacks):
             return _wait(task, refusals, events)
         step.route, step.fallback = ladder.fallbacks[len(refusals) - 1], True
-    if step.index is not None:
+    if step.by_checker:
         step.output, step.work = history.attempts[-1].reply, history.attempts[-1].work
     elif step.attempt == 0 and len(ladder.routes) > 1:
         step.rungs = ladder.models

@@ -1,6 +1,6 @@
 """What `next_step` can answer. A step holds all that performing it needs, so that it can be sent to another machine."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from orchestrator.core.events import Escalating, PauseKind, TaskEvent
 from orchestrator.core.findings import Edits
@@ -12,7 +12,7 @@ CHECK_FIRST = Route("", rule="check_first")
 
 
 class Step(Struct, kw_only=True, tag=True, gc=False):
-    """`events` are what the decision itself establishes. The driver records them, then performs the step."""
+    """`events` are what the decision itself establishes. The engine records them, then performs the step."""
 
     events: tuple[TaskEvent, ...] = ()
 
@@ -22,7 +22,7 @@ class Judge(Step):
 
 
 class Spawn(Step):
-    """Call the producer, starting from `work`; or the checker at `checks[index]`, about `output` and `work`.
+    """Call the producer, starting from `work`; or the checker at `checks[checker_index]`, about `output` and `work`.
 
     `escalating` is apart from `events` because a run that is stopping closes the last attempt but does not climb.
     """
@@ -32,7 +32,7 @@ class Spawn(Step):
     route: Route
     feedback: str | None = None
     work: Edits | None = None
-    index: int | None = None
+    checker_index: int | None = field(default=None, name="index")
     output: str = ""
     escalating: Escalating | None = None
     fallback: bool = False
@@ -41,6 +41,10 @@ class Spawn(Step):
     budgeted: bool = False
     # How many tries of this call came before.
     tries: int = 0
+
+    @property
+    def by_checker(self) -> bool:
+        return self.checker_index is not None
 
 
 class RunCheck(Step):

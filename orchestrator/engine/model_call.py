@@ -1,4 +1,4 @@
-"""Making one call to a back end: its turn in the line, the timeout, the retries and the bill."""
+"""Making one call to a back end: its turn in the queue, the timeout, the retries and the bill."""
 
 import math
 from asyncio import CancelledError, current_task
@@ -10,16 +10,15 @@ from msgspec.structs import asdict
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
-from orchestrator.core.calls import Backend, Call, Reply
+from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import AccountError, CallError, InputError, RefusalError, ShareSpentError, TransientError
 from orchestrator.core.findings import Finding, clip, one_line
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
-from orchestrator.core.workflows import BackendSpec
+from orchestrator.engine.backend_pool import PooledBackend
 from orchestrator.engine.protocols import Host, WithdrawnError
-from orchestrator.engine.rate_limit import BackendLimiter
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.timeouts import timeout
 from orchestrator.project.prices import Prices
@@ -60,89 +59,87 @@ class CallState(Struct, gc=False):
 class ModelCaller:
     def __init__(
         self,
-        backends: Mapping[str | None, Backend],
-        specs: Mapping[str | None, BackendSpec],
-        prices: Prices,
+        backends: Mapping[str | None, PooledBackend],
+        prices: Mapping[str | None, Prices],
         secrets: Secrets,
         retries: Retries,
         now: Callable[[], float],
     ) -> None:
-        # The default back end also goes by its name, and has one line under both.
-        lines = {id(backend): BackendLimiter(specs.get(name)) for name, backend in backends.items()}
-        self._backends = {name: (backend, lines[id(backend)]) for name, backend in backends.items()}
-        self._prices = {name: prices.of_backend(specs.get(name)) for name in backends}
+        self._backends = backends
+        self._prices = prices
         self._secrets = secrets
         self._retries = retries
         self._now = now
 
     def quote(self, call: Call, route: Route) -> Quote:
-        backend, _ = self._backends[route.backend]
+        backend = self._backends[route.backend].backend
         if backend.enforces_budget:
             return Quote(route.model, None, True)
         prices = self._prices[route.backend]
         return Quote(route.model, prices.per_call(route.model) or prices.cost(route.model, backend.most_usage(call)))
 
-    async def recover(self, first: CallError, exchange: CallState, step: Spawn, host: Host) -> None:
+    async def recover(self, first: CallError, state: CallState, step: Spawn, host: Host) -> None:
         """Go on from a first `try_once` that raised one of the `RETRYABLE`."""
         try:
             if not isinstance(first, TransientError):
                 raise first
-            hold = partial(self._hold, exchange, step, host)
-            await self._retries.repeat(first, partial(self.try_once, exchange, host), hold, step.tries)
+            hold = partial(self._hold, state, step, host)
+            await self._retries.repeat(first, partial(self.try_once, state, host), hold, step.tries)
         except _ReservationSpentError as error:
-            self._refuse(exchange, "withdrawn", "it may have been billed, so its repeat is reserved anew")
-            assert exchange.refusal is not None
-            exchange.refusal.tries = error.args[0]
+            self._refuse(state, "withdrawn", "it may have been billed, so its repeat is reserved anew")
+            assert state.refusal is not None
+            state.refusal.tries = error.args[0]
         except TransientError as error:
             if self._retries.is_usage_limit(error):
-                self._refuse(exchange, "quota", str(error), error.retry_after)
+                self._refuse(state, "quota", str(error), error.retry_after)
             else:
-                self._refuse(exchange, "transient", f"still failing after {self._retries.tries} tries: {error}")
+                self._refuse(state, "transient", f"still failing after {self._retries.tries} tries: {error}")
         except AccountError as error:
-            self._refuse(exchange, error.kind, str(error), error.retry_after)
+            self._refuse(state, error.kind, str(error), error.retry_after)
         except ShareSpentError as error:
-            if exchange.call.budget_usd:
-                self._refuse(exchange, "budget", str(error))
+            if state.call.budget_usd:
+                self._refuse(state, "budget", str(error))
             else:
                 # The limit was the back end's own, and a larger share of ours would not help.
-                exchange.failure = failure_of(error, self._secrets)
+                state.failure = failure_of(error, self._secrets)
         except WithdrawnError:
-            self._refuse(exchange, "withdrawn", "the run changed between tries")
+            self._refuse(state, "withdrawn", "the run changed between tries")
 
-    async def try_once(self, exchange: CallState, host: Host) -> None:
-        backend, line = self._backends[exchange.route.backend]
-        if queued := line.active:
-            await line.enter(exchange.route.provider, host)
+    async def try_once(self, state: CallState, host: Host) -> None:
+        pooled = self._backends[state.route.backend]
+        limiter = pooled.limiter
+        if queued := limiter.active:
+            await limiter.enter(state.route.provider, host)
         try:
-            if not exchange.announced:
-                exchange.announced = True
-                host.record(exchange.announcement)
-                if exchange.announcement.reserved_usd:
-                    await host.started()
+            if not state.announced:
+                state.announced = True
+                host.record(state.announcement)
+                if state.announcement.reserved_usd:
+                    await host.sync()
             start = self._now()
             try:
-                if not line.opened:
-                    await backend.aopen()
-                    line.opened, start = True, self._now()
-                with timeout(exchange.task.timeout) as scope:
-                    reply = await backend(exchange.call)
-                    exchange.reply = Reply(reply) if type(reply) is str else _checked(reply)
+                if not pooled.is_open:
+                    await pooled.open()
+                    start = self._now()
+                with timeout(state.task.timeout) as scope:
+                    reply = await pooled.backend(state.call)
+                    state.reply = Reply(reply) if type(reply) is str else _checked(reply)
             except RETRYABLE as error:
-                cost = self._cost(exchange.route, error.spent) if error.spent else 0.0
-                exchange.earlier_usd += cost or 0.0
-                exchange.lost_tries += cost is None
+                cost = self._cost(state.route, error.spent) if error.spent else 0.0
+                state.earlier_usd += cost or 0.0
+                state.lost_tries += cost is None
                 raise
             except BaseException as error:
-                exchange.failure = failure_of(error, self._secrets)
-                exchange.cost_usd = self._cost(exchange.route, error.spent if isinstance(error, CallError) else None)
+                state.failure = failure_of(error, self._secrets)
+                state.cost_usd = self._cost(state.route, error.spent if isinstance(error, CallError) else None)
             else:
                 if scope.cancelled_caught:
-                    exchange.failure = timeout_of(exchange.task, exchange.task.timeout)
-                exchange.cost_usd = self._cost(exchange.route, exchange.reply)
-            exchange.seconds = self._now() - start
+                    state.failure = timeout_of(state.task, state.task.timeout)
+                state.cost_usd = self._cost(state.route, state.reply)
+            state.seconds = self._now() - start
         finally:
             if queued:
-                line.leave()
+                limiter.leave()
 
     def _cost(self, route: Route, reply: Reply | None) -> float | None:
         model, prices = route.model, self._prices[route.backend]
@@ -155,18 +152,16 @@ class ModelCaller:
             model = served
         return prices.cost(model, reply.usage)
 
-    def _hold(
-        self, exchange: CallState, step: Spawn, host: Host, error: TransientError, tries: int, wait: float
-    ) -> None:
-        call, route = exchange.call, exchange.route
-        self._backends[route.backend][1].hold(route.provider, wait)
+    def _hold(self, state: CallState, step: Spawn, host: Host, error: TransientError, tries: int, wait: float) -> None:
+        call, route = state.call, state.route
+        self._backends[route.backend].limiter.hold(route.provider, wait)
         about = (call.task, call.agent, call.role, call.attempt, route.tier, route.model, route.effort)
         host.record(e.Retrying(*about, one_line(self._secrets.redact(str(error))), tries, round(wait, 3)))
-        if step.budgeted and (exchange.earlier_usd or exchange.lost_tries):
+        if step.budgeted and (state.earlier_usd or state.lost_tries):
             raise _ReservationSpentError(tries)
 
-    def _refuse(self, exchange: CallState, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
-        refusal = exchange.refusal = e.NoReply(*exchange.charge(), cause)
+    def _refuse(self, state: CallState, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
+        refusal = state.refusal = e.NoReply(*state.charge(), cause)
         refusal.reason = _as_reason(self._secrets.redact(reason))
         refusal.resets_at = None if retry_after is None else self._now() + retry_after
 

@@ -1,15 +1,16 @@
-"""From a workflow to a plan. Whatever can be known to be wrong is refused here, before anything is spent."""
+"""From a workflow to a prepared run. Whatever can be known to be wrong is refused here, before anything is spent."""
 
 import math
 import os
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.auto.judge import AutoJudge
 from orchestrator.backends.choice import choose_backends
 from orchestrator.checks import verify_check
 from orchestrator.core.budget import price_advice
@@ -20,84 +21,97 @@ from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
+from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.config_watcher import ConfigWatcher, auto_overlay
 from orchestrator.engine.prepared_run import PreparedRun
-from orchestrator.engine.retries import Retries
+from orchestrator.engine.protocols import Clock
 from orchestrator.project.agents import Agents
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
-from orchestrator.routing.router import Target
+from orchestrator.routing.router import Router, Target
+from orchestrator.workflow.items import read_items
 from orchestrator.workflow.validate import prepare_tasks
 
+_ONE_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
 _WORKTREE_KEYS = ("setup", "keep_edits", "protected")
 
 
-def prepare_run(
-    workflow: Workflow,
-    options: Options,
-    cwd: str,
-    project: Project | None,
-    *,
-    given: Mapping[str | None, Backend] = {},
-    prices: Mapping[str, Price] = {},
-    retries: Retries | None = None,
-    now: Callable[[], float] = time.time,
-    ready: bool = True,
-    auto: bool | Mapping[str, Any] | None = None,
-    stand_in: Callable[[Backend], Backend] | None = None,
-) -> PreparedRun:
-    """`given` are back ends built by the caller, with the default under None.
+class Setup(Struct):
+    """What an `Orchestrator` brings to each of its runs. `given` are back ends that the user built, by name.
 
-    Without `ready`, this machine need not have the programs and keys: their lack is a warning.
     `auto` turns AUTO on or off whatever the settings say, or gives keys of `[auto]` to lay over theirs.
-    `stand_in` replaces each back end that is built from a spec.
     """
+
+    pool: BackendPool
+    clock: Clock
+    given: Mapping[str | None, Backend] = {}
+    prices: Mapping[str, Price] = {}
+    auto: bool | Mapping[str, Any] | None = None
+
+
+def prepare_run(
+    workflow: Workflow, options: Options, cwd: str, project: Project | None, setup: Setup, ready: bool = True
+) -> PreparedRun:
+    """Without `ready`, this machine need not have the programs and keys: their lack is a warning."""
     with _located(workflow):
-        _check_limits(workflow, options)
+        check_limits(options, workflow)
         agents = Agents(project, workflow.agents)
         warnings = list(workflow.warnings)
         tasks, sizes = prepare_tasks(workflow, agents, cwd, options.limit, warnings.append)
         if options.allow:
             tasks = [replace(task, allow=(*task.allow, *options.allow)) for task in tasks]
-        shapes = _shapes(tasks)
-        callers = [caller for task in shapes for caller in callers_of(task)]
-        backends, specs = choose_backends(workflow, options.backend, callers, project, given)
-        if stand_in:
-            # The default back end also goes by its name, and stays one object under both.
-            swapped = {id(backends[name]): stand_in(backends[name]) for name in specs}
-            backends = {name: swapped.get(id(backend), backend) for name, backend in backends.items()}
+        distinct = _distinct(tasks)
+        callers = [caller for task in distinct for caller in callers_of(task)]
+        build = partial(setup.pool.built, cwd=cwd)
+        backends, specs = choose_backends(workflow, options.backend, callers, project, setup.given, build)
         targets = {name: Target(b.runtime, specs[name].models if name in specs else ()) for name, b in backends.items()}
         warnings += agents.warnings()
         policy = ConfigWatcher(
-            project, workflow.config, agents, targets, options.escalate, warnings.append, auto_overlay(auto)
+            project, workflow.config, agents, targets, options.escalate, warnings.append, auto_overlay(setup.auto)
         )
         warnings += policy.current().config.warnings
-        plan = PreparedRun(
+        prepared = PreparedRun(
             workflow,
             options,
             tasks,
             sizes,
+            lambda task: read_items(task, workflow, cwd, options.limit),
             cwd,
-            project,
             policy,
+            setup.clock,
+            Secrets(os.environ, _key_names(workflow, project, policy.current()), _written(workflow, tasks)),
+            Prices(project.settings.prices if project else {}, setup.prices),
+            warnings,
+            project,
             backends,
             specs,
-            Prices(project.settings.prices if project else {}, prices),
-            Secrets({}, [spec.api_key_env for spec in specs.values() if spec.api_key_env]),
-            warnings,
-            retries or Retries(),
-            now,
         )
-        plan.judge = AutoJudge(policy.current, plan.prices, plan.secrets)
-        _choose_workspaces(plan, shapes)
-        _check_routes(plan, shapes, ready)
-        return plan
+        _choose_workspaces(prepared, distinct)
+        _check_routes(prepared, distinct, ready)
+        return prepared
 
 
-def routes_of(plan: PreparedRun, caller: Task) -> tuple[Route, ...]:
+def _key_names(workflow: Workflow, project: Project | None, router: Router) -> set[str]:
+    """The variables that hold keys, also those of back ends and services that the run does not call."""
+    specs = (*workflow.backends.values(), *(project.settings.backends.values() if project else ()))
+    return {spec.api_key_env for spec in specs if spec.api_key_env} | (
+        {router.auto.service.key} if router.auto else set()
+    )
+
+
+def _written(workflow: Workflow, tasks: Sequence[Task]) -> Iterator[tuple[str, str]]:
+    """Inputs and tasks' variables, in which a secret may have been typed. The input `token` goes by INPUT_TOKEN."""
+    inputs = {name: value for name, value in workflow.inputs.items() if isinstance(value, str)}
+    yield from ((re.sub(r"\W", "_", f"INPUT_{name.upper()}"), value) for name, value in inputs.items())
+    for env in {id(task.env): task.env for task in tasks if task.env}.values():
+        for name, value in env.items() if isinstance(env, Mapping) else ():
+            yield name, inputs.get(used[1], "") if (used := _ONE_INPUT.fullmatch(value)) else value
+
+
+def routes_of(prepared: PreparedRun, caller: Task) -> tuple[Route, ...]:
     """Every route that a task or a checker could take under the config as it is now."""
-    ladder = plan.policy.current().ladder(caller)
+    ladder = prepared.policy.current().ladder(caller)
     return (*ladder.routes, *ladder.fallbacks)
 
 
@@ -111,7 +125,7 @@ def _located(workflow: Workflow) -> Iterator[None]:
         raise InputError(f"{workflow.locate(error.at)}: {error}") from None
 
 
-def _check_limits(workflow: Workflow, options: Options) -> None:
+def check_limits(options: Options, workflow: Workflow | None = None) -> None:
     if options.remote and not options.temporal:
         raise InputError("--remote works only with --temporal, whose workers share that git remote.")
     for name, least in (("concurrency", 1), ("budget_usd", 0), ("deadline", 1e-9), ("limit", 0)):
@@ -121,14 +135,14 @@ def _check_limits(workflow: Workflow, options: Options) -> None:
                 raise InputError(f"{name} must be a number, {bound}, not {value!r}.", at=(name,))
 
 
-def _shapes(tasks: Sequence[Task]) -> list[Task]:
+def _distinct(tasks: Sequence[Task]) -> list[Task]:
     """One of each set of tasks that are routed and checked alike: a large workflow has few."""
-    shapes: dict[object, Task] = {}
+    distinct: dict[object, Task] = {}
     for t in tasks:
         routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.trial, *(t.extras or ()))
         place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected)
-        shapes.setdefault((routing, place, id(t.checks), t.budget_usd), t)
-    return list(shapes.values())
+        distinct.setdefault((routing, place, id(t.checks), t.budget_usd), t)
+    return list(distinct.values())
 
 
 def callers_of(task: Task) -> list[Task]:
@@ -136,16 +150,18 @@ def callers_of(task: Task) -> list[Task]:
     return [task, *(task.checker(index) for index, check in enumerate(task.checks) if check.agent)]
 
 
-def _choose_workspaces(plan: PreparedRun, shapes: Sequence[Task]) -> None:
-    coding = any(backend.edits_files for backend in plan.backends.values())
-    if not (coding or any(task.workspace == "worktree" or _worktree_key(task) for task in shapes)):
+def _choose_workspaces(prepared: PreparedRun, distinct: Sequence[Task]) -> None:
+    coding = any(backend.edits_files for backend in prepared.backends.values())
+    if not (coding or any(task.workspace == "worktree" or _worktree_key(task) for task in distinct)):
         return
     from orchestrator.git.pool import check_repository, in_repository
 
-    repository = in_repository(plan.cwd)
+    repository = in_repository(prepared.cwd)
 
     def settled(task: Task) -> Task:
-        edits = task.workspace is None and any(plan.backends[r.backend].edits_files for r in routes_of(plan, task))
+        edits = task.workspace is None and any(
+            prepared.backends[r.backend].edits_files for r in routes_of(prepared, task)
+        )
         if edits and repository:
             return replace(task, workspace="worktree")
         if task.workspace != "worktree" and (key := _worktree_key(task)):
@@ -153,17 +169,17 @@ def _choose_workspaces(plan: PreparedRun, shapes: Sequence[Task]) -> None:
             raise InputError(f"`{key}` works only in a worktree. {advice}.", at=("tasks", task.name, key))
         return task
 
-    plan.tasks = [settled(task) for task in plan.tasks]
-    if isolated := [task for task in plan.tasks if task.workspace == "worktree"]:
-        plan.worktrees = True
-        plan.warnings += check_repository(plan.cwd, isolated)
+    prepared.tasks = [settled(task) for task in prepared.tasks]
+    if isolated := [task for task in prepared.tasks if task.workspace == "worktree"]:
+        prepared.worktrees = True
+        prepared.warnings += check_repository(prepared.cwd, isolated)
 
 
 def _worktree_key(task: Task) -> str | None:
     return next((key for key in _WORKTREE_KEYS if getattr(task, key)), None)
 
 
-def _check_routes(plan: PreparedRun, shapes: Sequence[Task], ready: bool) -> None:
+def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) -> None:
     @contextmanager
     def checking(*at: str | int) -> Iterator[None]:
         try:
@@ -172,28 +188,28 @@ def _check_routes(plan: PreparedRun, shapes: Sequence[Task], ready: bool) -> Non
             if ready or not isinstance(error, NotReadyError):
                 raise InputError(str(error), at=error.at or at) from None
             # Temporal's workers check their own machines.
-            if not plan.options.temporal:
-                plan.warnings.append(str(error))
+            if not prepared.options.temporal:
+                prepared.warnings.append(str(error))
 
     used: dict[str | None, dict[Route, Task]] = {}
-    for task in shapes:
-        ordinary = (route for caller in callers_of(task) for route in routes_of(plan, caller))
-        for route in dict.fromkeys((*ordinary, *_judged_routes(plan, task))):
+    for task in distinct:
+        ordinary = (route for caller in callers_of(task) for route in routes_of(prepared, caller))
+        for route in dict.fromkeys((*ordinary, *_judged_routes(prepared, task))):
             used.setdefault(route.backend, {}).setdefault(route, task)
-            _check_price(plan, route, task)
+            _check_price(prepared, route, task)
         for index, check in enumerate(task.checks):
             # A `setup` command may be what installs a check's program.
             if not check.agent and not (task.setup and check.command):
                 with checking("tasks", task.name, "checks", index):
-                    verify_check(check, plan.cwd)
+                    verify_check(check, prepared.cwd)
     for name, routes in used.items():
         with checking(*(("backend",) if name is None else ("tasks", next(iter(routes.values())).name))):
-            plan.backends[name].check(list(routes), plan.cwd)
+            prepared.backends[name].check(list(routes), prepared.cwd)
 
 
-def _judged_routes(plan: PreparedRun, task: Task) -> Iterator[Route]:
+def _judged_routes(prepared: PreparedRun, task: Task) -> Iterator[Route]:
     """Every route that AUTO could give a task. Refuses an explicit choice that cannot be had."""
-    router = plan.policy.current()
+    router = prepared.policy.current()
     if router.auto is None or router.auto.settings.mode == "manual":
         return
     from orchestrator.auto.load import unaccepted
@@ -204,10 +220,10 @@ def _judged_routes(plan: PreparedRun, task: Task) -> Iterator[Route]:
         yield from (route for judgement in case.outcomes() for route in router.ladder(task, judgement).routes)
         if reason := unaccepted(router.auto):
             notes.append(reason)
-        elif not (plan.options.temporal or os.environ.get(service.key, "").strip()):
+        elif not (prepared.options.temporal or os.environ.get(service.key, "").strip()):
             notes.append(f"{service.key} is not set, so tasks take their ordinary routes")
-        budgeted = (plan.budget_usd, task.budget_usd) != (None, None)
-        if budgeted and not plan.prices.of_service(router.auto).knows(service.model):
+        budgeted = (prepared.budget_usd, task.budget_usd) != (None, None)
+        if budgeted and not prepared.prices.of_service(router.auto).knows(service.model):
             notes.append(
                 f"{service.model} has no price under [prices], so the budget counts only costs that it reports"
             )
@@ -215,20 +231,20 @@ def _judged_routes(plan: PreparedRun, task: Task) -> Iterator[Route]:
         raise InputError(f"task '{task.name}': {case.reason}.", at=("tasks", task.name))
     elif case.warns:
         notes.append(case.reason)
-    plan.warnings += (warning for note in notes if (warning := f"AUTO: {note}.") not in plan.warnings)
+    prepared.warnings += (warning for note in notes if (warning := f"AUTO: {note}.") not in prepared.warnings)
 
 
-def _check_price(plan: PreparedRun, route: Route, task: Task) -> None:
-    backend, prices = plan.backends[route.backend], plan.prices.of_backend(plan.specs.get(route.backend))
+def _check_price(prepared: PreparedRun, route: Route, task: Task) -> None:
+    backend, prices = prepared.backends[route.backend], prepared.prices.of_backend(prepared.specs.get(route.backend))
     advice = price_advice(route.model)
-    if plan.prices.is_own(route.model) and not prices.is_own(route.model):
+    if prepared.prices.is_own(route.model) and not prices.is_own(route.model):
         advice = (
             f"the price of '{route.model}' in orchestrator.toml is far below what a vendor charges, so it does not "
             "count for calls to one. Correct it, or give a server of your own a `base_url`."
         )
-        if advice not in plan.warnings:
-            plan.warnings.append(advice)
-    if plan.budget_usd is None and task.budget_usd is None:
+        if advice not in prepared.warnings:
+            prepared.warnings.append(advice)
+    if prepared.budget_usd is None and task.budget_usd is None:
         return
     priced = prices.per_call(route.model) is not None
     if not (priced or backend.reports_cost or (backend.reports_usage and prices.knows(route.model))):

@@ -1,5 +1,7 @@
 """The queue in front of one back end: its limits, and the hold that a rate limit puts on every call."""
 
+from collections.abc import Callable
+
 import anyio
 
 from orchestrator.core.workflows import BackendSpec
@@ -7,7 +9,8 @@ from orchestrator.engine.protocols import Host
 
 
 class BackendLimiter:
-    def __init__(self, spec: BackendSpec | None) -> None:
+    def __init__(self, spec: BackendSpec | None, now: Callable[[], float]) -> None:
+        self._now = now
         concurrency, per_minute = (spec.concurrency, spec.requests_per_minute) if spec else (None, None)
         self._places = anyio.Semaphore(concurrency, fast_acquire=True) if concurrency else None
         self._gap = 60 / per_minute if per_minute else 0.0
@@ -15,12 +18,11 @@ class BackendLimiter:
         self._next_start = float("-inf")
         self._held: dict[str | None, float] = {}
         self._watching: dict[str | None, anyio.Lock] = {}
-        self.opened = False
-        # False until there is something to wait for, which keeps the line out of the usual call's way.
+        # False until there is something to wait for, which keeps the limiter out of the usual call's way.
         self.active = bool(concurrency or per_minute)
 
     def hold(self, provider: str | None, seconds: float) -> None:
-        until = anyio.current_time() + seconds
+        until = self._now() + seconds
         self._held[provider] = max(until, self._held.get(provider, until))
         if provider not in self._watching:
             self._watching[provider] = anyio.Lock(fast_acquire=True)
@@ -42,9 +44,9 @@ class BackendLimiter:
             await self._sleep_off_hold(provider)
             if self._gap:
                 async with self._pacing:
-                    await anyio.sleep_until(self._next_start)
+                    await anyio.sleep(max(self._next_start - self._now(), 0))
                     await self._sleep_off_hold(provider)
-                    self._next_start = anyio.current_time() + self._gap
+                    self._next_start = self._now() + self._gap
 
         try:
             await host.wait(turn)
@@ -61,7 +63,7 @@ class BackendLimiter:
             self._places.release()
 
     def _delay(self, provider: str | None) -> float:
-        delay = self._held[provider] - anyio.current_time() if provider in self._held else 0.0
+        delay = self._held[provider] - self._now() if provider in self._held else 0.0
         # A clock may wake a sleeper a tick early.
         return delay if delay > 1e-4 else 0.0
 

@@ -1,110 +1,127 @@
-"""Recording a run: each event goes to its task's history, the journal and the subscribers, in that order."""
+"""Recording a run: each event goes to its task's history, the store and the subscribers, in that order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.digests import Digests, definition_of
 from orchestrator.core.history import REDUCERS, History
-from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
-from orchestrator.core.workflows import Workflow
-from orchestrator.engine.subscribers import Subscriber, Subscribers
-from orchestrator.journal.writer import RunWriter
-from orchestrator.results.run_state import RunState
+from orchestrator.engine.protocols import RunStore
+from orchestrator.engine.subscribers import Subscribers
+from orchestrator.results.earlier_run import EarlierRun
 
 
 class Recorder:
-    """`past` is the run as an earlier process left it. `retry` gives its failed and exhausted tasks a fresh start."""
+    """`earlier` is the run as its last session left it, and `digests` match this session's tasks to that.
+
+    `retry` says whether a task that failed gets a fresh start. Charges are also added to `shared_spend`.
+    """
 
     def __init__(
         self,
         run: str,
-        workflow: Workflow,
-        subscribers: Sequence[Subscriber],
         now: Callable[[], float],
-        writer: RunWriter | None = None,
-        past: RunState | None = None,
-        retry: bool = False,
-        secrets: Secrets | None = None,
+        subscribers: Subscribers,
+        store: RunStore | None = None,
+        digests: Digests | None = None,
+        earlier: EarlierRun | None = None,
+        retry: Callable[[Task], bool] = lambda task: False,
+        shared_spend: Spend | None = None,
     ) -> None:
         self.run = run
-        self.writer = writer
-        self.past = past
-        self.spend = past.spend if past else Spend()
+        self.store = store
+        self.digests = digests
+        self.earlier = earlier
+        self.spend = earlier.spend if earlier else Spend()
         self.histories: dict[str, History] = {}
-        self.digests = Digests(workflow) if writer else None
-        self._earlier = past.histories if past else {}
-        self.subscribers = Subscribers(run, subscribers, secrets or Secrets({}))
-        # For each kind of event: how it changes a history, whether it costs money, and who hears of it.
-        self._handling = {
-            kind: (REDUCERS.get(kind), kind in CHARGES, self.subscribers.by_kind[kind]) for kind in e.KINDS
-        }
+        # The notices that have been given, each of which is given once.
+        self.noticed: set[str] = set()
         self._now = now
+        self._subscribers = subscribers
         self._retry = retry
-        self._noticed: set[str] = set()
+        self._shared_spend = shared_spend
+        self._unreached = earlier.histories if earlier else {}
 
     def record(self, event: e.Event) -> None:
-        fold, charges, subscribers = self._handling[type(event)]
-        event.time = self._now()
-        if fold:
+        """An event that another machine has stamped keeps its time."""
+        kind = type(event)
+        event.time = event.time or self._now()
+        if reduce := REDUCERS.get(kind):
             task = event.task  # type: ignore[attr-defined]
-            fold(self.histories.get(task) or self._earlier[task], event)
-            if charges:
+            reduce(self.histories.get(task) or self._unreached[task], event)
+            if kind in CHARGES:
                 self.spend.add(event)
+                if self._shared_spend:
+                    self._shared_spend.add(event)
         elif type(event) is e.Notice:
-            if event.reason in self._noticed:
+            if event.reason in self.noticed:
                 return
-            self._noticed.add(event.reason)
-        if self.writer:
-            self.writer.append(event)
-        if subscribers:
-            self.subscribers.publish(event)
+            self.noticed.add(event.reason)
+        if self.store:
+            self.store.append(event)
+        if kind in self._subscribers.by_kind:
+            self._subscribers.publish(event)
 
-    def open(self, task: Task, begin: bool = True, skipped: bool = False) -> History | None:
-        """The history that a task goes on from, or is `skipped` in. Without `begin`, None where that would be new."""
+    def resume_or_start(self, task: Task, skipped: bool = False) -> History:
+        """The history that a task goes on from: its earlier one where that still stands, or else a new one."""
         if self.digests is None:
             history = self.histories[task.name] = History()
             return history
         digest = self.digests.of(task)
-        named = self._earlier.get(task.name)
-        kept = self.past.by_digest.pop(digest, None) if self.past else None
-        if kept and not self._is_void(task, kept, begin, skipped):
-            self.histories[task.name] = kept
-            if kept is not named:
-                self.record(e.TaskStarted(task.name, digest))
-            return kept
-        if not begin:
-            return None
+        kept = self.earlier.claim(digest) if self.earlier else None
+        if kept and self._stands(task, kept, skipped, self._retry(task)):
+            return self._go_on(task, kept)
         history = self.histories[task.name] = History(digest=digest, retries=kept.retries + 1 if kept else 0)
-        started = e.TaskStarted(task.name, digest)
-        if kept:
-            started.redo = "retry"
-        elif named:
-            started.redo = "dependency" if definition_of(digest) == definition_of(named.digest) else "changed"
-        elif self.past and self._is_new(task):
-            started.redo = "new"
-        self.record(started)
+        self.record(e.TaskStarted(task.name, digest, "retry" if kept else self._why_redone(task, digest)))
         return history
 
-    def write_off(self, name: str, history: History) -> None:
-        """Close a call that was in flight when the run was cut short. It may have been billed, so it is charged."""
-        if call := history.in_flight:
-            self.record(e.NoReply(name, call.model, None, call.reserved_usd, reason="the run ended during the call"))
+    def existing(self, task: Task) -> History | None:
+        """A task's earlier history, where it still stands. No new one is begun."""
+        assert self.digests is not None
+        assert self.earlier is not None
+        kept = self.earlier.claim(self.digests.of(task))
+        return self._go_on(task, kept) if kept and self._stands(task, kept) else None
 
-    def _is_void(self, task: Task, kept: History, begin: bool, skipped: bool) -> bool:
-        """Whether the same task's earlier history is no place to go on from."""
+    def mark_skipped(self, task: Task, reason: str) -> History:
+        history = self.resume_or_start(task, skipped=True)
+        if not history.ended:
+            self.record(e.TaskFinished(task.name, "skipped", reason))
+        return history
+
+    def write_off(self, histories: Mapping[str, History]) -> None:
+        for event in lost_calls(histories):
+            self.record(event)
+
+    def _go_on(self, task: Task, kept: History) -> History:
+        assert self.earlier is not None
+        self.histories[task.name] = kept
+        if self.earlier.binding(task.name) != (kept.digest, kept.retries):
+            self.record(e.TaskStarted(task.name, kept.digest))
+        return kept
+
+    def _stands(self, task: Task, kept: History, skipped: bool = False, retry: bool = False) -> bool:
+        if kept.status == "skipped":
+            return skipped
         if kept.ended:
-            return not skipped if kept.status == "skipped" else self._retry and begin and kept.status != "succeeded"
+            return kept.status == "succeeded" or not retry
         # An attempt cannot be checked in another kind of workspace than it was made in.
         last = kept.attempts[-1] if kept.attempts else None
-        return bool(last and not last.finished and bool(last.work) != (task.workspace == "worktree"))
+        return last is None or last.finished or bool(last.work) == (task.workspace == "worktree")
 
-    def _is_new(self, task: Task) -> bool:
-        """Whether the workflow has gained this task, as opposed to the run not having reached it."""
-        assert self.past is not None
-        assert self.past.started is not None
+    def _why_redone(self, task: Task, digest: str) -> e.Redo | None:
+        """None for a task that the run had simply not reached."""
+        if self.earlier is None or self.earlier.started is None:
+            return None
+        if binding := self.earlier.binding(task.name):
+            return "dependency" if definition_of(digest) == definition_of(binding[0]) else "changed"
         if task.batch is None:
-            return task.name not in self.past.started.needs
-        size = self.past.started.batches.get(task.batch, 0)
-        return size is not None and task.index >= size
+            return None if task.name in self.earlier.started.needs else "new"
+        size = self.earlier.started.batches.get(task.batch, 0)
+        return "new" if size is not None and task.index >= size else None
+
+
+def lost_calls(histories: Mapping[str, History]) -> list[e.NoReply]:
+    """The end of each call that was in flight when the run was cut short. It may have been billed, so it is charged."""
+    calls = ((name, history.in_flight) for name, history in histories.items() if history.in_flight)
+    return [e.NoReply(name, c.model, None, c.reserved_usd, reason="the run ended during the call") for name, c in calls]

@@ -1,105 +1,202 @@
-"""Starting or resuming a run: its journal, what an earlier process left behind, and what steers it from outside."""
+"""One session of a run on this machine, from `run` or `resume` to its end: its journal, its workers, its watchers."""
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, ExitStack
+from functools import partial
+from typing import Any
 
 import anyio
+from msgspec import Struct
 
+from orchestrator.auto.judge import AutoJudge
 from orchestrator.auto.load_families import check_bindings
+from orchestrator.core.digests import Digests
 from orchestrator.core.errors import JournalError
-from orchestrator.core.events import Approved
-from orchestrator.core.history import History
-from orchestrator.core.tasks import Task
+from orchestrator.core.events import Approved, Event
+from orchestrator.core.extensions import Extension
+from orchestrator.engine.executor import LocalExecutor
+from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.protocols import Controls, FlowControl, Judge, RunStore
 from orchestrator.engine.recorder import Recorder
-from orchestrator.engine.scheduler import Driver, Watcher
-from orchestrator.engine.subscribers import Subscriber
+from orchestrator.engine.resources import Resources
+from orchestrator.engine.retries import Retries
+from orchestrator.engine.scheduler import Scheduler
+from orchestrator.engine.subscribers import Subscriber, Subscribers
+from orchestrator.engine.task_context import TaskContext
+from orchestrator.engine.task_queue import OnResult
+from orchestrator.git.protocol import Workspaces
 from orchestrator.journal.records import Approve, Stop
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
+from orchestrator.processes.children import supervised
 from orchestrator.processes.reaper import end_marked
+from orchestrator.results.run_state import RunState
 from orchestrator.results.values import Run
 
 # How often a run hears other processes, and commits the events that no attempt has had to wait for.
 POLL_SECONDS = 0.1
+
+# Runs beside the tasks, to steer them, and is cancelled at the end.
+Watcher = Callable[[Scheduler], Coroutine[Any, Any, None]]
+
+
+class Session(Struct):
+    """How one session is to be driven. For `on_result` and `keep`, see `TaskQueue`."""
+
+    run: str
+    resources: Resources
+    extension: Callable[[str], Extension]
+    retries: Retries
+    journal: str | os.PathLike[str] | None = None
+    subscribers: Sequence[Subscriber] = ()
+    # Is given the means to steer the run, before its first task starts.
+    on_start: Callable[[Controls], None] | None = None
+    on_result: OnResult | None = None
+    keep: bool = True
+    flow: FlowControl | None = None
+    # Whether a back end or a check of another of the same `resources`' runs waits for this one.
+    nested: bool = False
+    watchers: Sequence[Watcher] = ()
+    # Stands between the run and its journal. Such a run does not poll for requests, which would move a virtual clock.
+    store: Callable[[RunWriter], RunStore] | None = None
+    judge: Judge | None = None
+
+
+# What runs a prepared run: `drive` below, Temporal's client, or the testing kit.
+Drive = Callable[[PreparedRun, Session], Awaitable[Run]]
 
 
 def new_run_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
 
 
-async def drive(
-    plan: PreparedRun,
-    *,
-    journal: str | os.PathLike[str] | None = None,
-    resume: str | None = None,
-    retry_failed: bool = False,
-    subscribers: Sequence[Subscriber] = (),
-    watchers: Sequence[Watcher] = (),
-    on_result: Callable[[Task, History], None] | None = None,
-    keep: bool = True,
-    poll: bool = True,
-) -> Run:
-    """Run a plan, or go on with the run `resume`. On virtual time, turn off `poll`, which hears other processes."""
-    run, writer, past = resume or new_run_id(), None, None
+async def drive(prepared: PreparedRun, session: Session) -> Run:
+    run, resources, watchers = session.run, session.resources, list(session.watchers)
+    writer = earlier = None
     with ExitStack() as cleanup:
-        if journal is not None:
-            store = cleanup.enter_context(Journal(journal, create=resume is None))
-            writer = store.begin(run, plan.workflow.name)
+        if session.journal is not None:
+            journal = cleanup.enter_context(Journal(session.journal, create=not prepared.resumes))
+            writer = journal.begin(run, prepared.workflow.name)
             cleanup.callback(writer.close)
-            past = store.state(run) if resume else None
-            watchers = [*watchers, _follow_journal] if poll else watchers
-        recorder = Recorder(run, plan.workflow, subscribers, plan.now, writer, past, retry_failed, plan.secrets)
-        if past and past.started and not past.finished:
-            end_marked(past.started.mark, past.started.time)
-        if past and writer:
-            check_bindings(plan.project, past.histories)
-            take_answers(recorder, writer)
-        if plan.deadline:
-            watchers = [*watchers, keep_deadline]
-        return await Driver(plan, recorder, on_result, keep).run(*watchers)
+            earlier = cleanup.enter_context(journal.indexed(run)) if prepared.resumes else None
+            watchers += [] if session.store else [partial(_follow_journal, writer)]
+        recorder = Recorder(
+            run,
+            prepared.clock.now,
+            Subscribers(run, session.subscribers, prepared.secrets, prepared.clock.now),
+            session.store(writer) if writer and session.store else writer,
+            Digests(prepared.workflow) if writer else None,
+            earlier,
+            lambda task: prepared.retry_failed,
+            resources.spend,
+        )
+        if earlier and earlier.started and writer:
+            if not earlier.finished:
+                end_marked(earlier.started.mark, earlier.started.time)
+            check_bindings(prepared.project, earlier.histories)
+            resources.resume(run, earlier.spend)
+            take_answers(earlier, writer, recorder.record)
+        if writer:
+            cleanup.callback(resources.remember, run, recorder.spend)
+        if prepared.deadline:
+            watchers.append(partial(keep_deadline, prepared.deadline))
+        return await _run(prepared, session, recorder, watchers)
 
 
-def take_answers(recorder: Recorder, writer: RunWriter) -> None:
+def judge_for(prepared: PreparedRun, resources: Resources) -> AutoJudge:
+    return AutoJudge(prepared.policy.current, prepared.prices, prepared.secrets, resources.backends.clients)
+
+
+def take_answers(earlier: RunState, writer: RunWriter, record: Callable[[Event], None]) -> None:
     """Approvals that were given while no process was driving the run."""
-    assert recorder.past is not None
     for key, request in writer.requests():
         if isinstance(request, Approve):
-            history = recorder.past.histories.get(request.task)
+            history = earlier.histories.get(request.task)
             if history and history.question:
-                recorder.record(Approved(request.task, request.note))
+                record(Approved(request.task, request.note))
             writer.take(key)
 
 
-async def _follow_journal(driver: Driver) -> None:
+async def keep_deadline(deadline: float, scheduler: Scheduler, elapsed: float = 0.0) -> None:
+    """Attempts in flight at the deadline are paid for, so they get a little longer."""
+    reason = f"its deadline of {deadline:g} s passed"
+    await anyio.sleep(max(deadline - elapsed, 0))
+    scheduler.stop(reason)
+    await anyio.sleep(max(deadline / 10, 1))
+    scheduler.stop(reason, now=True)
+
+
+async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watchers: Sequence[Watcher]) -> Run:
+    workspaces: Workspaces | None = None
+    if prepared.worktrees:
+        from orchestrator.git.pool import Worktrees
+
+        workspaces = Worktrees(prepared.cwd, session.run)
+    limits = session.resources.limits(prepared, recorder.spend, session.nested)
+    scheduler = Scheduler(
+        prepared,
+        recorder,
+        _executor(prepared, session, workspaces),
+        limits,
+        flow=session.flow,
+        on_result=session.on_result,
+        keep=session.keep,
+    )
+    if session.on_start:
+        session.on_start(scheduler)
+    mark = os.urandom(8).hex()
+    recorder.record(prepared.started(resumed=recorder.earlier is not None, mark=mark))
+    scheduler.give_warnings()
+    recorder.write_off(recorder.earlier.histories if recorder.earlier else {})
+    try:
+        await scheduler.sync()
+        async with supervised(mark, prepared.secrets), AsyncExitStack() as stack:
+            if watchers:
+                beside = await stack.enter_async_context(anyio.create_task_group())
+                stack.callback(beside.cancel_scope.cancel)
+                for watcher in watchers:
+                    beside.start_soon(watcher, scheduler)
+            await scheduler.run()
+    except BaseException:
+        scheduler.halt("the run was cancelled")
+        raise
+    finally:
+        with anyio.CancelScope(shield=True):
+            run = await scheduler.finish(await workspaces.finish() if workspaces else ())
+    return run
+
+
+def _executor(prepared: PreparedRun, session: Session, workspaces: Workspaces | None) -> LocalExecutor:
+    pool, specs, workflow = session.resources.backends, prepared.specs, prepared.workflow
+    caller = ModelCaller(
+        {name: pool.entry(backend, specs.get(name)) for name, backend in prepared.backends.items()},
+        {name: prepared.prices.of_backend(specs.get(name)) for name in prepared.backends},
+        prepared.secrets,
+        session.retries,
+        prepared.clock.now,
+    )
+    context = TaskContext(prepared.cwd, workflow.folder or prepared.cwd, workflow.inputs, session.extension)
+    judge = session.judge or judge_for(prepared, session.resources)
+    return LocalExecutor(caller, context, judge, workspaces, prepared.secrets, prepared.clock.now)
+
+
+async def _follow_journal(writer: RunWriter, scheduler: Scheduler) -> None:
     """Take requests from other processes, and let them see the events that no attempt has had to wait for."""
-    writer = driver.recorder.writer
-    assert writer is not None
     while not writer.failure:
         await anyio.sleep(POLL_SECONDS)
-        driver.refresh()
+        scheduler.policy()
         try:
             for key, request in writer.requests():
                 if isinstance(request, Stop):
-                    driver.stop("it was told to stop", request.now)
+                    scheduler.stop("it was told to stop", request.now)
                     writer.take(key)
-                elif driver.approve(request.task, request.note):
+                elif scheduler.approve(request.task, request.note):
                     writer.take(key)
-            writer.summarise("running", driver.recorder.spend.cost_usd, driver.ended)
+            writer.summarise("running", scheduler.recorder.spend.cost_usd, scheduler.tasks.ended)
             await writer.sync()
         except JournalError as error:
             writer.failure = error
-    driver.stop(str(writer.failure))
-
-
-async def keep_deadline(driver: Driver, elapsed: float = 0.0) -> None:
-    """Attempts in flight at the deadline are paid for, so they get a little longer."""
-    deadline = driver.plan.deadline
-    assert deadline is not None
-    reason = f"its deadline of {deadline:g} s passed"
-    await anyio.sleep(max(deadline - elapsed, 0))
-    driver.stop(reason)
-    await anyio.sleep(max(deadline / 10, 1))
-    driver.stop(reason, now=True)
+    scheduler.stop(str(writer.failure))

@@ -1,7 +1,7 @@
 """Timeouts that cost almost nothing until they expire.
 
 A cancel scope with a timer for each call would be a third of our cost per attempt. So each worker keeps one scope
-open, and replaces it only after a timeout, and one timer serves all the workers.
+open, and replaces it only after a timeout, and one timer serves all of a run's workers.
 """
 
 import math
@@ -20,48 +20,48 @@ class Timeout(Protocol):
     def cancelled_caught(self) -> bool: ...
 
 
-class Alarms:
+class SharedTimer:
     def __init__(self) -> None:
         # `anyio.current_time` finds the running loop each time, which takes a system call.
         self.clock: Callable[[], float] = getattr(
             anyio.lowlevel.current_token().native_token, "time", anyio.current_time
         )
-        self.timer = anyio.CancelScope()
+        self.scope = anyio.CancelScope()
         self.next = math.inf
-        self.all: dict[Alarm, None] = {}
+        self.timeouts: dict[WorkerTimeout, None] = {}
 
-    async def keep(self) -> None:
-        """Ring each alarm when it is due, until cancelled."""
+    async def run_until(self, done: anyio.Event) -> None:
+        """Expire each timeout when it is due."""
         while True:
-            with self.timer:
-                await anyio.sleep_forever()
+            with self.scope:
+                return await done.wait()
             now = max(self.clock(), self.next)
-            for alarm in self.all:
-                if alarm.due <= now:
-                    alarm.ringing = True
-                    alarm.scope.cancel()
-            self.next = min((alarm.due for alarm in self.all if alarm.due > now), default=math.inf)
-            self.timer = anyio.CancelScope(deadline=self.next)
+            for each in self.timeouts:
+                if each.due <= now:
+                    each.expired = True
+                    each.scope.cancel()
+            self.next = min((each.due for each in self.timeouts if each.due > now), default=math.inf)
+            self.scope = anyio.CancelScope(deadline=self.next)
 
 
-class Alarm:
+class WorkerTimeout:
     """One worker's timeout. The worker makes it as it starts, and calls `close` as it ends."""
 
-    __slots__ = ("alarms", "cancelled_caught", "due", "ringing", "scope")
+    __slots__ = ("cancelled_caught", "due", "expired", "scope", "timer")
 
-    def __init__(self, alarms: Alarms) -> None:
-        self.alarms = alarms
-        self.cancelled_caught = self.ringing = False
+    def __init__(self, timer: SharedTimer) -> None:
+        self.timer = timer
+        self.cancelled_caught = self.expired = False
         self.due = math.inf
         self.scope = anyio.CancelScope().__enter__()
-        alarms.all[self] = None
+        timer.timeouts[self] = None
         _own.set(self)
 
     def close(self) -> None:
-        del self.alarms.all[self]
+        del self.timer.timeouts[self]
         self.scope.__exit__(None, None, None)
 
-    def __enter__(self) -> "Alarm":
+    def __enter__(self) -> "WorkerTimeout":
         return self
 
     def __exit__(
@@ -69,8 +69,8 @@ class Alarm:
     ) -> bool:
         self.due = math.inf
         self.cancelled_caught = False
-        if self.ringing:
-            self.ringing = False
+        if self.expired:
+            self.expired = False
             try:
                 self.cancelled_caught = bool(self.scope.__exit__(kind, error, trace))
             finally:
@@ -78,16 +78,22 @@ class Alarm:
         return self.cancelled_caught
 
 
-_own: ContextVar[Alarm | None] = ContextVar("alarm", default=None)
+_own: ContextVar[WorkerTimeout | None] = ContextVar("timeout", default=None)
 
 
 def timeout(seconds: float) -> AbstractContextManager[Timeout, bool]:
     """As `anyio.move_on_after`, for code that a worker reaches with no other cancel scope in between."""
-    alarm = _own.get()
-    if alarm is None or alarm.due != math.inf:
+    own = _own.get()
+    if own is None or own.due != math.inf:
         return anyio.move_on_after(seconds)
-    alarms = alarm.alarms
-    alarm.due = due = alarms.clock() + seconds
-    if due < alarms.next:
-        alarms.next = alarms.timer.deadline = due
-    return alarm
+    timer = own.timer
+    own.due = due = timer.clock() + seconds
+    if due < timer.next:
+        timer.next = timer.scope.deadline = due
+    return own
+
+
+def is_within_a_step() -> bool:
+    """Whether the caller is a back end or a check that a worker is waiting for."""
+    own = _own.get()
+    return own is not None and own.due != math.inf

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +12,9 @@ import msgspec
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import AnyEvent, Approved, Event, RunStarted
 from orchestrator.core.secrets import Secrets
+from orchestrator.core.tasks import batch_of
 from orchestrator.journal.database import connect, explained, transaction
+from orchestrator.journal.index import IndexedRun
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Approve, Request, Stop, Summary, first_id
 from orchestrator.results.run_state import RunState
@@ -75,6 +77,15 @@ class Journal:
         fault = f"'{run}' fits {len(matches)} runs" if matches else f"there is no run '{run}'"
         raise InputError(f"{fault}.{did_you_mean(run, known)} `orchestrate runs` lists them.")
 
+    def waiting_for(self, task: str) -> str:
+        """The latest run that has not ended and has a task of this name; failing that, the latest run."""
+        for summary in self.runs():
+            with suppress(InputError):
+                unended = summary.status not in ("succeeded", "failed")
+                if unended and not self.started(summary.run).needs.keys().isdisjoint((task, batch_of(task))):
+                    return summary.run
+        return self.find()
+
     def is_live(self, run: str) -> bool:
         return RunLock(self.path, run).held()
 
@@ -114,11 +125,21 @@ class Journal:
             return msgspec.json.decode(row[0], type=RunStarted)
 
     def state(self, run: str) -> RunState:
-        state = RunState(run)
-        for _, event in self.events(run):
+        return self._fill(RunState(run))
+
+    @contextmanager
+    def indexed(self, run: str) -> Iterator[IndexedRun]:
+        """The run with its finished tasks on disk, where `state` holds them all in memory."""
+        with closing(IndexedRun(run)) as state:
+            with explained(self.path):
+                self._fill(state)
+            yield state
+
+    def _fill(self, state: RunState) -> RunState:
+        for _, event in self.events(state.run):
             state.add(event)
         if state.started is None:
-            raise _empty(run)
+            raise _empty(state.run)
         return state
 
     def read(self, run: str | None = None) -> Run:
@@ -138,11 +159,13 @@ class Journal:
 
     def approve(self, run: str, task: str, note: str = "") -> None:
         """Answer a paused task. A live run goes on with it at once, and any other when it is resumed."""
-        tasks = self.read(run).tasks
-        if task not in tasks or not tasks[task].question:
-            waiting = [name for name, history in tasks.items() if history.question]
-            fault = f"task '{task}' is not waiting for a person" if task in tasks else f"there is no task '{task}'"
-            raise InputError(f"{fault} in run {run}. Waiting: {', '.join(waiting[:10]) or 'none'}.")
+        answered = {request.task for request in self.requests(run) if isinstance(request, Approve)}
+        with self.indexed(run) as state:
+            waiting = [name for name, history in state.histories.items() if history.question and name not in answered]
+            if task not in waiting:
+                known = state.binding(task) or task in self.started(run).needs
+                fault = f"task '{task}' is not waiting for a person" if known else f"there is no task '{task}'"
+                raise InputError(f"{fault} in run {run}. Waiting: {', '.join(waiting[:10]) or 'none'}.")
         self._ask(run, Approve(task, Secrets(os.environ).redact(note)))
 
     def begin(self, run: str, name: str) -> "RunWriter":

@@ -13,7 +13,6 @@ from orchestrator.core.events import Event, RunStatus, Status
 from orchestrator.journal.database import explained, transaction
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Request, Summary, first_id
-from orchestrator.results.values import Run
 
 _encode = msgspec.json.Encoder().encode
 
@@ -89,8 +88,8 @@ class RunWriter:
         """Remove a request, in the same commit as the events that answer it."""
         self._taken.append(key)
 
-    def finish(self, run: Run) -> None:
-        self.summarise(run.status, run.cost_usd, run.counts)
+    def finish(self, status: RunStatus, cost_usd: float | None, counts: Mapping[Status, int]) -> None:
+        self.summarise(status, cost_usd, counts)
         self.commit()
 
     def close(self) -> None:

@@ -1,17 +1,16 @@
-"""The runs that the server drives. They outlive the calls that start them, but not the server."""
+"""The runs that the server has started. They outlive the calls that start them, but not the server."""
 
 import logging
 import os
 from collections.abc import Sequence
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskGroup
 
+from orchestrator.api import Orchestrator, RunHandle
 from orchestrator.core import events as e
 from orchestrator.core.errors import InputError
 from orchestrator.engine.prepared_run import PreparedRun
-from orchestrator.engine.scheduler import Driver
-from orchestrator.engine.session import drive
 from orchestrator.engine.subscribers import Subscriber
 from orchestrator.processes.reaper import MARK
 
@@ -19,69 +18,63 @@ MAX_RUNS = 16
 
 
 class LiveRun:
-    """`driver` is there once the run has started."""
-
-    driver: Driver
+    handle: RunHandle
 
     def __init__(self) -> None:
-        self.ended = anyio.Event()
-        self.latest = "starting"
+        self.started, self.ended = anyio.Event(), anyio.Event()
+        self._latest = "starting"
+        self._tasks_ended = 0
 
     def hear(self, event: e.Event) -> None:
         if type(event) is e.AttemptStarted:
-            self.latest = f"{event.task}: {event.role} {event.agent}, attempt {event.attempt} on {event.model}"
+            self._latest = f"{event.task}: {event.role} {event.agent}, attempt {event.attempt} on {event.model}"
+        self._tasks_ended += type(event) is e.TaskFinished
+        self.started.set()
 
     def progress(self) -> str:
-        return f"run {self.driver.recorder.run}, {self.driver.ended.total():,} tasks ended; {self.latest}"
+        return f"run {self.handle.run}, {self._tasks_ended:,} tasks ended; {self._latest}"
 
 
-class Runs:
-    def __init__(self, group: TaskGroup, subscribers: Sequence[Subscriber]) -> None:
+class LiveRuns:
+    def __init__(self, orchestrator: Orchestrator, group: TaskGroup, subscribers: Sequence[Subscriber]) -> None:
         self.live: dict[str, LiveRun] = {}
+        self._orchestrator = orchestrator
         self._group = group
         self._subscribers = subscribers
-        self._driving = 0
-        self._closed: str | None = None
+        self._closed = False
 
-    async def start(self, plan: PreparedRun) -> str:
+    async def start(self, prepared: PreparedRun) -> str:
         """The run's id, once the journal has it."""
         if os.environ.get(MARK):
             raise InputError("you are an agent of a run already, and its budget would not cover another. Do the task.")
-        if self._driving >= MAX_RUNS:
+        if len(self.live) >= MAX_RUNS:
             raise InputError(f"{MAX_RUNS} runs are in progress, which is the limit. Wait for one, or stop one.")
-        self._driving += 1
+        if self._closed:
+            raise InputError("the server is closing.")
+        live = LiveRun()
+        live.handle = self._orchestrator.start(prepared, keep=False, subscribers=[live.hear, *self._subscribers])
+        self.live[live.handle.run] = live
+        self._group.start_soon(self._see_out, live)
         # The caller must learn of a run that has started, so that it can stop it.
         with anyio.CancelScope(shield=True):
-            run: str = await self._group.start(self._drive, plan)
-        return run
+            await live.started.wait()
+            if live.ended.is_set():
+                await live.handle
+        return live.handle.run
 
     def close(self, reason: str) -> None:
         """Hosts kill a server that is slow to leave, so attempts in flight are not waited for."""
-        self._closed = reason
-        for live in self.live.values():
-            live.driver.stop(reason, now=True)
+        self._closed = True
+        self._orchestrator.stop(now=True, reason=reason)
 
-    async def _drive(self, plan: PreparedRun, task_status: TaskStatus[str]) -> None:
-        assert plan.project is not None
-        live, run = LiveRun(), ""
-
-        async def enlist(driver: Driver) -> None:
-            nonlocal run
-            live.driver, run = driver, driver.recorder.run
-            self.live[run] = live
-            if self._closed:
-                driver.stop(self._closed, now=True)
-            task_status.started(run)
-
-        subscribers = [live.hear, *self._subscribers]
+    async def _see_out(self, live: LiveRun) -> None:
         try:
-            await drive(plan, journal=plan.project.journal_path, subscribers=subscribers, watchers=[enlist], keep=False)
+            await live.handle
         except Exception:
-            if not run:
-                raise
-            # The other runs go on, and this one can be resumed.
-            logging.getLogger(__name__).exception("run %s broke off", run)
+            # The other runs go on, and this one can be resumed. One that never started is its caller's to report.
+            if live.started.is_set():
+                logging.getLogger(__name__).exception("run %s broke off", live.handle.run)
         finally:
-            self._driving -= 1
-            self.live.pop(run, None)
+            del self.live[live.handle.run]
             live.ended.set()
+            live.started.set()

@@ -1,23 +1,23 @@
-"""What the host may use, and the plans that its requests make of that.
+"""What the host may use, and the runs that its requests make of that.
 
 All that can start a program or direct a key is read here, once, because the host may be able to edit files.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.api import Orchestrator, Parts
 from orchestrator.backends.choice import spec_named
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Options
 from orchestrator.core.tasks import Check, Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.engine.prepare import prepare_run
-from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.options import RunOptions
+from orchestrator.engine.prepared_run import DEFAULT_CONCURRENCY, PreparedRun
 from orchestrator.mcp.requests import Delegation
 from orchestrator.project.agents import Agents
 from orchestrator.project.root import Project
@@ -35,8 +35,10 @@ class Offer:
     def __init__(self, cwd: str, files: Sequence[str], checks: Mapping[str, str], task: Task, options: Options) -> None:
         self.project = Project.find(cwd)
         # A project reads its back ends on first use and never again, but `[auto]` whenever it changes.
-        self.project.fixed_auto = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
-        self._plan = partial(prepare_run, cwd=cwd, project=self.project)
+        service = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
+        self.orchestrator = Orchestrator(
+            cwd=cwd, journal=self.project.journal_path, auto=service, logger=False, parts=Parts(project=self.project)
+        )
         if options.backend:
             spec_named(options.backend, {}, self.project)
         self._cwd, self._checks, self._task, self._options = cwd, checks, task, options
@@ -57,23 +59,34 @@ class Offer:
             "budget_usd": self._options.budget_usd,
         }
 
-    def plan_task(self, asked: Delegation, ready: bool = True) -> PreparedRun:
+    def task(self, asked: Delegation) -> Task:
         checks = [Check(_chosen("check", name, self._checks), name=name) for name in dict.fromkeys(asked.checks)]
         checks += [Check(agent=asked.checker)] if asked.checker else []
-        task = replace(self._task, agent=asked.agent, prompt=asked.prompt, tier=asked.tier, checks=checks)
-        source = {"type": "tasks", "workflow": msgspec.to_builtins(Workflow([task], name="delegated"))}
-        options = replace(self._options, escalate=True)
-        return self._plan(load_source(source, self._cwd), options, ready=ready)
+        return replace(self._task, agent=asked.agent, prompt=asked.prompt, tier=asked.tier, checks=checks)
 
-    def plan_workflow(self, name: str, inputs: Mapping[str, Any]) -> PreparedRun:
+    @property
+    def task_options(self) -> RunOptions:
+        return {"backend": self._options.backend, "budget_usd": self._options.budget_usd, "escalate": True}
+
+    def prepare_task(self, asked: Delegation) -> PreparedRun:
+        # With a concurrency of its own, a run waits for no other's slot.
+        written = msgspec.to_builtins(Workflow([self.task(asked)], name="delegated", concurrency=1))
+        return self.orchestrator.prepare(
+            load_source({"type": "tasks", "workflow": written}, self._cwd), **self.task_options
+        )
+
+    def prepare_workflow(self, name: str, inputs: Mapping[str, Any]) -> PreparedRun:
         file, with_inputs = _chosen("workflow", name, self._workflows)
         texts = {key: as_text(value) for key, value in inputs.items()}
         workflow = replace(with_inputs(texts), source={"type": "file", "path": file, "inputs": texts})
         # One server serves many workflows, so its options only fill in and tighten what each says.
         budgets = [usd for usd in (workflow.budget_usd, self._options.budget_usd) if usd is not None]
-        backend = None if workflow.backend else self._options.backend
-        options = replace(self._options, backend=backend, budget_usd=min(budgets, default=None))
-        return self._plan(workflow, options)
+        return self.orchestrator.prepare(
+            replace(workflow, concurrency=workflow.concurrency or DEFAULT_CONCURRENCY),
+            backend=None if workflow.backend else self._options.backend,
+            budget_usd=min(budgets, default=None),
+            escalate=self._options.escalate,
+        )
 
 
 def _chosen(kind: str, name: str, offered: Mapping[str, T]) -> T:

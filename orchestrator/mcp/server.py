@@ -18,7 +18,7 @@ from orchestrator.core.errors import InputError, JournalError, did_you_mean
 from orchestrator.core.findings import clip
 from orchestrator.core.secrets import Secrets
 from orchestrator.engine.subscribers import Subscriber
-from orchestrator.mcp.live_runs import Runs
+from orchestrator.mcp.live_runs import LiveRuns
 from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.requests import REQUESTS, Request
 from orchestrator.mcp.tools import Tools
@@ -51,8 +51,8 @@ async def serve(
 
     async with anyio.create_task_group() as listeners:
         with tracing() as subscribers:
-            async with anyio.create_task_group() as driving:
-                runs = Runs(driving, subscribers)
+            async with offer.orchestrator, anyio.create_task_group() as driving:
+                runs = LiveRuns(offer.orchestrator, driving, subscribers)
                 listeners.start_soon(hear_signals)
                 listeners.start_soon(converse, _server(Tools(offer, runs)))
                 await gone.wait()

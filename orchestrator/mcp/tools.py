@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
 from functools import partial
 
 import anyio
 from anyio.to_thread import run_sync
 
-from orchestrator.auto.decisions import describe
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Notice
 from orchestrator.core.secrets import Secrets
@@ -16,10 +14,9 @@ from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.store import Journal
 from orchestrator.mcp import requests as r
-from orchestrator.mcp.live_runs import Runs
+from orchestrator.mcp.live_runs import LiveRuns
 from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.results import View, cut, fitted, run_result
-from orchestrator.routing.views import ladder_view
 
 Progress = Callable[[str], Awaitable[None]]
 
@@ -30,7 +27,7 @@ _LATEST_RUNS = 10
 class Tools:
     """Files and the journal are read on a thread, so that a large workflow or run holds up no other call."""
 
-    def __init__(self, offer: Offer, runs: Runs) -> None:
+    def __init__(self, offer: Offer, runs: LiveRuns) -> None:
         self._offer = offer
         self._runs = runs
         self._journal = partial(Journal, offer.project.journal_path)
@@ -38,13 +35,14 @@ class Tools:
     async def answer(self, request: r.Request, progress: Progress) -> View:
         match request:
             case r.PreviewRoute():
-                return await _preview(await run_sync(self._offer.plan_task, request, False))
+                offer = self._offer
+                return fitted(partial(cut, await offer.orchestrator.preview(offer.task(request), **offer.task_options)))
             case r.DelegateTask():
-                plan = await run_sync(self._offer.plan_task, request)
-                return await self._start(plan, request.wait_seconds, progress)
+                prepared = await run_sync(self._offer.prepare_task, request)
+                return await self._start(prepared, request.wait_seconds, progress)
             case r.StartWorkflow():
-                plan = await run_sync(self._offer.plan_workflow, request.workflow, request.inputs)
-                return await self._start(plan, request.wait_seconds, progress)
+                prepared = await run_sync(self._offer.prepare_workflow, request.workflow, request.inputs)
+                return await self._start(prepared, request.wait_seconds, progress)
             case r.ReadRun():
                 run = await run_sync(self._find, request.run)
                 await self._wait(run, request.wait_seconds, progress)
@@ -52,7 +50,7 @@ class Tools:
             case r.StopRun():
                 run = await run_sync(self._find, request.run)
                 if run in self._runs.live:
-                    self._runs.live[run].driver.stop("the MCP client stopped it", request.now)
+                    self._runs.live[run].handle.stop(request.now, "the MCP client stopped it")
                 elif self._is_live(run):
                     raise InputError(f"you did not start run {run}. A person can stop it with `orchestrate stop`.")
                 await self._wait(run, request.wait_seconds, progress)
@@ -60,15 +58,15 @@ class Tools:
             case _:
                 return await run_sync(self._choices)
 
-    async def _start(self, plan: PreparedRun, seconds: float, progress: Progress) -> View:
-        run = await self._runs.start(plan)
+    async def _start(self, prepared: PreparedRun, seconds: float, progress: Progress) -> View:
+        run = await self._runs.start(prepared)
         try:
             await self._wait(run, seconds, progress)
             return await run_sync(self._read, run, r.ReadRun())
         except anyio.get_cancelled_exc_class():
             # The host will never learn this run's id, so nobody would collect its work.
             if run in self._runs.live:
-                self._runs.live[run].driver.stop("the MCP call that started it was cancelled")
+                self._runs.live[run].handle.stop(reason="the MCP call that started it was cancelled")
             raise
 
     async def _wait(self, run: str, seconds: float, progress: Progress) -> None:
@@ -98,20 +96,3 @@ class Tools:
             with self._journal() as journal:
                 view["runs"] = journal.runs()[:_LATEST_RUNS]
         return fitted(partial(cut, Secrets(os.environ).redact_all(view)))
-
-
-async def _preview(plan: PreparedRun) -> View:
-    """From the plan that delegating would run, so that the back end and the settings are the same."""
-    (task,), router, judgement = plan.tasks, plan.policy.current(), None
-    async with aclosing(plan):
-        if plan.judge and router.judges(task):
-            judgement = await plan.judge(task, lambda: task.prompt, router)
-    ladder = router.ladder(task, judgement)
-    checkers = [router.ladder(task.checker(index)) for index, check in enumerate(task.checks) if check.agent]
-    view = {
-        **ladder_view(ladder),
-        "checker": ladder_view(checkers[0]) if checkers else None,
-        "auto": judgement and describe(judgement, ladder.route(0)),
-        "warnings": list(dict.fromkeys((*plan.warnings, *router.notes(plan.tasks)))),
-    }
-    return fitted(partial(cut, plan.secrets.redact_all(view)))

@@ -38,21 +38,21 @@ class Prices:
     """`own` are the project's prices, and `given` those from the user's own code, which come first."""
 
     def __init__(self, own: Mapping[str, Price], given: Mapping[str, Price] = {}) -> None:
-        self._written, self._given = own, given
+        self.written, self.given = own, given
         self._own = {model.lower(): price for model, price in (*own.items(), *given.items())}
         self.has_own = bool(self._own)
 
     def of_backend(self, spec: BackendSpec | None) -> "Prices":
         """The prices of calls to a back end. One with no spec is the user's own code."""
-        if not self._written or spec is None or spec.type == "command":
+        if not self.written or spec is None or spec.type == "command":
             return self
         if spec.base_url and not _is_vendors(spec.base_url):
             return self
-        return _VendorPrices(self._written, self._given, names_provider=spec.type == "opencode")
+        return _VendorPrices(self.written, self.given, names_provider=spec.type == "opencode")
 
     def of_service(self, auto: "Auto") -> "Prices":
         """The prices of AUTO's decision service."""
-        return self if auto.settings.service == "custom" else _VendorPrices(self._written, self._given)
+        return self if auto.settings.service == "custom" else _VendorPrices(self.written, self.given)
 
     def cost(self, model: str, usage: Usage | None) -> float | None:
         """Dollars, or None when the price or the usage is unknown."""

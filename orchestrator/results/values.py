@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -14,6 +14,21 @@ from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Effort, Tier, Verdict
+
+T = TypeVar("T")
+
+
+class ReadOnlyList(tuple[T, ...]):
+    """A tuple that also equals a list of the same items, as in `task.attempts == []`."""
+
+    __slots__ = ()
+    __hash__ = tuple.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return tuple.__eq__(self, tuple(other) if isinstance(other, list) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 class Attempt(Struct, frozen=True, gc=False):
@@ -43,7 +58,7 @@ class Attempt(Struct, frozen=True, gc=False):
     work: Edits | None
     # Whether its checks have all run.
     finished: bool
-    checks: tuple["CheckResult", ...] = ()
+    checks: Sequence["CheckResult"] = ReadOnlyList()
 
     @property
     def checks_only(self) -> bool:
@@ -77,7 +92,7 @@ class TaskResult(Struct, frozen=True):
     reason: str | None = None
     question: str | None = None
     cost_usd: float | None = 0.0
-    attempts: Sequence[Attempt] = ()
+    attempts: Sequence[Attempt] = ReadOnlyList()
     judgement: Judgement | None = None
     # The call that has started and has no reply yet.
     pending_call: Attempt | None = None
@@ -127,7 +142,7 @@ def task_result(name: str, history: History | None, item: Any = None) -> TaskRes
         history.reason,
         history.question,
         history.cost_usd,
-        tuple(map(_attempt, history.attempts)),
+        ReadOnlyList(map(_attempt, history.attempts)),
         history.judgement,
         _attempt(history.in_flight) if history.in_flight else None,
         item,
@@ -137,5 +152,5 @@ def task_result(name: str, history: History | None, item: Any = None) -> TaskRes
 def _attempt(record: AttemptRecord) -> Attempt:
     if not record.checks:
         return Attempt(*_shared_fields(record))
-    checks = tuple(CheckResult(*_shared_fields(check), check=check.check or "") for check in record.checks)  # type: ignore[misc]
+    checks = ReadOnlyList(CheckResult(*_shared_fields(check), check=check.check or "") for check in record.checks)  # type: ignore[misc]
     return Attempt(*_shared_fields(record), checks=checks)  # type: ignore[misc]

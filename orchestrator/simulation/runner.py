@@ -1,16 +1,19 @@
-"""One config's plan, driven again and again under a scenario."""
+"""One variant of a workflow, run again and again under a scenario."""
 
 from msgspec.structs import replace
 
+from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.prepare import callers_of, routes_of
 from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.resources import Resources
 from orchestrator.engine.retries import Retries
-from orchestrator.engine.scheduler import Driver
-from orchestrator.engine.session import drive
+from orchestrator.engine.scheduler import Scheduler
+from orchestrator.engine.session import Session, drive
+from orchestrator.extensions import extension
 from orchestrator.simulation.fake_models import FakeBackend, FakeModels, Profile, profile_of
+from orchestrator.simulation.kill_switch import Overridden, killed
 from orchestrator.simulation.results import Tally, tally_of
 from orchestrator.simulation.scenario import Scenario
-from orchestrator.simulation.switch import Switch, killed
 from orchestrator.simulation.timeline import Timeline
 
 # More tasks side by side share more timers, but stop fitting in the processor's cache.
@@ -18,19 +21,20 @@ _TASKS_TOGETHER = 800
 
 
 class VariantRunner:
-    """`names` has all that an outage could call the models that this plan can reach."""
+    """`names` has all that an outage could call the models that this prepared can reach."""
 
-    def __init__(self, plan: PreparedRun, scenario: Scenario, timeline: Timeline) -> None:
-        self.tasks = sum(plan.sizes.get(task.name, 1) or 0 for task in plan.tasks)
+    def __init__(self, prepared: PreparedRun, scenario: Scenario, timeline: Timeline) -> None:
+        self.tasks = sum(prepared.sizes.get(task.name, 1) or 0 for task in prepared.tasks)
         self.names: set[str] = set()
         self._scenario, self._timeline = scenario, timeline
-        self._router = plan.policy.current()
-        self._killed = killed(self._router, plan.project)
-        # With no project, nothing looks at the config file again.
-        self._plan = replace(plan, project=None, warnings=[])
-        self._checks = {task.name: len(task.checks) for task in plan.tasks}
+        self._router = prepared.policy.current()
+        self._killed = killed(self._router, prepared.project)
+        self._prepared = replace(prepared, warnings=[])
+        self._checks = {task.name: len(task.checks) for task in prepared.tasks}
         self._profiles: dict[str, Profile] = {}
-        routes = (route for task in plan.tasks for caller in callers_of(task) for route in routes_of(plan, caller))
+        routes = (
+            route for task in prepared.tasks for caller in callers_of(task) for route in routes_of(prepared, caller)
+        )
         for route in dict.fromkeys(routes):
             entry = scenario.entry(route.model, self._router.catalog)
             names = {name.lower() for name in (entry, route.model, route.provider) if name}
@@ -44,17 +48,18 @@ class VariantRunner:
         return tallies
 
     async def _run(self, seed: str) -> Tally:
-        timeline, plan, at = self._timeline, self._plan, self._scenario.kill_switch_at
-        world = FakeModels(self._scenario, self._profiles, self._checks, seed, timeline)
-        switch = Switch(plan.policy, self._killed if at == 0 else self._router)
+        timeline, prepared, at = self._timeline, self._prepared, self._scenario.kill_switch_at
+        models = FakeModels(self._scenario, self._profiles, self._checks, seed, timeline)
+        policy = Overridden(prepared.policy, self._killed if at == 0 else self._router)
 
-        async def throw(driver: Driver) -> None:
+        async def throw(scheduler: Scheduler) -> None:
             await timeline.sleep(at or 0)
-            switch.thrown = self._killed
-            driver.refresh()
+            policy.router = self._killed
+            scheduler.policy()
 
-        own = {id(backend): FakeBackend(backend, world) for backend in plan.backends.values()}
-        backends = {name: own[id(backend)] for name, backend in plan.backends.items()}
-        plan = replace(plan, backends=backends, policy=switch, now=timeline.now, retries=Retries(jitter=world.jitter))
-        run = await drive(plan, watchers=[throw] if at else [], poll=False)
-        return tally_of(run, world.spent_usd, timeline.now())
+        own = {id(backend): FakeBackend(backend, models) for backend in prepared.backends.values()}
+        backends = {name: own[id(backend)] for name, backend in prepared.backends.items()}
+        resources = Resources(BackendPool(timeline))
+        session = Session(seed, resources, extension, Retries(jitter=models.jitter), watchers=[throw] if at else [])
+        run = await drive(replace(prepared, backends=backends, policy=policy), session)
+        return tally_of(run, models.spent_usd, timeline.now())

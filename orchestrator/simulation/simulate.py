@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from orchestrator.backends import create_backend
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Options
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.engine.prepare import prepare_run
+from orchestrator.engine.backend_pool import BackendPool
+from orchestrator.engine.prepare import Setup, prepare_run
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.project.root import Project
 from orchestrator.simulation.fake_models import FakeBackend, simulated_check
@@ -60,17 +62,22 @@ def simulate(
         for task in workflow.tasks
     ]
     hollow = replace(workflow, tasks=tasks)
-    plans = [prepare_run(c.applied(hollow), options, cwd, project, stand_in=FakeBackend, auto=False) for c in configs]
-    stages = [VariantRunner(plan, scenario, timeline) for plan in plans]
-    size = stages[0].tasks
+    setup = Setup(BackendPool(timeline, lambda spec: FakeBackend(create_backend(spec))), timeline, auto=False)
+    prepared_runs = [prepare_run(config.applied(hollow), options, cwd, project, setup) for config in configs]
+    runners = [VariantRunner(prepared, scenario, timeline) for prepared in prepared_runs]
+    size = runners[0].tasks
     runs = runs or max(min(USUAL_RUNS, USUAL_WORK // max(size, 1)), 2)
     if runs * max(size, 1) > MAX_WORK:
         raise InputError(f"{runs:,} runs of {size:,} tasks is over the limit of {MAX_WORK:,} in all. Lower --runs.")
 
-    tallies = [stage.play(runs, seed) for stage in stages]
+    tallies = [runner.play(runs, seed) for runner in runners]
     results = [result_of(c.name, c.ladder, t, tallies[-1], size) for c, t in zip(configs, tallies, strict=True)]
-    warnings = [warning for config, plan in zip(configs, plans, strict=True) for warning in _warnings(config, plan)]
-    warnings += _idle_names(scenario, {name for stage in stages for name in stage.names}, {t.name for t in tasks})
+    warnings = [
+        warning
+        for config, prepared in zip(configs, prepared_runs, strict=True)
+        for warning in _warnings(config, prepared)
+    ]
+    warnings += _idle_names(scenario, {name for runner in runners for name in runner.names}, {t.name for t in tasks})
     return Simulation(runs, seed, size, results, list(dict.fromkeys(warnings)))
 
 
@@ -83,12 +90,12 @@ def _numbers(task: Task, workflow: Workflow, cwd: str, limit: int | None) -> ran
         raise InputError(f"{where}: {error}") from None
 
 
-def _warnings(config: Variant, plan: PreparedRun) -> Iterator[str]:
-    yield from plan.warnings
-    router = plan.policy.current()
-    if len(config.ladder) != 1 and all(router.ladder(task).disabled for task in plan.tasks):
-        yield f"'{config.name}' never escalates: {router.ladder(plan.tasks[0]).disabled}."
-    if plan.project and str(plan.project.settings.auto.get("mode")).lower() == "auto":
+def _warnings(config: Variant, prepared: PreparedRun) -> Iterator[str]:
+    yield from prepared.warnings
+    router = prepared.policy.current()
+    if len(config.ladder) != 1 and all(router.ladder(task).disabled for task in prepared.tasks):
+        yield f"'{config.name}' never escalates: {router.ladder(prepared.tasks[0]).disabled}."
+    if prepared.project and str(prepared.project.settings.auto.get("mode")).lower() == "auto":
         yield "AUTO is not simulated: every task takes its ordinary route."
 
 

@@ -14,6 +14,13 @@ T = TypeVar("T")
 
 
 class Timeline:
+    """The `Clock` of simulated runs."""
+
+    def now(self) -> float:
+        return self._loop.time()
+
+    monotonic = now
+
     def play(self, runs: Iterable[Awaitable[T]]) -> list[T]:
         """Take runs from time zero to their ends."""
 
@@ -21,7 +28,6 @@ class Timeline:
             with virtual_time():
                 self._loop = asyncio.get_running_loop()
                 self._sleepers: dict[float, list[asyncio.Future[None]]] = {}
-                self.now = self._loop.time
                 return await asyncio.gather(*runs)
 
         return asyncio.run(together())
@@ -33,6 +39,9 @@ class Timeline:
             self._loop.call_at(moment, self._wake, moment)
         self._sleepers[moment].append(sleeper)
         return sleeper
+
+    async def sleep_until(self, moment: float) -> None:
+        await self.sleep(max(moment - self.now(), 0) + 0.001)
 
     def _wake(self, moment: float) -> None:
         for sleeper in self._sleepers.pop(moment):

@@ -1,4 +1,4 @@
-"""The activities: a worker performing steps with the ordinary performer."""
+"""The activities: a worker performing steps with the ordinary executor."""
 
 import asyncio
 import contextvars
@@ -32,11 +32,11 @@ MOST_REPLY = 2 * 2**20
 _IDLE_SECONDS = 30
 
 
-class _Stay:
-    """A site in use. Its processes are supervised in `context`."""
+class _OpenContext:
+    """A worker in use. Its processes are supervised in `context`."""
 
-    def __init__(self, site: WorkerContext) -> None:
-        self.site = site
+    def __init__(self, worker: WorkerContext) -> None:
+        self.worker = worker
         self.context: asyncio.Future[contextvars.Context] = asyncio.get_running_loop().create_future()
         self.busy = 0
         self.used = False
@@ -48,19 +48,19 @@ class Activities:
     def __init__(self, root: Path, group: TaskGroup) -> None:
         self._root = root
         self._group = group
-        self._stays: dict[bytes, _Stay] = {}
-        self._errands: set[ActivityContext] = set()
+        self._contexts: dict[bytes, _OpenContext] = {}
+        self._hosts: set[ActivityContext] = set()
 
     def abort(self) -> None:
-        for host in self._errands:
+        for host in self._hosts:
             host.scope.cancel()
 
     @activity.defn(name="quote")
     async def quote(self, job: Job) -> Quote:
         assert isinstance(job.step, Spawn)
         try:
-            with self._stay(job.setup) as stay:
-                return stay.site.performer().quote(stay.site.admit(job), job.needs, job.step)
+            with self._open(job.setup) as opened:
+                return await opened.worker.executor().quote(opened.worker.admit(job), job.needs, job.step)
         except InputError:
             # What the call may cost is then learnt from its first reply.
             return Quote(job.step.route.model)
@@ -68,58 +68,58 @@ class Activities:
     @activity.defn(name="perform")
     async def perform(self, job: Job) -> Report:
         host = ActivityContext()
-        self._errands.add(host)
+        self._hosts.add(host)
         try:
-            with self._stay(job.setup) as stay:
-                context = (await asyncio.shield(stay.context)).copy()
-                work = _perform(stay.site, stay.site.admit(job), job, host)
+            with self._open(job.setup) as opened:
+                context = (await asyncio.shield(opened.context)).copy()
+                work = _perform(opened.worker, opened.worker.admit(job), job, host)
                 await host.attend(asyncio.create_task(work, context=context))
                 activity.raise_complete_async()
         except InputError as error:
             return Report(host.report().job, unfit=unfit(error, job.setup))
         finally:
-            self._errands.remove(host)
+            self._hosts.remove(host)
 
     @contextmanager
-    def _stay(self, setup: Setup) -> Iterator[_Stay]:
+    def _open(self, setup: Setup) -> Iterator[_OpenContext]:
         key = msgspec.json.encode(setup)
-        if key not in self._stays:
-            self._stays[key] = _Stay(WorkerContext(setup, self._root))
+        if key not in self._contexts:
+            self._contexts[key] = _OpenContext(WorkerContext(setup, self._root))
             self._group.start_soon(self._keep, key)
-        stay = self._stays[key]
-        stay.busy += 1
+        opened = self._contexts[key]
+        opened.busy += 1
         try:
-            yield stay
+            yield opened
         finally:
-            stay.busy -= 1
-            stay.used = True
+            opened.busy -= 1
+            opened.used = True
 
     async def _keep(self, key: bytes) -> None:
-        stay = self._stays[key]
+        opened = self._contexts[key]
         try:
-            async with supervised(secrets=stay.site.secrets):
-                stay.context.set_result(contextvars.copy_context())
-                while stay.busy or stay.used:
-                    stay.used = False
+            async with supervised(secrets=opened.worker.secrets):
+                opened.context.set_result(contextvars.copy_context())
+                while opened.busy or opened.used:
+                    opened.used = False
                     await anyio.sleep(_IDLE_SECONDS)
-                del self._stays[key]
+                del self._contexts[key]
         finally:
             with anyio.CancelScope(shield=True):
-                await stay.site.aclose()
+                await opened.worker.aclose()
 
 
-async def _perform(site: WorkerContext, task: Task, job: Job, host: ActivityContext) -> None:
+async def _perform(worker: WorkerContext, task: Task, job: Job, host: ActivityContext) -> None:
     fact: e.AnyEvent | None = None
     with host.scope, suppress(WithdrawnError):
         if isinstance(job.step, Judge):
-            fact = await site.judge(task, job)
+            fact = await worker.judge(task, job)
         elif task.workspace != "worktree":
-            fact = await _step(site.performer(), task, job, host)
+            fact = await _step(worker.executor(), task, job, host)
         else:
-            trees = RemoteWorktrees(site.cwd, site.setup.run, site.setup.remote)
+            trees = RemoteWorktrees(worker.cwd, worker.setup.run, worker.setup.remote)
             try:
                 await trees.fetch(task, job.step.work)
-                fact = await _step(site.performer(trees), task, job, host)
+                fact = await _step(worker.executor(trees), task, job, host)
             finally:
                 await trees.finish()
     if fact is None and host.scope.cancel_called:
@@ -127,16 +127,16 @@ async def _perform(site: WorkerContext, task: Task, job: Job, host: ActivityCont
     await host.deliver(fact)
 
 
-async def _step(performer: LocalExecutor, task: Task, job: Job, host: ActivityContext) -> e.AnyEvent:
+async def _step(executor: LocalExecutor, task: Task, job: Job, host: ActivityContext) -> e.AnyEvent:
     step = job.step
     if isinstance(step, RunCheck):
-        return await performer.check(task, job.needs, step)
+        return await executor.check(task, job.needs, step)
     if isinstance(step, Merge):
-        return await performer.merge(task, job.needs, step)
+        return await executor.merge(task, job.needs, step)
     assert isinstance(step, Spawn)
     if (early := job.not_before - time.time()) > 0:
         await host.wait(partial(anyio.sleep, early))
-    fact = await performer.spawn(task, job.needs, step, host, job.reserved)
+    fact = await executor.spawn(task, job.needs, step, host, job.reserved)
     assert isinstance(fact, e.Replied | e.NoReply)
     if isinstance(fact, e.Replied) and (size := len(fact.output.encode())) > MOST_REPLY:
         fact.verdict, fact.output, fact.findings = "FAILED", fact.output[:2000], ""

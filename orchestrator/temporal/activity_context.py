@@ -42,7 +42,7 @@ class ActivityContext:
         event.time = time.time()
         self._events.append(event)
 
-    async def started(self) -> None:
+    async def sync(self) -> None:
         """The workflow made the reservation, and remembers it."""
 
     async def wait(self, until: Callable[[], Awaitable[object]]) -> None:

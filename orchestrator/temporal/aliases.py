@@ -6,7 +6,6 @@ an order, so the tasks that mention one would now have other digests, and would 
 
 import os
 import re
-import time
 from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
@@ -20,7 +19,7 @@ from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.temporal.messages import Order
-from orchestrator.temporal.run_spec import plan_of, whole_order
+from orchestrator.temporal.run_spec import prepared_from, whole_order
 
 # That release's rules. They describe stored digests, and so never change.
 _TAKEN_NAME = re.compile(r"(?:^|_)(?:API_?KEYS?|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(?:_|$)|_HEADERS$", re.IGNORECASE)
@@ -38,21 +37,21 @@ class AliasedDigests(Digests):
         return self._aliases.get(own, own) + dot + given
 
 
-def with_aliases(order: Order, plan: PreparedRun) -> Order:
-    old = msgspec.to_builtins(whole_order(plan, order.setup.run))
+def with_aliases(order: Order, prepared: PreparedRun) -> Order:
+    old = msgspec.to_builtins(whole_order(prepared, order.setup.run))
     written: dict[str, str] = {}
     for task in old["tasks"]:
         if isinstance(env := task.get("env"), Mapping):
             written |= env
             task["env"] = _taken_out(env, _markers(env, set()))
-    keys = {spec.api_key_env for spec in plan.specs.values() if spec.api_key_env}
+    keys = {spec.api_key_env for spec in prepared.specs.values() if spec.api_key_env}
     sent = msgspec.json.encode(_taken_out(old, _markers({**written, **os.environ}, keys)))
-    pairs = zip(_digests(order, plan), _digests(msgspec.json.decode(sent, type=Order), plan), strict=False)
+    pairs = zip(_digests(order, prepared), _digests(msgspec.json.decode(sent, type=Order), prepared), strict=False)
     return replace(order, aliases={now: then for now, then in pairs if now != then})
 
 
-def _digests(order: Order, plan: PreparedRun) -> Iterator[str]:
-    sent = plan_of(order, plan.policy, time.time)
+def _digests(order: Order, prepared: PreparedRun) -> Iterator[str]:
+    sent = prepared_from(order, prepared.policy, prepared.clock)
     digests = Digests(sent.workflow)
     for task in sent.tasks:
         for each in [task] if task.for_each is None else map(task.for_item, count(), sent.items(task)):

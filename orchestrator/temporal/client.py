@@ -3,10 +3,8 @@
 import math
 import os
 import time
-from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack
 from datetime import timedelta
-from typing import Any
 
 import anyio
 from msgspec.structs import replace
@@ -15,24 +13,24 @@ from temporalio.service import RPCError
 from orchestrator.auto.load_families import check_bindings
 from orchestrator.core import events as e
 from orchestrator.core.errors import InputError
-from orchestrator.core.history import History
-from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
-from orchestrator.engine.scheduler import Driver
-from orchestrator.engine.session import new_run_id, take_answers
-from orchestrator.engine.subscribers import Subscriber
+from orchestrator.engine.recorder import Recorder
+from orchestrator.engine.session import Session, take_answers
+from orchestrator.engine.subscribers import Subscribers
+from orchestrator.engine.task_queue import TaskQueue
 from orchestrator.journal.store import Journal
+from orchestrator.results.earlier_run import EarlierRun
 from orchestrator.results.values import Run
 from orchestrator.sources.stored import predates_gaps
 from orchestrator.temporal import remote
-from orchestrator.temporal.aliases import with_aliases
+from orchestrator.temporal.aliases import AliasedDigests, with_aliases
 from orchestrator.temporal.client_session import ClientSession
 from orchestrator.temporal.connection import connect, task_queue
 from orchestrator.temporal.journal_sync import JournalSync, mark_of, namespace_of
 from orchestrator.temporal.messages import Leg, Order, Stop
 from orchestrator.temporal.payloads import addressee
-from orchestrator.temporal.run_spec import order_of, plan_of, redacted, routing_of
-from orchestrator.temporal.snapshot import LegRecorder, past_of
+from orchestrator.temporal.run_spec import order_of, prepared_from, redacted, routing_of
+from orchestrator.temporal.snapshot import past_of
 from orchestrator.temporal.workflow import RunWorkflow, first_of
 
 _LOST_AFTER = "ORCHESTRATOR_LOST_AFTER"
@@ -40,113 +38,101 @@ _LOST_AFTER = "ORCHESTRATOR_LOST_AFTER"
 _WORKFLOW_TASK = timedelta(seconds=30)
 
 
-async def drive(
-    plan: PreparedRun,
-    *,
-    journal: str | os.PathLike[str],
-    resume: str | None = None,
-    retry_failed: bool = False,
-    subscribers: Sequence[Subscriber] = (),
-    watchers: Sequence[Callable[[Any], Coroutine[Any, Any, None]]] = (),
-    on_result: Callable[[Task, History], None] | None = None,
-    keep: bool = True,
-) -> Run:
-    """`runtime.runner.drive`, on Temporal. `on_result` hears of every task at the end, and watchers can only `stop`."""
-    assert plan.options.temporal is not None
-    run = resume or new_run_id()
-    order = order_of(plan, run)
-    leg = Leg(0, routing_of(plan), _lost_after(), retry_failed)
-    remote.check(plan)
+async def drive(prepared: PreparedRun, session: Session) -> Run:
+    """`engine.session.drive`, on Temporal. Results are given out at the end."""
+    assert prepared.options.temporal is not None
+    assert session.journal is not None
+    run, resume, resources = session.run, prepared.resumes, session.resources
+    order = order_of(prepared, run)
+    leg = Leg(0, routing_of(prepared), _lost_after(), prepared.retry_failed)
+    remote.check(prepared)
+    subscribers = Subscribers(run, session.subscribers, prepared.secrets, prepared.clock.now)
     with ExitStack() as cleanup:
-        store = cleanup.enter_context(Journal(journal)) if resume else None
-        client = await connect(plan.options.temporal, namespace_of(store.started(run)) if store else None)
-        store = store or cleanup.enter_context(Journal(journal, create=True))
-        writer = store.begin(run, plan.workflow.name)
+        store = cleanup.enter_context(Journal(session.journal)) if resume else None
+        client = await connect(prepared.options.temporal, namespace_of(store.started(run)) if store else None)
+        store = store or cleanup.enter_context(Journal(session.journal, create=True))
+        writer = store.begin(run, prepared.workflow.name)
         cleanup.callback(writer.close)
-        mirror = JournalSync(client, store, writer, run, subscribers)
-        attachment = ClientSession(plan, mirror)
+        sync = JournalSync(client, store, writer, run, subscribers.publish, resources.spend)
         if resume and predates_gaps(event for _, event in store.events(run)):
-            order = with_aliases(order, plan)
+            order = with_aliases(order, prepared)
+        if resume:
+            resources.resume(run, sync.past.spend)
+        cleanup.callback(resources.remember, run, sync.past.spend)
+        cap = cleanup.enter_context(resources.set_aside(prepared.budget_usd, sync.past.spend))
+        order = replace(order, options=replace(order.options, budget_usd=cap))
+        attached = ClientSession(prepared, sync)
+        if session.on_start:
+            session.on_start(attached)
         try:
-            async with anyio.create_task_group() as beside:
-                for watcher in watchers:
-                    beside.start_soon(watcher, attachment)
-                with attachment.scope:
-                    await _see_through(attachment, order, leg)
-                beside.cancel_scope.cancel()
+            with attached.scope:
+                await _see_through(attached, order, leg)
         except* Exception as errors:
             raise _explained(first_of(errors), run) from None
-        mirror.commit()
-    return await _result(plan, mirror, order, leg, on_result, keep)
+        sync.commit()
+    return _result(prepared, session, sync.past, order)
 
 
-async def _see_through(attachment: ClientSession, order: Order, leg: Leg) -> None:
-    """Attach to an open stretch, and start a new one where a local resume would have more to do."""
-    mirror = attachment.mirror
-    if mirror.is_open and mirror.past.started:
-        mirror.tell(replace(mirror.past.started, resumed=True, time=time.time()))
-        await mirror.follow(wait=False)
-        if mirror.cut_short:
+async def _see_through(attached: ClientSession, order: Order, leg: Leg) -> None:
+    """Attach to an open session, and start a new one where a local resume would have more to do."""
+    sync = attached.sync
+    if sync.is_open and sync.past.started:
+        sync.tell(replace(sync.past.started, resumed=True, time=time.time()))
+        await sync.follow(wait=False)
+        if sync.cut_short:
             return
-        same = (await mirror.latest())[1] == order and not leg.retry_failed
-        if mirror.is_open:
+        same = (await sync.latest())[1] == order and not leg.retry_failed
+        if sync.is_open:
             if not same:
-                mirror.tell(e.Notice("the run takes up your changes once its attempts in flight have finished"))
-                attachment.send(Stop("it is being resumed with changes"))
-            await attachment.stay()
+                sync.tell(e.Notice("the run takes up your changes once its attempts in flight have finished"))
+                attached.send(Stop("it is being resumed with changes"))
+            await attached.stay()
             if same:
                 return
-        elif same and mirror.past.result().status != "paused":
+        elif same and sync.past.result().status != "paused":
             return
-    if attachment.stopped and mirror.past.started:
+    if attached.stopped and sync.past.started:
         return
-    await _start(attachment.plan, mirror, order, leg)
-    await attachment.stay(fresh=True)
+    await _start(attached.prepared, sync, order, leg)
+    await attached.stay(fresh=True)
 
 
-async def _start(plan: PreparedRun, mirror: JournalSync, order: Order, leg: Leg) -> None:
-    state = mirror.past
-    check_bindings(plan.project, state.histories)
-    if plan.worktrees:
-        await anyio.to_thread.run_sync(remote.publish, plan, mirror.run)
-    started = plan.started(resumed=state.started is not None, mark=mark_of(mirror.client, mirror.run, mirror.position))
+async def _start(prepared: PreparedRun, sync: JournalSync, order: Order, leg: Leg) -> None:
+    state = sync.past
+    check_bindings(prepared.project, state.histories)
+    if prepared.worktrees:
+        await anyio.to_thread.run_sync(remote.publish, prepared, sync.run)
+    started = prepared.started(resumed=state.started is not None, mark=mark_of(sync.client, sync.run, sync.position))
     before = state.started or started
-    mirror.record(started)
-    for warning in dict.fromkeys([*plan.warnings, *remote.warnings(plan)]):
-        mirror.record(e.Notice(plan.secrets.redact(warning)))
-    take_answers(mirror, mirror.writer)
+    sync.record(started)
+    for warning in dict.fromkeys([*prepared.warnings, *remote.warnings(prepared)]):
+        sync.record(e.Notice(prepared.secrets.redact(warning)))
+    take_answers(state, sync.writer, sync.record)
     # The journal comes first, so that no workflow can be at work without a record of where it is.
-    mirror.commit()
-    past = past_of(before, state.spend, state.histories, state.by_digest.values(), plan.tasks)
-    addressee.set(mirror.handle.id)
-    await mirror.client.start_workflow(
+    sync.commit()
+    past = past_of(before, state.spend, state.histories, state.by_digest.values(), prepared.tasks)
+    addressee.set(sync.handle.id)
+    await sync.client.start_workflow(
         RunWorkflow.run,
-        args=[replace(leg, position=mirror.position), order, redacted(past, plan.secrets)],
-        id=mirror.handle.id,
+        args=[replace(leg, position=sync.position), order, redacted(past, prepared.secrets)],
+        id=sync.handle.id,
         task_queue=task_queue(),
         task_timeout=_WORKFLOW_TASK,
     )
 
 
-async def _result(
-    plan: PreparedRun,
-    mirror: JournalSync,
-    order: Order,
-    leg: Leg,
-    on_result: Callable[[Task, History], None] | None,
-    keep: bool,
-) -> Run:
-    """A driver that is stopped from the start only matches each task to its history, which is all that is wanted."""
-    finished = mirror.past.finished
-    sent = plan_of(order, plan.policy, time.time)
-    reader = Driver(
-        sent, LegRecorder(sent, mirror.past, time.time, (), replace(leg, retry_failed=False)), on_result, keep
-    )
-    reader.stop("it was told to stop")
-    run = await reader.run()
-    if finished:
-        return replace(run, status=finished.status, reason=finished.reason, notes=finished.notes)
-    return replace(run, status="interrupted", reason="this client has left, and Temporal has not confirmed the stop")
+def _result(prepared: PreparedRun, session: Session, past: EarlierRun, order: Order) -> Run:
+    """Match each task to its history, in the workflow's order."""
+    sent = prepared_from(order, prepared.policy, prepared.clock)
+    nobody = Subscribers(past.run, (), sent.secrets, sent.clock.now)
+    recorder = Recorder(past.run, sent.clock.now, nobody, None, AliasedDigests(sent.workflow, order.aliases), past)
+    queue = TaskQueue(sent, recorder, lambda reason: None, session.on_result, session.keep)
+    for task, history in queue.take_earlier():
+        queue.settle(task, history)
+    _, tasks, counts = queue.results()
+    left = e.RunFinished("interrupted", None, reason="this client has left, and Temporal has not confirmed the stop")
+    end = past.finished or left
+    return Run(past.run, sent.workflow.name, end.status, tasks, past.spend, counts, end.reason, end.notes)
 
 
 def _lost_after() -> float:

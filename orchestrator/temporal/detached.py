@@ -1,6 +1,7 @@
 """Reaching a run that no client is attached to. Each function brings the journal up to date on its way."""
 
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import anyio
@@ -23,10 +24,10 @@ _MOST_SECONDS = 120
 
 
 def stop(journal: Journal, run: str, now: bool = False) -> None:
-    async def send(mirror: JournalSync) -> bool:
-        heard = await mirror.steer(Stop("it was told to stop", now))
+    async def send(sync: JournalSync) -> bool:
+        heard = await sync.steer(Stop("it was told to stop", now))
         if not heard:
-            await mirror.follow(wait=False)
+            await sync.follow(wait=False)
         return heard
 
     if not _reach(journal, run, "the stop", send):
@@ -36,27 +37,27 @@ def stop(journal: Journal, run: str, now: bool = False) -> None:
 def approve(journal: Journal, run: str, task: str, note: str = "") -> bool:
     """Whether the run is still going, and so goes on with the task. If not, the answer waits for a resume."""
 
-    async def send(mirror: JournalSync) -> bool:
-        await mirror.follow(wait=False)
+    async def send(sync: JournalSync) -> bool:
+        await sync.follow(wait=False)
         journal.approve(run, task, note)
-        asked = [request for _, request in mirror.writer.requests() if isinstance(request, records.Approve)]
-        if not mirror.is_open:
+        asked = [request for _, request in sync.writer.requests() if isinstance(request, records.Approve)]
+        if not sync.is_open:
             return False
-        _, order = await mirror.latest()
-        return await mirror.steer(mirror.answer(asked[-1], secrets_of(order.setup)))
+        _, order = await sync.latest()
+        return await sync.steer(sync.answer(asked[-1], secrets_of(order.setup)))
 
     return _reach(journal, run, "the answer", send)
 
 
 def send_config(journal: Journal, run: str, project: Project) -> None:
-    async def send(mirror: JournalSync) -> None:
-        if await mirror.is_running():
-            leg, order = await mirror.latest()
+    async def send(sync: JournalSync) -> None:
+        if await sync.is_running():
+            leg, order = await sync.latest()
             auto = load_auto(project) if project.settings.auto else None
             routing = replace(leg.routing, config=load_config(project, order.overlay), auto=auto)
-            await mirror.steer(Reconfigure(redacted(routing, secrets_of(order.setup))))
+            await sync.steer(Reconfigure(redacted(routing, secrets_of(order.setup))))
         else:
-            await mirror.follow(wait=False)
+            await sync.follow(wait=False)
 
     _reach(journal, run, "the config", send)
 
@@ -83,4 +84,6 @@ def _reach(journal: Journal, run: str, what: str, send: Callable[[JournalSync], 
         finally:
             writer.close()
 
-    return anyio.run(visit)
+    # The caller may be on an event loop of its own.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(anyio.run, visit).result()

@@ -1,4 +1,4 @@
-"""The workflow's performer: each step becomes an activity, and what the worker saw becomes the run's events."""
+"""The workflow's `Executor`: each step becomes an activity, and what the worker saw becomes the run's events."""
 
 import asyncio
 from collections.abc import Callable
@@ -19,25 +19,18 @@ from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Task
-from orchestrator.engine.executor import LocalExecutor, Needs
-from orchestrator.engine.protocols import Host, WithdrawnError
+from orchestrator.engine.protocols import Host, Needs, WithdrawnError, WorkerLostError, WorkerUnfitError
 from orchestrator.engine.rate_limit import BackendLimiter
-from orchestrator.temporal.messages import Job, Report, Routing, Setup
+from orchestrator.routing.router import Router
+from orchestrator.temporal.messages import Job, Report, Setup
+from orchestrator.temporal.run_spec import SentPolicy
 
-# The performer keeps each step's own timeout, and heartbeats show a lost worker. Temporal insists on a limit too.
+# A worker keeps each step's own timeout, and heartbeats show a lost worker. Temporal insists on a limit too.
 _LONGEST_STEP = timedelta(days=30)
 # A lost worker's step is decided afresh, so that its call is charged and the next one must fit the budget.
 _ONCE = RetryPolicy(maximum_attempts=1)
 # The commands of one workflow task travel in one request, of 4 MB at most.
 _MOST_PER_TURN = 250
-
-
-class LostError(Exception):
-    """The worker that had the step is gone."""
-
-
-class UnfitError(Exception):
-    """A worker lacks something that the run needs. Nothing was spent."""
 
 
 class _Flight(Struct):
@@ -49,11 +42,12 @@ class _Flight(Struct):
     unfit: str | None = None
 
 
-class Dispatcher(LocalExecutor):
-    """`relay` records an event at the time that a worker gave it."""
+class Dispatcher:
+    """`relay` records the events that workers report."""
 
-    def __init__(self, setup: Setup, lost_after: float, relay: Callable[[e.Event], None]) -> None:
-        self.workspaces = None
+    def __init__(self, setup: Setup, policy: SentPolicy, lost_after: float, relay: Callable[[e.Event], None]) -> None:
+        self._policy = policy
+        self._dearest_judgement = 0.0
         self.recall_due = False
         self._setup = setup
         self._lost_after = timedelta(seconds=lost_after)
@@ -65,12 +59,13 @@ class Dispatcher(LocalExecutor):
         self._turn = self._sent = 0
         self._sending, self._merging = asyncio.Lock(), asyncio.Lock()
         # Temporal's timers are too coarse to pace requests, so a call is only told its turn, and the worker waits.
-        self._lines = {
-            name: BackendLimiter(replace(spec, requests_per_minute=None)) for name, spec in setup.backends.items()
+        self._limiters = {
+            name: BackendLimiter(replace(spec, requests_per_minute=None), workflow.time)
+            for name, spec in setup.backends.items()
         }
         self._next_start = dict.fromkeys(setup.backends, 0.0)
 
-    async def ask_quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
+    async def quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
         """Prices differ between machines and releases, so the answer goes into the history."""
         quote: Quote = await workflow.execute_local_activity(
             "quote", self._job(task, needs, step), result_type=Quote, start_to_close_timeout=timedelta(minutes=1)
@@ -79,7 +74,7 @@ class Dispatcher(LocalExecutor):
 
     async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded:
         name = step.route.backend or self._setup.default
-        await self._lines[name].enter(step.route.provider, host)
+        await self._limiters[name].enter(step.route.provider, host)
         try:
             job = self._job(task, needs, step)
             job.reserved = reserved
@@ -87,12 +82,12 @@ class Dispatcher(LocalExecutor):
                 job.not_before = max(self._next_start[name], workflow.time())
                 self._next_start[name] = job.not_before + 60 / per_minute
             fact = await self._send(job)
-        except LostError as error:
+        except WorkerLostError as error:
             # The call may have been billed.
             host.record(e.NoReply(task.name, step.route.model, None, reserved, reason=str(error)))
             raise
         finally:
-            self._lines[name].leave()
+            self._limiters[name].leave()
         assert isinstance(fact, e.CallEnded)
         return fact
 
@@ -107,13 +102,25 @@ class Dispatcher(LocalExecutor):
         assert isinstance(fact, e.Checked)
         return fact
 
-    async def judge(self, task: Task, needs: Needs, routing: Routing) -> Judgement:
-        fact = await self._send(replace(self._job(task, needs, Judge()), routing=routing))
+    def quote_judgement(self) -> Quote:
+        quote = self._policy.routing.judge
+        return Quote(quote.model, quote.most_usd or self._dearest_judgement)
+
+    async def judge(self, task: Task, needs: Needs, router: Router) -> Judgement:
+        """A worker asks AUTO's service, since it has the key and renders the prompt."""
+        fact = await self._send(replace(self._job(task, needs, Judge()), routing=self._policy.routing))
         assert isinstance(fact, e.Judged)
+        self._dearest_judgement = max(self._dearest_judgement, fact.judgement.cost_usd or 0.0)
         return fact.judgement
 
+    async def release(self, task: Task) -> None:
+        """Each step has removed its own worktree."""
+
+    def withdraw(self) -> None:
+        self.recall_due = True
+
     async def _send(self, job: Job) -> e.Event:
-        """The fact that a worker makes of a job. Raises `WithdrawnError`, `LostError` or `UnfitError`."""
+        """The fact that a worker makes of a job. Raises `WithdrawnError`, `WorkerLostError` or `WorkerUnfitError`."""
         await self._make_room()
         name = str(next(self._numbers))
         handle = workflow.start_activity(
@@ -140,11 +147,11 @@ class Dispatcher(LocalExecutor):
                         lambda: bool(flight.fact or self._abandoned), timeout=self._lost_after / 4
                     )
             if not (flight.fact or isinstance(error.cause, CancelledError)):
-                raise LostError(one_line(f"the worker was lost ({error.cause})")) from None
+                raise WorkerLostError(one_line(f"the worker was lost ({error.cause})")) from None
         finally:
             del self._flights[name]
         if flight.fact is None:
-            raise UnfitError(flight.unfit) if flight.unfit else WithdrawnError
+            raise WorkerUnfitError(flight.unfit) if flight.unfit else WithdrawnError
         return flight.fact
 
     def hear(self, report: Report) -> None:
@@ -157,8 +164,8 @@ class Dispatcher(LocalExecutor):
             flight.heard += 1
             self._relay(event)
             if type(event) is e.Retrying and isinstance(step := flight.job.step, Spawn):
-                line = self._lines[step.route.backend or self._setup.default]
-                line.hold(step.route.provider, event.time + event.wait - workflow.time())
+                limiter = self._limiters[step.route.backend or self._setup.default]
+                limiter.hold(step.route.provider, event.time + event.wait - workflow.time())
 
     def recall(self) -> None:
         """Ask back the calls that are queued or between tries. A worker finishes a call that it has begun.
@@ -170,14 +177,15 @@ class Dispatcher(LocalExecutor):
         for flight in self._flights.values():
             step = flight.job.step
             # A checker's first call is part of an attempt that is in flight.
-            if isinstance(step, Spawn) and (step.index is None or step.attempt) and not flight.handle.cancelling():
+            if isinstance(step, Spawn) and (not step.by_checker or step.attempt) and not flight.handle.cancelling():
                 flight.handle.cancel()
 
-    def abandon(self) -> None:
-        """Wait for no step. Workers end them when they find the workflow closed."""
+    def abandon(self) -> bool:
+        """Cancelling has no order that a replay could repeat. Workers end their steps once the workflow has closed."""
         self._abandoned = True
         for flight in self._flights.values():
             flight.landed.set()
+        return True
 
     def _job(self, task: Task, needs: Needs, step: Spawn | RunCheck | Merge | Judge) -> Job:
         # The step's events have been recorded here.

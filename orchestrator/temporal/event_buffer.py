@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 import msgspec
-from msgspec.structs import replace
 from temporalio import activity, workflow
 
 from orchestrator.core.events import Event
@@ -19,13 +18,23 @@ async def record(page: Page) -> Page:
 
 
 class EventBuffer:
+    """The `RunStore` of a workflow. What is in it survives a crash already, since a replay makes it again."""
+
+    failure = None
+
     def __init__(self, position: int) -> None:
         self.position = position
         self.waiting: list[msgspec.Raw] = []
 
-    def add(self, event: Event) -> None:
-        self.waiting.append(msgspec.Raw(_encode(replace(event, run=""))))
+    def append(self, event: Event) -> None:
+        self.waiting.append(msgspec.Raw(_encode(event)))
         self.position += 1
+
+    async def sync(self) -> None:
+        return
+
+    def finish(self, *totals: object) -> None:
+        return
 
     async def flush(self) -> None:
         page, self.waiting = Page(self.position - len(self.waiting), self.waiting), []

@@ -5,7 +5,7 @@ The journal's own length says where to go on, so a client that is killed at any 
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import anyio
 import msgspec
@@ -14,15 +14,14 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
 from orchestrator.core import events as e
+from orchestrator.core.budget import Spend
 from orchestrator.core.findings import one_line
 from orchestrator.core.secrets import Secrets
-from orchestrator.core.workflows import Workflow
-from orchestrator.engine.recorder import Recorder
-from orchestrator.engine.subscribers import Subscriber
+from orchestrator.engine.recorder import lost_calls
 from orchestrator.journal.records import Approve as Asked
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
-from orchestrator.results.run_state import RunState
+from orchestrator.results.earlier_run import EarlierRun
 from orchestrator.temporal.connection import insist
 from orchestrator.temporal.messages import Approve, Leg, Order, Page, Steering
 from orchestrator.temporal.payloads import addressee, release_parts
@@ -39,7 +38,7 @@ _FORGOTTEN = "Temporal has no record of it, or retention has removed part. A res
 
 
 def mark_of(client: Client, run: str, position: int) -> str:
-    """Where a stretch is, for its `RunStarted`: the namespace and the workflow id."""
+    """Where a session is, for its `RunStarted`: the namespace and the workflow id."""
     return f"{client.namespace}/{run}.{position}"
 
 
@@ -47,19 +46,26 @@ def namespace_of(started: e.RunStarted) -> str:
     return started.mark.rpartition("/")[0]
 
 
-class JournalSync(Recorder):
-    """The journal's side of a run. While a stretch is open, only its workflow may add events."""
+class JournalSync:
+    """The journal's side of a run. While a session is open, only its workflow may add events.
 
-    past: RunState
-    writer: RunWriter
+    `shared_spend` is also charged for the calls that are copied.
+    """
 
     def __init__(
-        self, client: Client, store: Journal, writer: RunWriter, run: str, subscribers: Sequence[Subscriber] = ()
+        self,
+        client: Client,
+        store: Journal,
+        writer: RunWriter,
+        run: str,
+        tell: Callable[[e.Event], None] = lambda event: None,
+        shared_spend: Spend | None = None,
     ) -> None:
-        super().__init__(run, Workflow(()), subscribers, time.time, writer, RunState(run))
-        self.client = client
+        self.client, self.writer, self.run, self.tell = client, writer, run, tell
+        self.past = EarlierRun(run)
+        self._shared_spend = shared_spend or Spend()
         self.position = 0
-        # Whether a stretch had to be ended here, since its workflow had not done so.
+        # Whether a session had to be ended here, since its workflow had not done so.
         self.cut_short = False
         for position, event in store.events(run):
             self.position = position
@@ -72,7 +78,7 @@ class JournalSync(Recorder):
 
     @property
     def handle(self) -> WorkflowHandle[None, None]:
-        """The latest stretch."""
+        """The latest session."""
         assert self.past.started is not None
         return self.client.get_workflow_handle(self.past.started.mark.rpartition("/")[2])
 
@@ -83,6 +89,7 @@ class JournalSync(Recorder):
         if type(event) is e.TaskStarted and (before := self.past.histories.get(event.task)) and before.ended:
             self._ended[before.status] -= 1
         self.past.add(event)
+        self._shared_spend.add(event)
         self.writer.append(event)
         if type(event) is e.TaskFinished:
             self._ended[event.status] += 1
@@ -92,13 +99,11 @@ class JournalSync(Recorder):
                     self.writer.take(key)
         self.tell(event)
 
-    def tell(self, event: e.Event) -> None:
-        self.subscribers.publish(event)
-
     def commit(self) -> None:
         past = self.past
         if past.finished:
-            self.writer.finish(past.result())
+            run = past.result()
+            self.writer.finish(run.status, run.cost_usd, run.counts)
         else:
             self.writer.summarise("running", past.spend.cost_usd, self._ended)
             self.writer.commit()
@@ -119,7 +124,7 @@ class JournalSync(Recorder):
         return leg, order
 
     async def follow(self, wait: bool) -> None:
-        """Copy what the open stretch has recorded, and with `wait` all that it goes on to record."""
+        """Copy what the open session has recorded, and with `wait` all that it goes on to record."""
         try:
             leg: str | None = await self._leg_to_read()
             while leg:
@@ -139,12 +144,12 @@ class JournalSync(Recorder):
             await release_parts(self.client, self.handle.id)
 
     async def _close(self, reason: str) -> None:
-        """End a stretch whose workflow could not."""
+        """End a session whose workflow could not."""
         assert self.past.started is not None
         if self.is_open:
             self.cut_short = True
-            for name, history in self.past.histories.items():
-                self.write_off(name, history)
+            for event in lost_calls(self.past.histories):
+                self.record(event)
             await self._copy(e.RunFinished("paused", self.past.spend.cost_usd, self.past.started.batches, reason))
 
     async def _copy(self, event: e.Event) -> None:

@@ -37,10 +37,12 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     folder: str
     remote: str | None = None
     gaps: dict[str, list[Gap]] | None = None
+    # Those given in Python, which stand even at a vendor.
+    own_prices: dict[str, Price] = {}
 
 
 class Order(Struct, frozen=True):
-    """The work of a stretch. Batches come with their `items`, since workers need not have the data files.
+    """The work of a session. Batches come with their `items`, since workers need not have the data files.
 
     `aliases` gives a task's digest as the run first knew it, where an earlier release redacted more of the task.
     """
@@ -78,9 +80,9 @@ class Ended(Struct, array_like=True, gc=False):
 
 
 class Past(Struct):
-    """What earlier stretches and legs have done. `names` gives each task's digest.
+    """What earlier sessions and legs have done. `names` gives each task's digest.
 
-    `tasks` and `batches` are the workflow as the stretch before this one knew it.
+    `tasks` and `batches` are the workflow as the session before this one knew it.
     """
 
     tasks: list[str]
@@ -121,7 +123,7 @@ class Leg(Struct):
     lost_after: float
     retry_failed: bool = False
     elapsed: float = 0.0
-    # From earlier legs of this stretch: the tasks reached and paused, the notices given, and what came too late.
+    # From earlier legs of this session: the tasks reached and paused, the notices given, and what came too late.
     reached: list[str] = []
     paused: list[str] = []
     noticed: list[str] = []

@@ -51,44 +51,44 @@ class _Remote:
         self.git("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self._url, *refspecs)
 
 
-def check(plan: PreparedRun) -> None:
-    """Raise `InputError` unless the plan's worktree tasks have a remote that answers."""
-    url = plan.options.remote
-    if url and (re.match(r"\w+://[^/@]*:[^/@]*@|https?://[^/@]*@", url) or plan.secrets.redact(url) != url):
+def check(prepared: PreparedRun) -> None:
+    """Raise `InputError` unless the prepared's worktree tasks have a remote that answers."""
+    url = prepared.options.remote
+    if url and (re.match(r"\w+://[^/@]*:[^/@]*@|https?://[^/@]*@", url) or prepared.secrets.redact(url) != url):
         raise InputError("--remote would put a credential into the run's history. Use SSH or a git credential helper.")
-    if not plan.worktrees:
+    if not prepared.worktrees:
         return
     if not url:
-        name = next(task.name for task in plan.tasks if task.workspace == "worktree")
+        name = next(task.name for task in prepared.tasks if task.workspace == "worktree")
         raise InputError(
             f"task '{name}' works in a git worktree, and workers exchange its commits through a remote. "
             "Name one that they can all push to, such as `--remote origin`."
         )
     try:
-        _Remote(plan.cwd, "", url).has_branch()
+        _Remote(prepared.cwd, "", url).has_branch()
     except GitError as error:
         raise InputError(f"--remote {url}: {error}") from None
 
 
-def warnings(plan: PreparedRun) -> Iterable[str]:
+def warnings(prepared: PreparedRun) -> Iterable[str]:
     """Where a workflow counts on there being one disk."""
-    coding = any(backend.edits_files for backend in plan.backends.values())
-    for task in plan.tasks:
+    coding = any(backend.edits_files for backend in prepared.backends.values())
+    for task in prepared.tasks:
         if task.borrow:
             yield "`borrow` copies from each worker's checkout, not from yours"
         if task.workspace != "worktree" and (coding or any(check.files for check in task.checks)):
             yield "outside a worktree, files stay on the worker that wrote them, and a check may run on another"
 
 
-def publish(plan: PreparedRun, run: str) -> None:
-    """Start the run's branch from HEAD, unless an earlier stretch has."""
-    remote = _Remote(plan.cwd, run, plan.options.remote)
+def publish(prepared: PreparedRun, run: str) -> None:
+    """Start the run's branch from HEAD, unless an earlier session has."""
+    remote = _Remote(prepared.cwd, run, prepared.options.remote)
     try:
-        refspecs = {f"{commit}:{remote.ref_of(commit)}" for task in plan.tasks for commit in task.builds_on}
+        refspecs = {f"{commit}:{remote.ref_of(commit)}" for task in prepared.tasks for commit in task.builds_on}
         if refspecs := refspecs | (set() if remote.has_branch() else {f"HEAD:{remote.head}"}):
             remote.push(*refspecs)
     except GitError as error:
-        raise InputError(f"--remote {plan.options.remote}: {error}") from None
+        raise InputError(f"--remote {prepared.options.remote}: {error}") from None
 
 
 def bring_home(cwd: str, run: str, url: str) -> list[str]:

@@ -1,21 +1,20 @@
-"""A plan as an order that can be sent, and an order as a plan that a driver can follow."""
+"""A prepared run as an order that can be sent, and an order as a run that a workflow can schedule."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.core.budget import Quote
+from orchestrator.auto.judge import AutoJudge
 from orchestrator.core.errors import InputError
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Check, Rung, Task
 from orchestrator.core.workflows import Workflow
-from orchestrator.engine.config_watcher import ConfigWatcher
 from orchestrator.engine.prepared_run import PreparedRun
-from orchestrator.engine.retries import Retries
+from orchestrator.engine.protocols import Clock, PolicySource
 from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
 from orchestrator.temporal.gaps import without_secrets
@@ -32,10 +31,10 @@ _FIELDS = frozenset(Task.__struct_fields__)
 _STRUCTURED: Sequence[tuple[str, Any]] = (("checks", list[Check]), ("ladder", list[Rung]))
 
 
-def order_of(plan: PreparedRun, run: str) -> Order:
-    """Raises `InputError` for a plan that Temporal cannot run."""
-    _check_limits(plan)
-    sent = msgspec.json.encode(without_secrets(whole_order(plan, run), plan.secrets))
+def order_of(prepared: PreparedRun, run: str) -> Order:
+    """Raises `InputError` for a run that Temporal cannot run."""
+    _check_limits(prepared)
+    sent = msgspec.json.encode(without_secrets(whole_order(prepared, run), prepared.secrets))
     if len(sent) > MOST_BYTES:
         raise InputError(
             f"the tasks, items and inputs come to {len(sent) >> 20} MiB, and Temporal takes {MOST_BYTES >> 20}. "
@@ -44,48 +43,49 @@ def order_of(plan: PreparedRun, run: str) -> Order:
     return msgspec.json.decode(sent, type=Order)
 
 
-def whole_order(plan: PreparedRun, run: str) -> Order:
+def whole_order(prepared: PreparedRun, run: str) -> Order:
     """An order with its secrets still in it."""
-    workflow, root = plan.workflow, plan.project.root if plan.project else Path(plan.cwd)
-    backends = {name: spec for name, spec in plan.specs.items() if name}
+    workflow, root = prepared.workflow, prepared.project.root if prepared.project else Path(prepared.cwd)
+    backends = {name: spec for name, spec in prepared.specs.items() if name}
     setup = Setup(
         run,
         backends,
-        next(name for name in backends if plan.backends[name] is plan.backends[None]),
-        dict(plan.project.settings.prices) if plan.project else {},
+        next(name for name in backends if prepared.backends[name] is prepared.backends[None]),
+        dict(prepared.prices.written),
         dict(workflow.inputs),
-        _within(root, plan.cwd),
-        _within(root, workflow.folder or plan.cwd),
-        plan.options.remote if plan.worktrees else None,
+        _within(root, prepared.cwd),
+        _within(root, workflow.folder or prepared.cwd),
+        prepared.options.remote if prepared.worktrees else None,
+        own_prices=dict(prepared.prices.given),
     )
-    limits = {"concurrency": plan.concurrency, "budget_usd": plan.budget_usd, "deadline": plan.deadline}
+    limits = {"concurrency": prepared.concurrency, "budget_usd": prepared.budget_usd, "deadline": prepared.deadline}
     return Order(
         workflow.name,
         setup,
-        replace(plan.options, **limits, out=None),
-        [msgspec.to_builtins(replace(task, for_each=None)) for task in plan.tasks],
-        {task.name: list(plan.items(task)) for task in plan.tasks if task.for_each is not None},
+        replace(prepared.options, **limits, out=None),
+        [msgspec.to_builtins(replace(task, for_each=None)) for task in prepared.tasks],
+        {task.name: list(prepared.items(task)) for task in prepared.tasks if task.for_each is not None},
         dict(workflow.agents),
         dict(workflow.config),
     )
 
 
-def routing_of(plan: PreparedRun) -> Routing:
-    router = plan.policy.current()
-    names = {name for task in plan.tasks for name in (task.agent, *(check.agent for check in task.checks)) if name}
+def routing_of(prepared: PreparedRun) -> Routing:
+    router = prepared.policy.current()
+    names = {name for task in prepared.tasks for name in (task.agent, *(check.agent for check in task.checks)) if name}
     agents = {name: router.agents[name] for name in sorted(names)}
     for name, agent in agents.items():
-        if held := plan.secrets.found(agent.prompt):
+        if held := prepared.secrets.found(agent.prompt):
             raise InputError(
                 f"the prompt of the agent '{name}' holds the value of {held[0]}, and secrets are not sent to Temporal. "
                 "Take it out, and list the variable in the task's `env`."
             )
     targets = list(router.targets.items())
-    judge = plan.judge.quote() if plan.judge else Quote("", 0.0)
+    judge = AutoJudge(prepared.policy.current, prepared.prices, prepared.secrets, {}).quote()
     routing = Routing(
         router.config, router.catalog, agents, targets, router.escalate, router.effort_cap, router.auto, judge
     )
-    return redacted(routing, plan.secrets)
+    return redacted(routing, prepared.secrets)
 
 
 def router_of(sent: Routing) -> Router:
@@ -107,8 +107,8 @@ def task_of(sent: SentTask) -> Task:
     return replace(Task(**fields), extras=extras) if extras else Task(**fields)
 
 
-class SentPolicy(ConfigWatcher):
-    """Routing that changes when it is sent a config, and reads no file."""
+class SentPolicy:
+    """A `PolicySource` that changes when it is sent a config, and reads no file."""
 
     def __init__(self, routing: Routing) -> None:
         self.routing, self._router = routing, router_of(routing)
@@ -125,45 +125,30 @@ class SentPolicy(ConfigWatcher):
         return self._router
 
 
-class SentPlan(PreparedRun):
-    """A plan with no back ends and no files."""
-
-    aliases: Mapping[str, str] = msgspec.field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        """It holds no secret, and a workflow may not read its environment."""
-
-    def items(self, task: Task) -> Iterator[Any]:
-        return iter(task.for_each or ())
-
-
-def plan_of(order: Order, policy: ConfigWatcher, now: Callable[[], float]) -> SentPlan:
+def prepared_from(order: Order, policy: PolicySource, clock: Clock) -> PreparedRun:
+    """A run with no back ends, no files and no secrets."""
     tasks = [task_of(task | {"for_each": order.items.get(task["name"])}) for task in order.tasks]
-    return SentPlan(
-        workflow=Workflow(tasks, order.name, agents=order.agents, inputs=order.setup.inputs, folder=order.setup.folder),
-        options=order.options,
-        tasks=tasks,
-        sizes={name: len(items) for name, items in order.items.items()},
-        cwd=order.setup.cwd,
-        project=None,
-        policy=policy,
-        backends={},
-        specs={},
-        prices=Prices({}),
-        secrets=Secrets({}),
-        warnings=[],
-        retries=Retries(),
-        now=now,
-        aliases=order.aliases,
+    workflow = Workflow(tasks, order.name, agents=order.agents, inputs=order.setup.inputs, folder=order.setup.folder)
+    sizes = {name: len(items) for name, items in order.items.items()}
+
+    def items(task: Task) -> Iterator[Any]:
+        return iter(order.items[task.name])
+
+    return PreparedRun(
+        workflow, order.options, tasks, sizes, items, order.setup.cwd, policy, clock, Secrets({}), Prices({})
     )
 
 
-def _check_limits(plan: PreparedRun) -> None:
-    if plan.backends.keys() - plan.specs.keys() or any(check.function for t in plan.tasks for check in t.checks):
+def _check_limits(prepared: PreparedRun) -> None:
+    if prepared.backends.keys() - prepared.specs.keys() or any(
+        check.function for t in prepared.tasks for check in t.checks
+    ):
         raise InputError("a Python function cannot be sent to Temporal's workers. Use a `command` in its place.")
-    if plan.concurrency > MOST_CONCURRENCY:
+    if prepared.concurrency > MOST_CONCURRENCY:
         raise InputError(f"a run on Temporal has a concurrency of at most {MOST_CONCURRENCY:,}. Start several runs.")
-    if (count := len(plan.tasks) - len(plan.sizes) + sum(size or 0 for size in plan.sizes.values())) > MOST_TASKS:
+    if (
+        count := len(prepared.tasks) - len(prepared.sizes) + sum(size or 0 for size in prepared.sizes.values())
+    ) > MOST_TASKS:
         raise InputError(f"this is {count:,} tasks, and a run on Temporal takes {MOST_TASKS:,}. Split the batch.")
 
 

@@ -1,17 +1,13 @@
-"""Handing a run's past to a leg. To the driver every leg is a resume, so it needs no other memory."""
+"""A run's past in the compact form that a workflow execution starts from."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from orchestrator.core.budget import Spend
 from orchestrator.core.events import RunStarted
 from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.tasks import Task, batch_of
-from orchestrator.engine.recorder import Recorder
-from orchestrator.engine.subscribers import Subscriber
-from orchestrator.results.run_state import RunState
-from orchestrator.temporal.aliases import AliasedDigests
-from orchestrator.temporal.messages import Ended, Leg, Past
-from orchestrator.temporal.run_spec import SentPlan
+from orchestrator.results.earlier_run import EarlierRun
+from orchestrator.temporal.messages import Ended, Past
 
 
 def past_of(
@@ -31,8 +27,8 @@ def past_of(
     return past
 
 
-def state_of(run: str, past: Past) -> RunState:
-    state = RunState(run)
+def state_of(run: str, past: Past) -> EarlierRun:
+    state = EarlierRun(run)
     state.started, state.spend = RunStarted("", dict.fromkeys(past.tasks, ()), past.batches), past.spend
     state.by_digest = {history.digest: history for history in past.unended}
     for ended in past.ended:
@@ -42,33 +38,3 @@ def state_of(run: str, past: Past) -> RunState:
         name: state.by_digest.get(digest) or History(digest=digest) for name, digest in past.names.items()
     }
     return state
-
-
-class LegRecorder(Recorder):
-    """Keeps digests although it has no journal, and knows which tasks its own stretch has already reached."""
-
-    past: RunState
-
-    def __init__(
-        self, plan: SentPlan, past: RunState, now: Callable[[], float], subscribers: Sequence[Subscriber], leg: Leg
-    ) -> None:
-        super().__init__(past.run, plan.workflow, subscribers, now, past=past)
-        self.digests = AliasedDigests(plan.workflow, plan.aliases)
-        self.reached = set(leg.reached)
-        self._retry_failed = leg.retry_failed
-        self._noticed.update(leg.noticed)
-
-    @property
-    def noticed(self) -> list[str]:
-        return sorted(self._noticed)
-
-    def open(self, task: Task, begin: bool = True, skipped: bool = False) -> History | None:
-        # A stretch gives a task one fresh start, not one for each leg.
-        self._retry = self._retry_failed and task.name not in self.reached
-        return super().open(task, begin, skipped)
-
-    def handover(self, tasks: Sequence[Task]) -> Past:
-        past = self.past
-        assert past.started is not None
-        every = (*past.by_digest.values(), *self.histories.values())
-        return past_of(past.started, self.spend, past.histories | self.histories, every, tasks)

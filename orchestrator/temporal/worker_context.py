@@ -3,7 +3,6 @@
 import os
 import socket
 import time
-from functools import partial
 from pathlib import Path
 
 from orchestrator.auto.judge import AutoJudge
@@ -15,9 +14,13 @@ from orchestrator.core.events import Judged
 from orchestrator.core.routes import Route
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
+from orchestrator.engine.backend_pool import BackendPool
+from orchestrator.engine.clock import SystemClock
 from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.retries import Retries
+from orchestrator.engine.task_context import TaskContext
+from orchestrator.extensions import extension
 from orchestrator.git.protocol import Workspaces
 from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
@@ -44,12 +47,17 @@ class WorkerContext:
         named = filled_backends(setup)
         self._backends: dict[str | None, Backend] = {name: create_backend(spec) for name, spec in named.items()}
         self._backends[None] = self._backends[setup.default]
-        specs = {name: named[name or setup.default] for name in self._backends}
-        prices = Prices(setup.prices)
-        self._caller = ModelCaller(self._backends, specs, prices, self.secrets, Retries(), time.time)
-        self._judge = AutoJudge(lambda: self._router, prices, self.secrets)
-        folder = os.path.normpath(root / setup.folder)
-        self._variables = {"inputs": filled_inputs(setup), "workflow_dir": folder}
+        prices, pool = Prices(setup.prices, setup.own_prices), BackendPool(SystemClock())
+        self._pool = pool
+        self._caller = ModelCaller(
+            {name: pool.entry(backend, named[name or setup.default]) for name, backend in self._backends.items()},
+            {name: prices.of_backend(named[name or setup.default]) for name in self._backends},
+            self.secrets,
+            Retries(),
+            time.time,
+        )
+        self._judge = AutoJudge(lambda: self._router, prices, self.secrets, pool.clients)
+        self._context = TaskContext(self.cwd, os.path.normpath(root / setup.folder), filled_inputs(setup), extension)
         self._checked: set[Route | str] = set()
 
     def admit(self, job: Job) -> Task:
@@ -65,16 +73,13 @@ class WorkerContext:
             self._checked |= {route, name}
         return task
 
-    def performer(self, workspaces: Workspaces | None = None) -> LocalExecutor:
-        return LocalExecutor(self._caller, workspaces, self.secrets, self._variables, self.cwd, time.time)
+    def executor(self, workspaces: Workspaces | None = None) -> LocalExecutor:
+        return LocalExecutor(self._caller, self._context, self._judge, workspaces, self.secrets, time.time)
 
     async def judge(self, task: Task, job: Job) -> Judged:
         assert job.routing is not None
         self._router = router_of(job.routing)
-        prompt = partial(self.performer().prompt, task, job.needs)
-        return Judged(task.name, await self._judge(task, prompt, self._router))
+        return Judged(task.name, await self.executor().judge(task, job.needs, self._router))
 
     async def aclose(self) -> None:
-        await self._judge.aclose()
-        for name in self.setup.backends:
-            await self._backends[name].aclose()
+        await self._pool.aclose()

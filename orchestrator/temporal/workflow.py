@@ -5,7 +5,7 @@ import asyncio
 from temporalio import workflow
 
 from orchestrator.temporal.event_buffer import EventBuffer
-from orchestrator.temporal.execution import LegDriver
+from orchestrator.temporal.execution import Execution
 from orchestrator.temporal.messages import Leg, Order, Past, Report, Steering
 
 # A history may have 51,200 events and 50 MB. The rest is room for the attempts in flight to finish.
@@ -23,36 +23,37 @@ def first_of(error: BaseException) -> BaseException:
 @workflow.defn(name="orchestrate", sandboxed=False, failure_exception_types=[Exception])
 class RunWorkflow:
     def __init__(self) -> None:
-        self._driver: LegDriver | None = None
+        self._execution: Execution | None = None
         self._unread: list[Steering] = []
 
     @workflow.run
     async def run(self, leg: Leg, order: Order, past: Past) -> None:
-        outbox = EventBuffer(leg.position)
-        driver = self._driver = LegDriver(leg, order, past, outbox)
+        events = EventBuffer(leg.position)
+        execution = self._execution = Execution(leg, order, past, events)
         unread, self._unread = [*leg.unread, *self._unread], []
         for message in unread:
-            driver.steer(message)
+            execution.steer(message)
         # Handing over idles slots and reads the order again, so a wide or large run does it less often.
         size = len(order.tasks) + sum(map(len, order.items.values()))
-        worth_it = min(max(_EVENTS_PER_SLOT * driver.plan.concurrency, size), _MOST_EVENTS)
+        worth_it = min(max(_EVENTS_PER_SLOT * execution.prepared.concurrency, size), _MOST_EVENTS)
 
         def is_long() -> bool:
             info = workflow.info()
             many = info.is_continue_as_new_suggested() and info.get_current_history_length() > worth_it
-            return not driver.halted and (many or info.get_current_history_size() > _MOST_BYTES)
+            return not execution.scheduler.halted and (many or info.get_current_history_size() > _MOST_BYTES)
 
-        work = asyncio.create_task(driver.run_leg())
-        while outbox.waiting or not work.done():
+        work = asyncio.create_task(execution.run())
+        while events.waiting or not work.done():
             await workflow.wait_condition(
-                lambda: bool(work.done() or outbox.waiting or driver.dispatcher.recall_due or is_long())
+                lambda: bool(work.done() or events.waiting or execution.dispatcher.recall_due or is_long())
             )
-            if driver.dispatcher.recall_due:
-                driver.dispatcher.recall()
+            if execution.dispatcher.recall_due:
+                execution.dispatcher.recall()
             if is_long():
-                driver.hand_over()
-            if outbox.waiting:
-                await outbox.flush()
+                # Activities cannot follow a workflow through continue-as-new, so they finish first.
+                execution.scheduler.suspend()
+            if events.waiting:
+                await events.flush()
         if error := work.exception():
             raise first_of(error)
         if handover := work.result():
@@ -62,12 +63,12 @@ class RunWorkflow:
 
     @workflow.signal
     def steer(self, message: Steering) -> None:
-        if self._driver and not self._driver.over:
-            self._driver.steer(message)
+        if self._execution and not self._execution.scheduler.over:
+            self._execution.steer(message)
         else:
             self._unread.append(message)
 
     @workflow.signal
     def report(self, report: Report) -> None:
-        if self._driver:
-            self._driver.dispatcher.hear(report)
+        if self._execution:
+            self._execution.dispatcher.hear(report)

@@ -1,32 +1,33 @@
-"""An `Orchestrator` on virtual time that remembers what happened, and can be steered and crashed on cue."""
+"""An `Orchestrator` on virtual time that remembers what happened, and can be steered and crashed at a chosen moment."""
 
-import asyncio
 import copy
 import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from msgspec.structs import replace
 
-from orchestrator.api import AnyBackend, Orchestrator, Tasks
+from orchestrator.api import AnyBackend, Orchestrator, Parts
+from orchestrator.backends import create_backend
 from orchestrator.core.calls import Backend, Call
 from orchestrator.core.errors import InputError, JournalError
-from orchestrator.core.events import KINDS, Event, Options
-from orchestrator.engine.prepared_run import Judge, PreparedRun
+from orchestrator.core.events import Event
+from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.protocols import Judge
 from orchestrator.engine.retries import Retries
-from orchestrator.engine.scheduler import Driver
-from orchestrator.engine.session import POLL_SECONDS, drive
-from orchestrator.engine.subscribers import Subscriber
+from orchestrator.engine.scheduler import Scheduler
+from orchestrator.engine.session import Session, drive, judge_for
+from orchestrator.engine.subscribers import Subscribers
 from orchestrator.journal.store import Journal
+from orchestrator.journal.writer import RunWriter
 from orchestrator.results.values import Run
-from orchestrator.simulation.switch import Switch, killed
-from orchestrator.simulation.virtual_time import real_time, virtual_time
+from orchestrator.simulation.kill_switch import Overridden, killed
 from orchestrator.testing.assertions import Assertions
+from orchestrator.testing.doubles import CrashableStore, Observed, VirtualClock
 from orchestrator.testing.names import check_event
 from orchestrator.testing.scripts import Lines, Script
 from orchestrator.testing.triggers import Triggers
@@ -58,137 +59,113 @@ class Harness(Assertions, Orchestrator):
             options["journal"] = Path(folder, "journal.db")
         options.setdefault("retries", Retries(jitter=lambda: 0.0))
         options.setdefault("auto", False if backend is None else None)
+        self._clock = VirtualClock()
+        # A copy shares the script's lines, but has a queue of its own, as the back end that it replaces would.
+        create = create_backend if backend is not None else lambda spec: create_backend(spec) and copy.copy(self.script)
         Assertions.__init__(self)
-        Orchestrator.__init__(self, backend or self.script, config, **options)
-        self.journal = self._journal
+        Orchestrator.__init__(
+            self, backend or self.script, config, parts=Parts(self._clock, create, self._play), **options
+        )
+        # Called as each run ends, however it does.
+        self.after_run: Callable[[], None] = lambda: None
         self._scripted = backend is None
-        self._elapsed = self._polled = 0.0
-        # The loop's time at virtual time zero, while a run is in progress.
-        self._zero: float | None = None
-        self._cues = Triggers(self.names, lambda: self.now, self._give_up)
+        self._observed: dict[int, Backend] = {}
+        self._triggers = Triggers(self.names, self._clock.now, self._give_up)
         self._fault: Exception | None = None
         self._killed = self._crashed = False
+        # Those of the run in progress.
+        self._current: tuple[PreparedRun, Overridden] | None = None
+        self._scheduler: Scheduler | None = None
+        self._store: CrashableStore | None = None
 
     @property
     def now(self) -> float:
         """Virtual seconds since the first run began. They pass only during a run, and in `advance`."""
-        return self._elapsed if self._zero is None else round(asyncio.get_running_loop().time() - self._zero, 4)
+        return self._clock.now()
 
     def advance(self, seconds: float) -> None:
         """Let time pass between runs."""
-        self._elapsed += seconds
+        self._clock.elapsed += seconds
 
     def at(self, seconds: float, action: Callable[..., object], *args: Any, **options: Any) -> None:
         """Call `action` at this virtual time, if a run is then in progress, or else as the next one starts."""
-        self._cues.at(seconds, partial(action, *args, **options))
+        self._triggers.at(seconds, partial(action, *args, **options))
 
     def on(self, event: str, action: Callable[[], object], **fields: Any) -> None:
         """Call `action` once, at the first event of this name whose fields have these values."""
         check_event(event, fields)
-        self._cues.on(event, fields, action)
+        self._triggers.on(event, fields, action)
 
     def kill_switch(self, thrown: bool = True) -> None:
         """Act as if `escalate_on_failure` had been set to false, now and in later runs. No file is written."""
         self._killed = thrown
-        for driver in self._drivers:
-            self._set_switch(driver.plan)
-            driver.refresh()
+        if self._current:
+            prepared, policy = self._current
+            policy.router = killed(policy.source.current(), prepared.project) if thrown else None
+        if self._scheduler:
+            self._scheduler.policy()
 
     def crash(self) -> None:
         """End the run as a killed process would. `run` returns what the journal holds, with status `interrupted`."""
-        if not (self._drivers and self._journal):
+        if self._store is None:
             raise InputError("only a run in progress with a journal can crash. Use `at` or `on`.")
-        self._poll()
-        (driver,), self._crashed = self._drivers, True
-        writer: Any = driver.recorder.writer
-        writer.commit, writer.failure = lambda: None, JournalError("the run crashed")
-        driver.stop("the run crashed", now=True)
+        self._crashed = True
+        self._store.crash()
+        self.stop(now=True)
 
-    def _plan(self, tasks: Tasks, inputs: Mapping[str, Any], options: Options, **how: Any) -> PreparedRun:
-        # A copy shares the script's lines, but has a queue of its own, as the back end that it replaces would.
-        stand_in = (lambda _: copy.copy(self.script)) if self._scripted else None
-        plan = super()._plan(tasks, inputs, options, now=self._poll, stand_in=stand_in, **how)
-        self.names.add(plan)
-        self.script.refuse_strangers(self.names)
-        self._cues.check()
-        built_in = set() if self._scripted else {id(plan.backends[name]) for name in plan.specs}
-        tapped = {id(b): cast(Backend, _Tapped(b, id(b) in built_in, self._note)) for b in plan.backends.values()}
-        backends = {name: tapped[id(backend)] for name, backend in plan.backends.items()}
-        judge = plan.judge and cast(Judge, _Tapped(plan.judge, real=True))
-        return replace(plan, backends=backends, judge=judge, policy=Switch(plan.policy))
-
-    async def _drive(self, plan: PreparedRun, **how: Any) -> Run:
-        if self._zero is not None:
+    async def _play(self, prepared: PreparedRun, session: Session) -> Run:
+        if self._current:
             raise InputError("a harness drives one run at a time. Make another for the second.")
-        self._set_switch(plan)
-        self._crashed = False
-        hear = partial(self._hear, self._audience())
-        with virtual_time():
-            self._zero = asyncio.get_running_loop().time() - self._elapsed
-            try:
-                run = await drive(
-                    plan, journal=self._journal, subscribers=[hear], watchers=[self._enlist], poll=False, **how
-                )
-            finally:
-                self._elapsed, self._zero, self._drivers = self.now, None, []
+        self.names.add(prepared)
+        self.script.refuse_strangers(self.names)
+        self._triggers.check()
+        real = set() if self._scripted else {id(prepared.backends[name]) for name in prepared.specs}
+        for each in prepared.backends.values():
+            self._observed.setdefault(id(each), cast(Backend, Observed(each, id(each) in real, self._note)))
+        backends = {name: self._observed[id(each)] for name, each in prepared.backends.items()}
+        prepared = replace(prepared, backends=backends, policy=(policy := Overridden(prepared.policy)))
+        subscribers = Subscribers(session.run, session.subscribers, prepared.secrets, self._clock.now)
+        session.subscribers, session.watchers = [partial(self._hear, subscribers)], [self._watch]
+        session.store, session.judge = (
+            self._open_store,
+            cast(Judge, Observed(judge_for(prepared, session.resources), True)),
+        )
+        self._current, self._crashed = (prepared, policy), False
+        self.kill_switch(self._killed)
+        try:
+            with self._clock.running():
+                run = await drive(prepared, session)
+        finally:
+            self._current = self._scheduler = self._store = None
+            self.after_run()
         fault, self._fault = self._fault, None
         if fault:
             raise fault
-        if self._crashed and self._journal:
-            with Journal(self._journal) as journal:
+        if self._crashed and self.journal:
+            with Journal(self.journal) as journal:
                 return journal.read(run.run)
         return run
 
-    async def _enlist(self, driver: Driver) -> None:
-        self._drivers = [driver]
-        await self._cues.keep()
+    def _open_store(self, writer: RunWriter) -> CrashableStore:
+        self._store = CrashableStore(writer, self._clock.now)
+        return self._store
 
-    def _set_switch(self, plan: PreparedRun) -> None:
-        switch = cast(Switch, plan.policy)
-        switch.thrown = killed(switch.policy.current(), plan.project) if self._killed else None
+    async def _watch(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        await self._triggers.keep()
 
     def _note(self, call: Call) -> None:
         if self._crashed:
             raise JournalError("the run crashed")
         self.calls.append(call)
 
-    def _hear(self, subscribers: list[Subscriber], event: Event) -> None:
-        if self._crashed:
-            return
-        self.events.append(event)
-        for subscriber in subscribers:
-            if type(event) in getattr(subscriber, "kinds", KINDS):
-                subscriber(event)
-        self._cues.hear(event)
-
-    def _poll(self) -> float:
-        """The time, after any commit that a real run's poller would have made by now. A timer would move the clock."""
-        now = self.now
-        if now - self._polled >= POLL_SECONDS:
-            self._polled = now
-            for writer in filter(None, (driver.recorder.writer for driver in self._drivers)):
-                # The writer keeps its failure, and the run stops on it at the next attempt.
-                with suppress(JournalError):
-                    writer.commit()
-        return now
+    def _hear(self, subscribers: Subscribers, event: Event) -> None:
+        if not self._crashed:
+            self.events.append(event)
+            subscribers.publish(event)
+            self._triggers.hear(event)
 
     def _give_up(self, fault: Exception) -> None:
         """Keep an action's exception for `run` to raise, where the test will see it."""
         self._fault = self._fault or fault
         self.stop(now=True)
-
-
-class _Tapped:
-    """A back end or a judge whose calls are `note`d. One that is `real` may wait on a server."""
-
-    def __init__(self, called: Any, real: bool, note: Callable[[Call], None] | None = None) -> None:
-        self._called, self._real, self._note = called, real, note
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._called, name)
-
-    async def __call__(self, *args: Any) -> Any:
-        if self._note:
-            self._note(*args)
-        with real_time() if self._real else nullcontext():
-            return await self._called(*args)

@@ -44,18 +44,18 @@ class Names:
         # The most items that each batch has had. None while it has been read only in part.
         self.sizes: dict[str, int | None] = {}
 
-    def add(self, plan: PreparedRun) -> None:
-        """Every model that the plan could use counts, whether or not escalation is on."""
-        router = plan.policy.current()
+    def add(self, prepared: PreparedRun) -> None:
+        """Every model that the prepared could use counts, whether or not escalation is on."""
+        router = prepared.policy.current()
         self.callers.update(router.catalog.tiers.values(), router.tier_models.values())
         self.callers.update(router.config.provider_escalation)
-        for task in plan.tasks:
+        for task in prepared.tasks:
             self.tasks.add(task.name)
             for caller in callers_of(task):
                 self.callers.add(caller.agent)
-                self.callers.update(rung.model for rung in (*routes_of(plan, caller), *(caller.ladder or ())))
-        for name, size in plan.sizes.items():
-            cut = size is None or size == plan.options.limit
+                self.callers.update(rung.model for rung in (*routes_of(prepared, caller), *(caller.ladder or ())))
+        for name, size in prepared.sizes.items():
+            cut = size is None or size == prepared.options.limit
             self.sizes[name] = None if cut else max(size or 0, self.sizes.get(name) or 0)
 
     def __contains__(self, name: str) -> bool:

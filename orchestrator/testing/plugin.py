@@ -14,11 +14,9 @@ def make_harness(request: pytest.FixtureRequest) -> Callable[..., "Harness"]:
     """Makes an `orchestrator.testing.Harness`. If the test fails, for any reason, its report has every task's path."""
     from orchestrator.testing.harness import Harness
 
-    class Reported(Harness):
-        async def _drive(self, *args: Any, **how: Any) -> Any:
-            try:
-                return await super()._drive(*args, **how)
-            finally:
-                request.node.add_report_section("call", "task paths", self.paths() + "\n")
+    def make(*args: Any, **options: Any) -> Harness:
+        harness = Harness(*args, **options)
+        harness.after_run = lambda: request.node.add_report_section("call", "task paths", harness.paths() + "\n")
+        return harness
 
-    return Reported
+    return make

@@ -6,6 +6,7 @@ import anyio.from_thread
 from msgspec import Struct
 
 from orchestrator import control
+from orchestrator.api import Orchestrator
 from orchestrator.auto import decisions
 from orchestrator.auto.load import set_auto
 from orchestrator.auto.preview import check_connection
@@ -25,8 +26,7 @@ class Stop(Write):
     now: bool = False
 
     def perform(self, project: Project) -> object:
-        with Journal(project.journal_path) as journal:
-            control.stop_run(journal, self.run, self.now)
+        Orchestrator(journal=project.journal_path).stop(self.now, self.run)
         return {}
 
 
@@ -36,8 +36,7 @@ class Approve(Write):
     note: str = ""
 
     def perform(self, project: Project) -> object:
-        with Journal(project.journal_path) as journal:
-            return {"goes_on": control.approve_task(journal, self.run, self.task, self.note)}
+        return {"goes_on": Orchestrator(journal=project.journal_path).approve(self.task, self.note, self.run)}
 
 
 class KillSwitch(Write):

@@ -1,17 +1,19 @@
 import csv
 import json
+import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
-import click
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.core.errors import InputError
-from orchestrator.core.history import Attempt, History
+from orchestrator.core.errors import InputError, OutputError
+from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.tasks import Check, Task
 from orchestrator.results.export import ResultWriter
+from orchestrator.results.values import TaskResult, task_result
 from tests.support.programs import orchestrate
 
 BATCH = Task("a", for_each=[])
@@ -22,8 +24,10 @@ def item(index, value=None, batch="a", **fields):
 
 
 def ended(reply="ok", status="succeeded"):
-    attempts = [Attempt(n, model, rule="ladder", reply=reply, cost_usd=0.25) for n, model in enumerate(["s", "l"])]
-    return History(status, attempts, verified=status == "succeeded")
+    attempts = [
+        AttemptRecord(n, model, rule="ladder", reply=reply, cost_usd=0.25) for n, model in enumerate(["s", "l"])
+    ]
+    return task_result("", History(status, attempts, verified=status == "succeeded"))
 
 
 def rows(path):
@@ -32,7 +36,7 @@ def rows(path):
 
 
 def written(path, results, tasks=(BATCH,), sizes=None):
-    writer = ResultWriter(path, tasks, {"a": len(results)} if sizes is None else sizes)
+    writer = ResultWriter(path, tasks, {"a": len(results)} if sizes is None else sizes, partial(print, file=sys.stderr))
     for task, history in results:
         writer.add(task, history)
     writer.close()
@@ -40,7 +44,7 @@ def written(path, results, tasks=(BATCH,), sizes=None):
 
 
 def test_a_row_says_what_ran_and_what_came_of_it():
-    results = [(item(0, {"k": "é"}), ended('x,\n"y"')), (item(1, 2), History("skipped"))]
+    results = [(item(0, {"k": "é"}), ended('x,\n"y"')), (item(1, 2), TaskResult("", "skipped"))]
     assert written("o.jsonl", results)[0] == {
         "task": "a[0]",
         "item": {"k": "é"},
@@ -100,7 +104,7 @@ def test_an_earlier_file_outlives_a_run_that_dies_or_stops_early(capsys):
     path.write_text('"earlier"\n')
     path.chmod(0o600)
     assert written("o.jsonl", [], sizes={"a": 2}) == ["earlier"]
-    writer = ResultWriter(path, [BATCH], {"a": 2})
+    writer = ResultWriter(path, [BATCH], {"a": 2}, partial(print, file=sys.stderr))
     writer.add(item(0), ended())
     assert rows("o.jsonl") == ["earlier"]
     writer.close()
@@ -125,19 +129,19 @@ def test_a_bad_path_is_refused_before_the_run(path, message):
     Path("link.csv").symlink_to("in.csv")
     tasks = [Task("a", for_each=str(Path("in.csv").absolute())), Task("b", for_each=["matched.csv"])]
     with pytest.raises(InputError, match=message):
-        ResultWriter(path, tasks, {"a": 1, "b": 1})
+        ResultWriter(path, tasks, {"a": 1, "b": 1}, partial(print, file=sys.stderr))
 
 
 def test_a_failure_to_write_points_to_the_journal():
-    writer = ResultWriter("o.csv", [BATCH], {"a": 1})
+    writer = ResultWriter("o.csv", [BATCH], {"a": 1}, partial(print, file=sys.stderr))
     writer.add(item(0), ended())
     Path("o.csv").mkdir()
-    with pytest.raises(click.ClickException, match="orchestrate show"):
+    with pytest.raises(OutputError, match="orchestrate show"):
         writer.close()
 
 
 def test_rows_that_wait_for_a_slow_first_item_are_not_in_memory():
-    writer, history = ResultWriter("o.jsonl", [BATCH], {"a": 2000}), ended("x" * 5000)
+    writer, history = ResultWriter("o.jsonl", [BATCH], {"a": 2000}, partial(print, file=sys.stderr)), ended("x" * 5000)
     tracemalloc.start()
     try:
         for index in reversed(range(2000)):

@@ -95,7 +95,7 @@ async def test_the_json_value_is_what_checks_dependants_and_results_get():
 async def test_two_values_are_a_soft_failure_that_says_so():
     task = await answered('{"n": 1} or {"n": 2}', checks=[{"schema": {"type": "object"}}])
     assert (task.status, task.reason) == ("exhausted", "the reply is ambiguous: it has more than one JSON value")
-    assert '{"type":"object"}' in task.attempts[0].last.findings
+    assert '{"type":"object"}' in task.attempts[0].checks[-1].findings
 
 
 async def test_a_reply_that_a_journal_holds_with_its_fence_still_fits():

@@ -6,12 +6,13 @@ import time
 from pathlib import Path
 
 import anyio
-from msgspec.structs import replace
 
 from orchestrator import Orchestrator, Reply, Task
+from orchestrator.api import Parts
 from orchestrator.core.calls import Usage
 from orchestrator.core.errors import CallError
 from orchestrator.core.workflows import Workflow
+from orchestrator.engine.clock import SystemClock
 from tests.support.repositories import repository
 
 SPEED = 200
@@ -89,15 +90,19 @@ async def backend(call):
     return Reply(text, usage=usage)
 
 
-class Hurried(Orchestrator):
-    def _plan(self, *args):
-        began = time.time()
-        return replace(super()._plan(*args), now=lambda: began + SPEED * (time.time() - began))
+class Hurried(SystemClock):
+    def __init__(self):
+        self.began = time.time()
+
+    def now(self):
+        return self.began + SPEED * (time.time() - self.began)
 
 
 async def play(folder, name, tasks, **options):
     journal = folder / ".orchestrator" / "journal.db"
-    return await Hurried(backend, cwd=folder, journal=journal, **options).run(Workflow(tasks, name))
+    return await Orchestrator(backend, cwd=folder, journal=journal, parts=Parts(Hurried()), **options).run(
+        Workflow(tasks, name)
+    )
 
 
 async def fill(folder, tickets=240):

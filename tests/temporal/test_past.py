@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from orchestrator.core.budget import Spend
 from orchestrator.core.events import RunStarted
-from orchestrator.core.history import Attempt, History
+from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.tasks import Task
 from orchestrator.temporal.messages import Past
 from orchestrator.temporal.snapshot import past_of, state_of
@@ -18,7 +18,7 @@ STATUSES = st.sampled_from(["succeeded", "exhausted", "failed", "skipped", "paus
 )
 def test_the_next_leg_gets_all_that_it_needs_of_each_task_and_no_output_that_it_does_not(tasks, needed):
     named = {
-        name: History(status, [Attempt(0, reply=reply)], digest=f"digest of {name}", retries=retries)
+        name: History(status, [AttemptRecord(0, reply=reply)], digest=f"digest of {name}", retries=retries)
         for name, (status, reply, retries) in tasks.items()
     }
     past = past_of(RunStarted("", {}), Spend(1.5), named, named.values(), [Task("last", needs=list(needed))])

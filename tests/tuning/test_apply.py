@@ -4,10 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.core.events import Options
-from orchestrator.engine.prepare import prepare_run
-from orchestrator.project.root import Project
-from orchestrator.workflow.load import load_workflow
+from orchestrator import Orchestrator
 from tests.support.outcomes import spelled_out, write_table
 from tests.support.spending import as_json, configure, orchestrate, spend
 
@@ -33,7 +30,7 @@ def workflow(tasks, **keys):
 
 def ladders():
     """The models that a run would try for each task of the workflow."""
-    plan = prepare_run(load_workflow("w.yaml", {}, "."), Options(), ".", Project.find())
+    plan = Orchestrator().prepare("w.yaml")
     return {task.name: tuple(dict.fromkeys(plan.policy.current().ladder(task).models)) for task in plan.tasks}
 
 

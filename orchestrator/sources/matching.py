@@ -13,26 +13,26 @@ from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.journal.store import Journal
 
 # How many items of each batch are compared.
-_SAMPLE = 200
+_SAMPLE = 10_000
 
 
-def find_run(journal: Journal, plan: PreparedRun) -> str:
+def find_run(journal: Journal, prepared: PreparedRun) -> str:
     """Of the runs that these tasks could be an edit of, the one that shares most of their work, and then the latest."""
-    definitions = _definitions(plan)
+    definitions = _definitions(prepared)
     best: tuple[tuple[float, bool], str] | None = None
     for summary in journal.runs():
-        if summary.name != plan.workflow.name:
+        if summary.name != prepared.workflow.name:
             continue
         try:
             started = journal.started(summary.run)
         except InputError:
             continue
-        if started.needs.keys().isdisjoint(plan.needs):
+        if started.needs.keys().isdisjoint(prepared.needs):
             continue
         same, changed = _compare(journal, summary.run, definitions)
-        if _could_be_an_edit(started, plan, same):
+        if _could_be_an_edit(started, prepared, same, changed):
             # A run that had not begun any task says nothing either way.
-            fit = (same / (same + changed) if same + changed else 0.5, started.batches == plan.sizes)
+            fit = (same / (same + changed) if same + changed else 0.5, started.batches == prepared.sizes)
             if best is None or fit > best[0]:
                 best = (fit, summary.run)
             if fit == (1, True):
@@ -44,10 +44,12 @@ def find_run(journal: Journal, plan: PreparedRun) -> str:
     return best[1]
 
 
-def _could_be_an_edit(started: RunStarted, plan: PreparedRun, same: int) -> bool:
-    then, now = started.needs.keys(), plan.needs.keys()
+def _could_be_an_edit(started: RunStarted, prepared: PreparedRun, same: int, changed: int) -> bool:
+    then, now = started.needs.keys(), prepared.needs.keys()
     alike = then <= now or now <= then or 2 * len(then & now) >= len(then | now)
-    return then == now or (same > 0 and alike)
+    # With no work in common, only the same names over as many items are taken for the same job.
+    same_outline = then == now and (not changed or started.batches in ({}, prepared.sizes))
+    return (same > 0 and alike) or same_outline
 
 
 def _compare(journal: Journal, run: str, definitions: dict[str, str]) -> tuple[int, int]:
@@ -60,9 +62,9 @@ def _compare(journal: Journal, run: str, definitions: dict[str, str]) -> tuple[i
     return len(found), sum(definitions[name] not in found for name in begun)
 
 
-def _definitions(plan: PreparedRun) -> dict[str, str]:
-    """By task name. Items that can be read only once are put back in the plan."""
-    digests, tasks = Digests(plan.workflow), list(plan.tasks)
+def _definitions(prepared: PreparedRun) -> dict[str, str]:
+    """By task name. Items that can be read only once are put back in the prepared."""
+    digests, tasks = Digests(prepared.workflow), list(prepared.tasks)
     definitions: dict[str, str] = {}
     for place, task in enumerate(tasks):
         sample: list[Task] = [task]
@@ -71,7 +73,8 @@ def _definitions(plan: PreparedRun) -> dict[str, str]:
             tasks[place] = replace(task, for_each=chain(items, task.for_each))
             sample = list(map(task.for_item, count(), items))
         elif task.for_each is not None:
-            sample = list(map(task.for_item, range(_SAMPLE), plan.items(task)))
+            step = (prepared.sizes[task.name] or 0) // _SAMPLE + 1
+            sample = list(map(task.for_item, count(0, step), islice(prepared.items(task), 0, None, step)))
         definitions |= {each.name: definition_of(digests.of(each)) for each in sample}
-    plan.tasks = tasks
+    prepared.tasks = tasks
     return definitions

@@ -1,0 +1,86 @@
+"""What a prepared run would do, as plain data with no secret in it."""
+
+from typing import Any
+
+from orchestrator.auto.decisions import describe
+from orchestrator.auto.rules import Unjudged
+from orchestrator.checks import label
+from orchestrator.checks.command import shown
+from orchestrator.core.tasks import Task
+from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.protocols import Judge
+from orchestrator.routing.router import Router
+from orchestrator.routing.views import ladder_view
+
+
+def dry_run_view(prepared: PreparedRun) -> dict[str, Any]:
+    tasks = {task.name: _task(prepared, task) for task in prepared.tasks}
+    callers = [caller for task in tasks.values() for caller in (task, *task["checks"])]
+    used = {route["backend"] for c in callers for route in (*c.get("routes", ()), *c.get("fallbacks", ()))}
+    view = {
+        "name": prepared.workflow.name,
+        "max_calls": sum(task["max_calls"] for task in tasks.values()),
+        "concurrency": prepared.concurrency,
+        "budget_usd": prepared.budget_usd,
+        "backends": {name or "default": b.describe() for name, b in prepared.backends.items() if name in used},
+        "tasks": tasks,
+        "warnings": _warnings(prepared),
+    }
+    return dict(prepared.secrets.redact_all(view))
+
+
+async def preview_view(prepared: PreparedRun, judge: Judge) -> dict[str, Any]:
+    """The routes of a run's only task, after AUTO has judged it."""
+    (task,), router = prepared.tasks, prepared.policy.current()
+    judgement = await judge(task, lambda: task.prompt, router) if router.judges(task) else None
+    ladder = router.ladder(task, judgement)
+    checkers = [router.ladder(task.checker(index)) for index, check in enumerate(task.checks) if check.agent]
+    view = {
+        **ladder_view(ladder),
+        "checker": ladder_view(checkers[0]) if checkers else None,
+        "auto": judgement and describe(judgement, ladder.route(0)),
+        "warnings": _warnings(prepared),
+    }
+    return dict(prepared.secrets.redact_all(view))
+
+
+def _warnings(prepared: PreparedRun) -> list[str]:
+    return list(dict.fromkeys((*prepared.warnings, *prepared.policy.current().notes(prepared.tasks))))
+
+
+def _task(prepared: PreparedRun, task: Task) -> dict[str, Any]:
+    router = prepared.policy.current()
+    own = ladder_view(router.ladder(task), task.check_first)
+    checks = [
+        ladder_view(router.ladder(task.checker(index)))
+        if check.agent
+        else {"kind": check.kind, "check": shown(check.command) if check.command else label(check)}
+        for index, check in enumerate(task.checks)
+    ]
+    checker_calls = sum(check.get("max_attempts", 0) for check in checks)
+    calls = own["max_attempts"] + (own["max_attempts"] + task.check_first) * checker_calls
+    items = prepared.sizes.get(task.name)
+    return {
+        "needs": task.needs,
+        "after": task.after,
+        **own,
+        "auto": _judged(router, task),
+        "checks": checks,
+        "items": items,
+        "workspace": task.workspace or "shared",
+        "setup": task.setup and shown(task.setup),
+        "allow": task.allow,
+        "pauses": bool(task.approval or task.checkpoints),
+        "max_calls": calls * (1 if items is None else items),
+    }
+
+
+def _judged(router: Router, task: Task) -> dict[str, Any] | None:
+    """What AUTO would ask about a task, where, and the models that it could choose. None if it would not ask."""
+    if not router.judges(task):
+        return None
+    case = router.case(task)
+    if isinstance(case, Unjudged):
+        return None
+    models = dict.fromkeys(one.model for judgement in case.outcomes() for one in judgement.rungs)
+    return {"questions": case.questions, "models": list(models), "endpoint": case.auto.service.endpoint}

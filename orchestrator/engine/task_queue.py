@@ -1,0 +1,104 @@
+"""Which of a run's tasks are ready, paused or ended, and the result that they add up to."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from orchestrator.core import events as e
+from orchestrator.core.graph import Graph
+from orchestrator.core.history import History
+from orchestrator.core.tasks import Task
+from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.recorder import Recorder
+from orchestrator.results.run_state import gathered
+from orchestrator.results.values import TaskResult, task_result
+
+# Hears of each task as it ends or pauses.
+OnResult = Callable[[Task, TaskResult], None]
+
+
+class TaskQueue:
+    """Without `keep`, a batch's items are forgotten as they end, so that a batch of any length fits in memory.
+
+    `on_unreadable` is told why a batch's items could not be read.
+    """
+
+    def __init__(
+        self,
+        prepared: PreparedRun,
+        recorder: Recorder,
+        on_unreadable: Callable[[str], None],
+        on_result: OnResult | None = None,
+        keep: bool = True,
+    ) -> None:
+        self.ended: Counter[e.Status] = Counter()
+        self.paused: dict[str, Task] = {}
+        self._prepared = prepared
+        self._recorder = recorder
+        self._on_unreadable = on_unreadable
+        self._on_result = on_result
+        self._keep = keep
+        self._answered: deque[Task] = deque()
+        self.graph = Graph(prepared.tasks, self._items)
+
+    def has_ready(self) -> bool:
+        return bool(self._answered or len(self.graph))
+
+    def take(self) -> tuple[Task, History] | None:
+        """The next ready task. One that an earlier session finished comes with a history that has ended."""
+        if self._answered:
+            task = self._answered.popleft()
+            return task, self._recorder.histories[task.name]
+        ready = self.graph.take()
+        return None if ready is None else (ready, self._recorder.resume_or_start(ready))
+
+    def take_earlier(self) -> Iterator[tuple[Task, History]]:
+        """The tasks that an earlier session began and this one has not reached. Each belongs in the result."""
+        self.graph.unshelve()
+        earlier = self._recorder.earlier
+        while earlier and earlier.has_unclaimed and (task := self.graph.take()):
+            if history := self._recorder.existing(task):
+                yield task, history
+
+    def put_back(self, task: Task) -> None:
+        """Make a task ready again, since its question has been answered."""
+        self.paused.pop(task.name, None)
+        self._answered.append(task)
+
+    def settle(self, task: Task, history: History, halted: str | None = None) -> None:
+        """File a task that has gone as far as it can, and release or skip what waited for it."""
+        if history.status in ("pending", "paused"):
+            if history.status == "pending" and history.attempts:
+                self._recorder.record(e.TaskPaused(task.name, "stopped", halted or "stopped"))
+            self.paused[task.name] = task
+            if self._on_result:
+                self._on_result(task, task_result(task.name, history, task.item))
+            return
+        self._count(task, history)
+        for skipped, reason in self.graph.finish(task, history):
+            self._count(skipped, self._recorder.mark_skipped(skipped, reason))
+
+    def results(self) -> tuple[dict[str, int | None], dict[str, TaskResult], Counter[e.Status]]:
+        """The size of each batch, each task's result, and the number of tasks with each status."""
+        sizes = self._prepared.sizes
+        batches = {**sizes, **{name: size for name, size in self.graph.sizes.items() if sizes[name] is None}}
+        return batches, *gathered(self._prepared.needs, batches, self._recorder.histories, self.ended, self._keep)
+
+    def _count(self, task: Task, history: History) -> None:
+        self.ended[history.status] += 1
+        if self._recorder.digests and (task.batch or task.name) in self.graph.dependants:
+            self._recorder.digests.ended(task, history)
+        if self._on_result:
+            self._on_result(task, task_result(task.name, history, task.item))
+        if task.batch and not self._keep:
+            del self._recorder.histories[task.name]
+
+    def _items(self, task: Task) -> Iterator[Any]:
+        try:
+            yield from self._prepared.items(task)
+        # A file can go in the middle of a run, and a generator is the user's own code.
+        except Exception as error:
+            said = self._prepared.secrets.redact(str(error))
+            self._on_unreadable(f"the items of {task.name} could not be read: {said}")
+            # One item that never starts keeps the batch from passing for complete.
+            yield None

@@ -1,0 +1,173 @@
+"""Running one task: ask `next_step` what to do, have the executor do it, record what happened, and ask again."""
+
+from functools import partial
+from typing import Protocol
+
+import anyio
+from msgspec.structs import replace
+
+from orchestrator.core import events as e
+from orchestrator.core.budget import Denial, Quote
+from orchestrator.core.history import History
+from orchestrator.core.loop import next_step
+from orchestrator.core.replies import checker_finished
+from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
+from orchestrator.core.tasks import Task
+from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.protocols import Executor, Host, Needs, WithdrawnError, WorkerLostError
+from orchestrator.engine.resources import Limits
+from orchestrator.routing.router import Router
+
+# How often `--wait` asks again about a usage limit that names no reset, or one that has passed.
+_BLIND_WAIT = 900.0
+# A task that has lost this many workers is probably what kills them.
+_MOST_LOSSES = 3
+
+
+class RunInProgress(Host, Protocol):
+    """What a task needs of the run that it is part of."""
+
+    # Why no new call may start, once that is so. A run that is `draining` also waits for nothing more.
+    halted: str | None
+    draining: bool
+
+    def policy(self) -> Router: ...
+
+    def can_store(self) -> bool: ...
+
+    def rivals(self) -> int:
+        """How many calls could be in flight at once."""
+
+    def halt(self, reason: str) -> None: ...
+
+    def withdraw(self) -> None:
+        """Have every call that waits its turn decided again."""
+
+
+class TaskRunner:
+    """Each method that performs a step says whether the task goes on after it."""
+
+    def __init__(self, prepared: PreparedRun, run: RunInProgress, executor: Executor, limits: Limits) -> None:
+        self._run = run
+        self._record = run.record
+        self._executor = executor
+        self._limits = limits
+        self._accounts = limits.accounts
+        self._clock = prepared.clock
+        self._waits_for_resets = prepared.options.wait
+        self._budgeted = limits.gate.budget.cap_usd is not None or prepared.budget_usd is not None
+
+    async def run(self, task: Task, history: History, needs: Needs) -> None:
+        """Take a task as far as it can go now."""
+        record, policy, losses = self._record, self._run.policy, 0
+        while True:
+            step = next_step(task, history, policy())
+            for event in step.events:
+                record(event)
+            if type(step) is Finish:
+                return
+            try:
+                if type(step) is Spawn:
+                    goes_on = await self._spawn(task, history, needs, step)
+                else:
+                    goes_on = await self._perform(task, history, needs, step)
+            except WithdrawnError:
+                goes_on = not self._run.draining
+            except WorkerLostError as error:
+                losses += 1
+                goes_on = losses < _MOST_LOSSES
+                if not goes_on:
+                    record(e.TaskPaused(task.name, "lost", f"{error}, {losses} times over"))
+            if not goes_on:
+                return
+
+    async def _perform(self, task: Task, history: History, needs: Needs, step: Step) -> bool:
+        if type(step) is RunCheck:
+            self._record(await self._executor.check(task, needs, step))
+        elif type(step) is Merge:
+            self._record(await self._executor.merge(task, needs, step))
+        elif type(step) is Judge:
+            return self._run.halted is None and await self._judge(task, history, needs)
+        elif type(step) is Pause:
+            if not (step.kind == "quota" and self._waits_for_resets and step.resets_at):
+                return False
+            await self._run.wait(partial(self._clock.sleep_until, step.resets_at))
+        return True
+
+    async def _spawn(self, task: Task, history: History, needs: Needs, step: Spawn) -> bool:
+        run = self._run
+        # A checker belongs to an attempt that is in flight, so a stop lets it run.
+        if run.halted and not (step.by_checker and run.can_store()):
+            return False
+        if step.escalating:
+            self._record(step.escalating)
+        if self._accounts.closed and (
+            known := self._accounts.refusal(self._backend(step), task.name, step, self._clock.now())
+        ):
+            self._record(self._with_reset(known))
+            return True
+        if not self._budgeted and task.budget_usd is None:
+            self._note(step, await self._executor.spawn(task, needs, step, run))
+        else:
+            step.budgeted = True
+            quote = await self._executor.quote(task, needs, step)
+            if run.halted and not step.by_checker:
+                return False
+            reserved = await self._reserve(task, history, quote)
+            if reserved is None:
+                return False
+            try:
+                self._note(step, await self._executor.spawn(task, needs, step, run, reserved))
+            finally:
+                self._limits.gate.release(quote, reserved)
+        await run.sync()
+        return True
+
+    def _note(self, step: Spawn, ended: e.CallEnded) -> None:
+        if type(ended) is e.NoReply:
+            if self._accounts.close(self._backend(step), step, self._with_reset(ended), self._clock.now()):
+                self._run.withdraw()
+        elif self._accounts.failing:
+            self._accounts.answered(self._backend(step), step)
+        self._record(ended)
+        if step.checker_index is not None and type(ended) is e.Replied:
+            self._record(checker_finished(step, ended))
+
+    def _backend(self, step: Spawn) -> object:
+        return self._limits.backends.get(step.route.backend, step.route.backend)
+
+    def _with_reset(self, refusal: e.NoReply) -> e.NoReply:
+        if refusal.cause == "quota" and self._waits_for_resets and (refusal.resets_at or 0) <= self._clock.now():
+            refusal.resets_at = self._clock.now() + _BLIND_WAIT
+        return refusal
+
+    async def _judge(self, task: Task, history: History, needs: Needs) -> bool:
+        quote, router = self._executor.quote_judgement(), self._run.policy
+        reserved = await self._reserve(task, history, quote)
+        if reserved is None:
+            return False
+
+        async def ask() -> None:
+            # An answer that is being paid for is worth keeping, and the service's own timeout is short.
+            with anyio.CancelScope(shield=True):
+                self._record(e.Judged(task.name, await self._executor.judge(task, needs, router())))
+
+        try:
+            await self._run.wait(ask)
+        finally:
+            self._limits.gate.release(quote, reserved)
+            await self._run.sync()
+        return True
+
+    async def _reserve(self, task: Task, history: History, quote: Quote) -> float | None:
+        """The money set aside for a call, or None once the task has been paused for want of it."""
+        left = None if task.budget_usd is None else task.budget_usd - history.charged_usd
+        rivals = self._run.rivals() if quote.enforced else 1
+        quote = replace(quote, outgrown_usd=history.outgrown_usd)
+        answer = await self._limits.gate.reserve(quote, left, rivals, self._run.wait)
+        if not isinstance(answer, Denial):
+            return answer
+        if answer.scope == "run":
+            self._run.halt(answer.reason)
+        self._record(e.TaskPaused(task.name, "budget", answer.reason))
+        return None
