@@ -10,15 +10,10 @@ import pytest
 
 from tests.support.programs import REPOSITORY
 
-SKIPPED_FOLDERS = ("temporal", "testing", "simulation", "chat")
 # Public parts of `os` and of named tuples.
 DOCUMENTED = ("_", "_exit", "_fields", "_asdict", "_replace")
 
-FILES = [
-    path
-    for path in sorted((REPOSITORY / "orchestrator").rglob("*.py"))
-    if path.relative_to(REPOSITORY).parts[1] not in SKIPPED_FOLDERS
-]
+FILES = [path for path in sorted((REPOSITORY / "orchestrator").rglob("*.py"))]
 
 
 def is_private(name):

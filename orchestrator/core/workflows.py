@@ -29,7 +29,7 @@ class Workflow(Struct, frozen=True):
     """Everything that a run needs from its author.
 
     `backend` and each task's `backend` name a key of `backends`, a back end of the project's settings, or a type.
-    `source` is JSON from which `project.sources.load_source` builds this workflow again, for `resume`.
+    `source` is JSON from which `sources.load` builds this workflow again, for `resume`.
     `locate` turns an `InputError.at` into `FILE:LINE`.
     """
 
