@@ -35,7 +35,7 @@ def propose(record: AutoRecord, auto: Auto, catalog: Catalog) -> list[Proposal]:
         if direction and (proposal := next(_moves(stats, *direction, auto, catalog), None)):
             found.setdefault(proposal.key, []).append(proposal)
     # Two slots can share a model, and may disagree about its effort.
-    return [rivals[0] for rivals in found.values() if len({rival.new for rival in rivals}) == 1]
+    return [proposals[0] for proposals in found.values() if len({one.new for one in proposals}) == 1]
 
 
 def _is_current(stats: SlotStats, auto: Auto, catalog: Catalog) -> bool:
@@ -46,7 +46,7 @@ def _is_current(stats: SlotStats, auto: Auto, catalog: Catalog) -> bool:
 
 
 def _direction(stats: SlotStats) -> tuple[int, str] | None:
-    """Up or down, and why. Outcomes come first; they cannot argue for less, since no lower start was tried."""
+    """Up or down, and why. Outcomes come first; they cannot support a move down, since no lower start was tried."""
     # Starting low pays while it passes more often than its cost's share of the next model's.
     break_even = stats.cost_usd / stats.next_cost_usd if stats.cost_usd is not None and stats.next_cost_usd else 0.5
     passes = wilson(stats.passed / stats.tried, stats.tried) if stats.slot and stats.tried >= MIN_TRIED else None

@@ -39,7 +39,7 @@ def command(run: str | None, task: str | None, brief: bool, html: bool, as_json:
         started = journal.started(result.run)
         decisions = decisions_of(journal, result.run, result.tasks)
     if task is not None:
-        chosen = {name: h for name, h in result.tasks.items() if task in (name, batch_of(name))}
+        chosen = {name: one for name, one in result.tasks.items() if task in (name, batch_of(name))}
         if not chosen:
             raise InputError(f"run {result.run} has no task '{task}'.{did_you_mean(task, started.needs)}")
         result = replace(result, tasks=chosen)
@@ -49,15 +49,15 @@ def command(run: str | None, task: str | None, brief: bool, html: bool, as_json:
             view["tasks"][name]["decision"] = decisions[name]
         print_json(view)
         return
-    for name, history in () if brief else result.tasks.items():
-        if history.attempts or history.judgement or history.pending_call:
+    for name, one in () if brief else result.tasks.items():
+        if one.attempts or one.judgement or one.pending_call:
             judged = [f"  {line}" for line in decision_lines(decisions[name])] if name in decisions else []
-            print(plain("\n".join([f"{name}: {history.status}", *judged, *_attempt_lines(history)])), end="\n\n")
+            print(plain("\n".join([f"{name}: {one.status}", *judged, *_attempt_lines(one)])), end="\n\n")
     Summary.of(result, started.needs).print(result, outputs=False)
 
 
-def _attempt_lines(history: "TaskResult") -> Iterator[str]:
-    for attempt in history.attempts:
+def _attempt_lines(result: "TaskResult") -> Iterator[str]:
+    for attempt in result.attempts:
         yield from _call_lines(f"attempt {attempt.attempt}", attempt, "  ")
         for check in attempt.checks:
             if check.by_checker:
@@ -65,7 +65,7 @@ def _attempt_lines(history: "TaskResult") -> Iterator[str]:
             else:
                 yield f"    check {check.check}: {'passed' if check.passed else check.reason}"
                 yield from _block("findings", check.findings, "      ")
-    if call := history.pending_call:
+    if call := result.pending_call:
         yield f"  attempt {call.attempt}: {call.agent} on {call.model}, no reply yet"
 
 

@@ -82,7 +82,7 @@ class RunState:
         assert started is not None
         names = task_names(started.needs, (finished or started).batches, self.histories)
         tasks = {name: task_result(name, self.histories.get(name)) for name in names}
-        counts = Counter(history.status for history in tasks.values())
+        counts = Counter(result.status for result in tasks.values())
         if finished:
             return Run(
                 self.run, started.name, finished.status, tasks, self.spend, counts, finished.reason, finished.notes

@@ -82,11 +82,11 @@ class Report(Total, frozen=True):
 
 def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None) -> Report:
     by_ladder = ledger.by_ladder()
-    work = [record for records in by_ladder.values() for record in records]
+    tasks = [record for records in by_ladder.values() for record in records]
     trials = [call for record in ledger.tasks if record.ladder.rule == EXPLORE for call in record.attempts]
     whole, exploring = _total(ledger.calls, ledger.spend), _total(trials)
 
-    estimator = Estimator(work, list_price)
+    estimator = Estimator(tasks, list_price)
     laddered = {ladder: records for ladder, records in by_ladder.items() if len(ladder.models) > 1}
     dearest: dict[str, float] = {}
     for call in ledger.calls:
@@ -105,12 +105,12 @@ def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None
     return Report(
         **asdict(whole),
         runs=ledger.runs,
-        tasks=dict(Counter(record.status for record in work)),
+        tasks=dict(Counter(record.status for record in tasks)),
         by_agent=_totals(ledger.calls, attrgetter("agent")),
         by_model=_totals(ledger.calls, attrgetter("model")),
         by_outcome=_totals(ledger.calls, attrgetter("outcome")),
-        escalation_rate=_escalation_rate(work) if work else None,
-        rejected=_total([call for record in work for call in record.attempts if call.outcome == "soft"]),
+        escalation_rate=_escalation_rate(tasks) if tasks else None,
+        rejected=_total([call for record in tasks for call in record.attempts if call.outcome == "soft"]),
         exploring=exploring,
         always_top=comparison if ladders else None,
         unestimated=comparable[True] - sum(one.tasks for one in ladders),

@@ -1,7 +1,7 @@
 """The rung that each agent should start on, learnt from the journal.
 
-Ordinary runs can argue only for a higher start, and only by estimate: see `estimates`. Trials put the same tasks on
-every rung, so they need no correction and can also argue for a lower one. Where there are enough, they decide.
+Ordinary runs are evidence only for a higher start, and only by estimate: see `estimates`. Trials put the same tasks on
+every rung, so they need no correction and can also support a lower one. Where there are enough, they decide.
 Where AUTO chose the start, see `auto.tuning`.
 """
 
@@ -102,14 +102,14 @@ def _from_runs(records: list[TaskRecord], now: Ladder, estimator: Estimator) -> 
         )
         for at, model in enumerate(ladder.models)
     ]
-    rivals = [at for at, start in enumerate(starts) if start.cost_usd is not None]
+    options = [at for at, start in enumerate(starts) if start.cost_usd is not None]
     advice = Advice(ladder.agent, "runs", len(records), starts, current=0, best=0, verdict="thin")
     if len(starts) > 1:
         totals = [projection.total for projection in projections]
-        doubts = [
+        errors = [
             Estimate(0, (one.value - one.high) / len(records), (one.value - one.low) / len(records)) for one in totals
         ]
-        advice = _decided(advice, costs, {at: doubts[at] for at in rivals}, [one.task for one in records], len(starts))
+        advice = _decided(advice, costs, {at: errors[at] for at in options}, [one.task for one in records], len(starts))
     # A start that is not the agent's own was set by the task, and can be changed only there.
     return advice if ladder.tier == now.agent.tier else replace(advice, tier=None)
 
@@ -135,20 +135,22 @@ def _from_trials(tasks: list[list[TaskRecord]], now: Ladder, tolerance: float, e
         StartOption(table.models[at], tiers[at], len(table), int(alone[at]), rates[at], float(costs[at].mean()))
         for at in rungs
     ]
-    rivals = [at for at in rungs if round(100 * (rates[current] - rates[at]), 7) <= tolerance]
+    options = [at for at in rungs if round(100 * (rates[current] - rates[at]), 7) <= tolerance]
     advice = Advice(ladders[0].agent, "trials", len(table), starts, current, current, "thin")
     names = [trial_of(task[0].task)[0] for task in tasks]
-    return _decided(advice, costs, dict.fromkeys(rivals, exactly(0)), names, reach)
+    return _decided(advice, costs, dict.fromkeys(options, exactly(0)), names, reach)
 
 
-def _decided(advice: Advice, costs: Floats, rivals: Mapping[int, Estimate], tasks: Sequence[str], reach: int) -> Advice:
-    """Move to the cheapest rival start, but only if its saving is clear of zero.
+def _decided(
+    advice: Advice, costs: Floats, options: Mapping[int, Estimate], tasks: Sequence[str], reach: int
+) -> Advice:
+    """Move to the cheapest of the other starts, but only if its saving is clear of zero.
 
-    Each rival comes with the error that estimating its costs adds to its saving. A task tries `reach` rungs.
+    Each option comes with the error that estimating its costs adds to its saving. A task tries `reach` rungs.
     """
     if advice.tasks < MIN_TASKS:
         return advice
-    savings = {at: mean(costs[advice.current] - costs[at]) + doubt for at, doubt in rivals.items()}
+    savings = {at: mean(costs[advice.current] - costs[at]) + error for at, error in options.items()}
     clear = [at for at, saving in savings.items() if saving.low > EPSILON]
     if not clear:
         return advice if any(saving.value > EPSILON for saving in savings.values()) else replace(advice, verdict="keep")

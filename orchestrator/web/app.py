@@ -39,7 +39,7 @@ def dashboard(project: Project, port: int, token: str, tuning: object = None) ->
         _get("routing", queries.routing, "escalate"),
         _get("auto", queries.auto),
         _get("auto/runs", queries.judged),
-        *(_post(path, kind, queries.now) for path, kind in WRITES.items()),
+        *(_post(path, kind, queries.current_project) for path, kind in WRITES.items()),
     ]
     handlers = dict.fromkeys(_STATUSES, _refuse)
     return TokenAuth(

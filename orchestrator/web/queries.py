@@ -33,22 +33,22 @@ class Queries:
         self._tuning = tuning
         self._view_of = lru_cache(_MOST_RUNS_KEPT)(RunView)
 
-    def now(self) -> Project:
+    def current_project(self) -> Project:
         """A new one each time, since a `Project` reads its settings once."""
         return Project(self._root)
 
     def journal(self) -> Journal:
-        return Journal(self.now().journal_path)
+        return Journal(self.current_project().journal_path)
 
     def project(self) -> dict[str, Any]:
-        project = self.now()
+        project = self.current_project()
         try:
             return {"name": project.root.name, "killed": not load_config(project).escalate_on_failure}
         except InputError as error:
             return {"name": project.root.name, "fault": str(error)}
 
     def runs(self) -> object:
-        if not self.now().journal_path.exists():
+        if not self.current_project().journal_path.exists():
             return []
         with self.journal() as journal:
             return journal.runs()
@@ -67,14 +67,14 @@ class Queries:
             return list(decisions_of(journal, run, view.tasks).items())
 
     def spend(self, run: str | None = None) -> Report:
-        project = self.now()
+        project = self.current_project()
         return report(read_ledger(project, run), Prices(project.settings.prices).cost)
 
     def frontier(self) -> dict[str, Any]:
-        return {"table": self._tuning, "agents": learn(self.now())}
+        return {"table": self._tuning, "agents": learn(self.current_project())}
 
     def routing(self, escalate: str = "") -> dict[str, Any]:
-        project = self.now()
+        project = self.current_project()
         agents = Agents(project)
         router = build_router(project, load_config(project), agents, escalate=bool(escalate))
         ladders, faults = {}, []
@@ -103,11 +103,11 @@ class Queries:
         }
 
     def auto(self) -> dict[str, Any]:
-        return {"status": status(self.now()), "efforts": EFFORTS}
+        return {"status": status(self.current_project()), "efforts": EFFORTS}
 
     def judged(self) -> object:
         """The runs that hold a decision, newest first."""
-        if not self.now().journal_path.exists():
+        if not self.current_project().journal_path.exists():
             return []
         with self.journal() as journal:
             judged = set(judged_runs(journal))
