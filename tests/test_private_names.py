@@ -12,12 +12,14 @@ from tests.support.programs import REPOSITORY
 
 # Public parts of `os` and of named tuples.
 DOCUMENTED = ("_", "_exit", "_fields", "_asdict", "_replace")
+# asyncio has no public way to find its next timer, which virtual time jumps to.
+UNAVOIDABLE = ("_scheduled",)
 
-FILES = [path for path in sorted((REPOSITORY / "orchestrator").rglob("*.py"))]
+FILES = sorted((REPOSITORY / "orchestrator").rglob("*.py"))
 
 
 def is_private(name):
-    return name.startswith("_") and not name.endswith("__") and name not in DOCUMENTED
+    return name.startswith("_") and not name.endswith("__") and name not in DOCUMENTED + UNAVOIDABLE
 
 
 def nodes(tree, kind):

@@ -21,6 +21,8 @@ from orchestrator.workflow.documents import parse_json, read_text
 
 MAX_CONFIG_SIZE = 2**20
 
+_EMPTY = parse_config({})
+
 
 def read_config(project: Project) -> dict[str, Any]:
     """The file's JSON, unchecked. A project with no such file has an empty config."""
@@ -50,7 +52,7 @@ def load_config(project: Project | None, overlay: Mapping[str, Any] = {}) -> Rou
     """The project's config with a workflow's laid over it. The workflow cannot undo the project's kill-switch."""
     data = read_config(project) if project else {}
     try:
-        own = parse_config(data)
+        own = parse_config(data) if data else _EMPTY
     except InputError as error:
         raise InputError(f"{project and project.config_path}: {error}") from None
     if not overlay:

@@ -28,11 +28,13 @@ class Project:
     @classmethod
     def find(cls, cwd: str | os.PathLike[str] = ".") -> "Project":
         """The nearest folder upward that has a project's files or is a git root; failing that, `cwd` itself."""
-        start = Path(cwd).resolve()
-        for folder in (start, *start.parents):
-            if any(os.path.lexists(folder / mark) for mark in (_PLANNING, _SETTINGS, _STATE, ".git")):
-                return cls(folder)
-        return cls(start)
+        # Every run does this, and plain text is several times quicker than `Path`.
+        start = folder = os.path.realpath(cwd)
+        while not any(os.path.lexists(f"{folder}/{mark}") for mark in (_PLANNING, _SETTINGS, _STATE, ".git")):
+            if folder == "/":
+                return cls(start)
+            folder = folder.rpartition("/")[0] or "/"
+        return cls(folder)
 
     def owns(self, path: Path) -> bool:
         """Whether a path in the project may be written or sent: no link takes it to an unrelated file."""

@@ -6,6 +6,7 @@ ignores it, but with a warning.
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -91,13 +92,15 @@ def parse_config(data: Mapping[str, Any]) -> RoutingConfig:
     )
 
 
-def _names_under(prefix: str, keys: Iterable[str] = ROUTING_KEYS) -> list[str]:
-    return list(dict.fromkeys(key.removeprefix(prefix).partition(".")[0] for key in keys if key.startswith(prefix)))
+@cache
+def _names_under(prefix: str, every_key: bool = False) -> tuple[str, ...]:
+    keys = KEYS if every_key else ROUTING_KEYS
+    return tuple(dict.fromkeys(key.removeprefix(prefix).partition(".")[0] for key in keys if key.startswith(prefix)))
 
 
 def _misplaced_keys(data: Mapping[str, Any]) -> Iterable[str]:
     """Warnings for top-level keys that were meant for routing: misspelt, or written outside their section."""
-    known = _names_under("", KEYS)
+    known = _names_under("", every_key=True)
     for name in (str(name) for name in data if name not in known):
         # Imported only for an unknown key, to keep `resolve` quick to start.
         from difflib import get_close_matches
