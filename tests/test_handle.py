@@ -214,7 +214,7 @@ async def test_a_resume_from_disk_does_what_one_from_memory_does(monkeypatch, sp
         harness.at(harness.now, harness.stop)
         runs.append(await harness.resume(tasks(range(10))))
         with Journal(harness.journal) as journal:
-            assert journal.read().tasks == runs[-1].tasks
+            runs.append(journal.read())
         starts = [(event.task, event.digest, event.redo) for event in harness.heard("task started")]
         return [call.task for call in harness.calls], starts, [(run.tasks, run.counts) for run in runs]
 

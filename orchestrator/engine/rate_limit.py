@@ -1,11 +1,15 @@
 """The queue in front of one back end: its limits, and the hold that a rate limit puts on every call."""
 
 from collections.abc import Callable
+from functools import partial
 
 import anyio
 
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.engine.protocols import Host
+
+# A clock may wake a sleeper this much early.
+_TICK = 1e-4
 
 
 class BackendLimiter:
@@ -15,7 +19,7 @@ class BackendLimiter:
         self._places = anyio.Semaphore(concurrency, fast_acquire=True) if concurrency else None
         self._gap = 60 / per_minute if per_minute else 0.0
         self._pacing = anyio.Lock(fast_acquire=True)
-        self._next_start = float("-inf")
+        self._next_start = self._last_start = float("-inf")
         self._held: dict[str | None, float] = {}
         self._watching: dict[str | None, anyio.Lock] = {}
         # False until there is something to wait for, which keeps the limiter out of the usual call's way.
@@ -50,9 +54,10 @@ class BackendLimiter:
 
         try:
             await host.wait(turn)
-            # A new hold may have come while this call waited to get its worker back.
-            while self._delay(provider):
-                await host.wait(turn)
+            # While this call waited to get its slot back, a hold may have come, or a late call may have started.
+            while (held := self._delay(provider)) or (early := self._last_start + self._gap - self._now()) > _TICK:
+                await host.wait(turn if held else partial(anyio.sleep, early))
+            self._last_start = self._now()
         except BaseException:
             if placed:
                 self.leave()
@@ -64,8 +69,7 @@ class BackendLimiter:
 
     def _delay(self, provider: str | None) -> float:
         delay = self._held[provider] - self._now() if provider in self._held else 0.0
-        # A clock may wake a sleeper a tick early.
-        return delay if delay > 1e-4 else 0.0
+        return delay if delay > _TICK else 0.0
 
     async def _sleep_off_hold(self, provider: str | None) -> None:
         """One waiter watches the clock and the rest queue behind it, so extending a hold wakes one and not all."""

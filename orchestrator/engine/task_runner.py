@@ -15,6 +15,7 @@ from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Executor, Host, Needs, WithdrawnError, WorkerLostError
+from orchestrator.engine.recorder import lost_calls
 from orchestrator.engine.resources import Limits
 from orchestrator.routing.router import Router
 
@@ -118,6 +119,11 @@ class TaskRunner:
                 return False
             try:
                 self._note(step, await self._executor.spawn(task, needs, step, run, reserved))
+            except anyio.get_cancelled_exc_class():
+                # Charged before the reservation is released, or another run could spend that money too.
+                for lost in lost_calls({task.name: history}):
+                    self._record(lost)
+                raise
             finally:
                 self._limits.gate.release(quote, reserved)
         await run.sync()

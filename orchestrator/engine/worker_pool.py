@@ -55,11 +55,14 @@ class WorkerPool:
         try:
             async with self._group:
                 self._running = True
-                self.fill()
-                await self._timer.run_until(self._done)
+                try:
+                    self.fill()
+                    await self._timer.run_until(self._done)
+                finally:
+                    # No worker may start while the group closes.
+                    self._running = False
+                    self.slots.queued.pop(self, None)
         finally:
-            self._running = False
-            self.slots.queued.pop(self, None)
             # Workers that were cancelled still hold theirs.
             self.slots.give_back(self._held)
 

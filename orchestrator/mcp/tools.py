@@ -87,7 +87,7 @@ class Tools:
     def _read(self, run: str, asked: r.ReadRun) -> View:
         with self._journal() as journal:
             result = journal.read(run)
-            warnings = {event.reason: None for _, event in journal.events(run) if type(event) is Notice}
+            warnings = {event.reason: None for _, event in journal.events(run, kind=Notice) if type(event) is Notice}
         return run_result(result, list(warnings), asked.task, asked.status, asked.offset)
 
     def _choices(self) -> View:

@@ -7,15 +7,17 @@ from hypothesis import strategies as st
 
 from orchestrator.core.budget import Spend
 from orchestrator.core.errors import InputError
-from orchestrator.core.history import Attempt, History
+from orchestrator.core.history import AttemptRecord, History
 from orchestrator.mcp.results import MAX_RESULT, cut, fitted, run_result
-from orchestrator.results.values import Run
+from orchestrator.results.values import Run, task_result
 
 
 def history(text, attempts=1, checks=0, status="succeeded"):
     said = {"reply": text, "prompt": text, "findings": text, "reason": text, "rule": "default"}
-    checked = [Attempt(0, check="agent critic", **said)] * checks
-    return History(status, [Attempt(number, checks=checked, **said) for number in range(attempts)])
+    checked = [AttemptRecord(0, check="agent critic", **said)] * checks
+    return task_result(
+        "", History(status, [AttemptRecord(number, checks=checked, **said) for number in range(attempts)])
+    )
 
 
 def run_of(tasks):
