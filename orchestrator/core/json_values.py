@@ -13,7 +13,7 @@ _DECODER = json.JSONDecoder(parse_int=str.encode, parse_float=str.encode, parse_
 # A bracket that starts data, valid or not. Any other is prose, as in "[see below]", "{name}" and "[0, 1)".
 _OPENING = re.compile(
     r"""\{\s*+(?:["'“{}\[/\#]|[\w$-]++\s*+:|\Z)
-    | \[(?![\d\s.,-]{1,40}\))\s*+(?:["'“{\[\]/]|[\w.+-]++\s*+(?:[,\]]|\Z)|\Z)""",
+    | \[(?![\d\s.,-]{1,40}\))\s*+(?:["'“{\[\]]|/[/*]|[\w.+-]++\s*+(?:[,\]]|\Z)|\Z)""",
     re.VERBOSE,
 )
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([{\[])|([}\]])', re.DOTALL)
@@ -26,7 +26,11 @@ _MORE_AFTER = re.compile(r"""\s*+(?:[}\]]|,\s*+(?:["'][^"'\n]{0,80}["']\s*+:|\Z)
 _NOTATION = re.compile(r"\[\s*+\d*+\s*+\]|\{\s*+\}")
 _NUMBERS = re.compile(r"\[[\d\s,]*+\]")
 _SUBSCRIPTED = re.compile(r"[\w\])]\[")
-_SCALAR = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|-?\d[\d.eE+-]*(?<!\.)|true|false|null')
+_CITING = re.compile(r"\b(?:see|cf|sources?|references?)\W*+\Z", re.IGNORECASE)
+# No line of valid JSON ends like this.
+_FENCE = re.compile(r"(?<![`~])[`~]{3,}+[\w-]*+[ \t\r]*+$", re.MULTILINE)
+_KEYWORDS = {"object": {"properties", "required", "additionalProperties"}, "array": {"items", "prefixItems"}}
+_MOST_BRACKETS = 10_000
 
 _NEAR = 100
 _LINE_START = re.compile(r"(?:\n|```\w*+)[ \t`*]*+\Z")
@@ -44,7 +48,7 @@ class _Standing(IntEnum):
 
     IN_PROSE = 0
     INTRODUCED = 1
-    CERTAIN = 2
+    SET_APART = 2
 
 
 class _Candidate(NamedTuple):
@@ -54,52 +58,74 @@ class _Candidate(NamedTuple):
 
 
 def json_value(reply: str, schema: Mapping[str, Any]) -> str:
-    """The value as it was written, or the reply itself if it has none. Only the schema's `type` is looked at."""
+    """The value as it was written, or the reply itself if it has none.
+
+    Any sentence may hold a number or a word, so these count only as the whole reply or a whole fenced block.
+    """
     try:
         with suppress(ValueError):
-            _DECODER.decode(whole := reply.strip())
+            _DECODER.decode(whole := reply.strip().strip("`*").strip())
             return whole
-        return _choose(f"\n{reply}", schema.get("type")) or reply
+        return _choose(f"\n{reply}", schema) or reply
     except RecursionError:
         raise UnclearValueError("the reply is not JSON: it is nested too deeply") from None
 
 
-def _choose(text: str, kind: object) -> str | None:
-    found, prose = _containers(text)
-    if kind not in ("object", "array") and all(one.standing < _Standing.CERTAIN for one in found):
-        found += _scalars(text, prose)
-    if not found:
-        return None
-    best = max(one.standing for one in found)
+def _choose(text: str, schema: Mapping[str, Any]) -> str | None:
+    kind = schema.get("type") or next((kind for kind, words in _KEYWORDS.items() if not words.isdisjoint(schema)), None)
+
+    def fits(one: _Candidate) -> bool:
+        return kind not in ("object", "array") or isinstance(one.value, dict if kind == "object" else list)
+
+    parts = _FENCE.split(text)
+    blocks = dict.fromkeys(map(str.strip, parts[1:-1:2]))
+    fenced = [one for block in blocks for one in _decoded(block, _Standing.SET_APART)]
+    if found := list(filter(fits, fenced)):
+        # Beside a fenced value, only another of its kind on lines of its own can be a second answer.
+        with suppress(UnclearValueError):
+            for one in _containers("\n".join(parts[::2]), numbers=False):
+                if one.standing == _Standing.SET_APART and type(one.value) is type(found[0].value):
+                    found.append(one)
+    else:
+        every = list(_containers(text, numbers=kind == "array"))
+        # A schema with no `type` would pass a value of the wrong kind. Any other says what is wrong with it.
+        found = list(filter(fits, every)) or (every + fenced if "type" in schema else [])
+        found = [one if _NUMBERS.fullmatch(one.text) else one._replace(standing=_Standing.SET_APART) for one in found]
+    best = max((one.standing for one in found), default=None)
     found = [one for one in found if one.standing == best]
-    if kind in ("object", "array"):
-        found = [one for one in found if isinstance(one.value, dict) == (kind == "object")] or found
     if any(one.value != found[0].value for one in found):
         raise UnclearValueError("the reply is ambiguous: it has more than one JSON value")
-    return found[0].text
+    return found[0].text if found else None
 
 
-def _containers(text: str) -> tuple[list[_Candidate], list[tuple[int, int]]]:
-    """The outermost objects and arrays, and the spans of text between them."""
-    found, prose, end = [], [], 0
-    while opening := _OPENING.search(text, end):
+def _decoded(written: str, standing: _Standing) -> list[_Candidate]:
+    """The value, or none if the text is not meant as one."""
+    try:
+        return [_Candidate(standing, written, _DECODER.decode(written))]
+    except ValueError as error:
+        if _MEANT_AS_JSON.match(written) and not _PLACEHOLDER.search(written):
+            raise UnclearValueError(f"the reply is not JSON: {error}") from None
+        return []
+
+
+def _containers(text: str, numbers: bool) -> Iterator[_Candidate]:
+    """The outermost objects and arrays. A list of numbers within a sentence counts only with `numbers`."""
+    end = 0
+    for _ in range(_MOST_BRACKETS):
+        if not (opening := _OPENING.search(text, end)):
+            return
         start = opening.start()
-        prose.append((end, start))
-        end = _closing(text, start)
-        written = text[start:end]
-        try:
-            value = _DECODER.decode(written)
-        except ValueError as error:
-            if _MEANT_AS_JSON.match(written) and not _PLACEHOLDER.search(written):
-                raise UnclearValueError(f"the reply is not JSON: {error}") from None
-            continue
-        standing = _standing(text, start, end)
-        if standing == _Standing.IN_PROSE and (_NOTATION.fullmatch(written) or _SUBSCRIPTED.match(text, start - 1)):
-            continue
-        if _KEY_BEFORE.search(text, max(start - _NEAR, 0), start) or _MORE_AFTER.match(text, end):
-            raise UnclearValueError("the reply is not JSON: its brackets do not match")
-        found.append(_Candidate(standing if _NUMBERS.fullmatch(written) else _Standing.CERTAIN, written, value))
-    return found, [*prose, (end, len(text))]
+        end, near = _closing(text, start), max(start - _NEAR, 0)
+        for one in _decoded(text[start:end], _standing(text, start, end)):
+            in_prose = one.standing == _Standing.IN_PROSE
+            if in_prose and (_NOTATION.fullmatch(one.text) or _SUBSCRIPTED.match(text, start - 1)):
+                continue
+            if _NUMBERS.fullmatch(one.text) and ((in_prose and not numbers) or _CITING.search(text, near, start)):
+                continue
+            if _KEY_BEFORE.search(text, near, start) or _MORE_AFTER.match(text, end):
+                raise UnclearValueError("the reply is not JSON: its brackets do not match")
+            yield one
+    raise UnclearValueError("the reply is ambiguous: it has too many brackets outside any value")
 
 
 def _closing(text: str, start: int) -> int:
@@ -113,20 +139,11 @@ def _closing(text: str, start: int) -> int:
     raise UnclearValueError(f"the reply is not JSON: a `{text[start]}` is never closed")
 
 
-def _scalars(text: str, prose: list[tuple[int, int]]) -> Iterator[_Candidate]:
-    """Any sentence may have a number or the word "true" in it, so these count only where they are set apart."""
-    for span in prose:
-        for token in _SCALAR.finditer(text, *span):
-            if standing := _standing(text, *token.span()):
-                with suppress(ValueError):
-                    yield _Candidate(standing, token[0], _DECODER.decode(token[0]))
-
-
 def _standing(text: str, start: int, end: int) -> _Standing:
-    """A value is certain on lines of its own, and introduced as in "The answer is 42." or "Result: [1]"."""
+    """A value is set apart on lines of its own, and introduced as in "It is [1]." or "Result: [1]"."""
     near = max(start - _NEAR, 0)
     if _LINE_END.match(text, end) and _LINE_START.search(text, near, start):
-        return _Standing.CERTAIN
+        return _Standing.SET_APART
     if _SENTENCE_END.match(text, end) and _INTRODUCTION.search(text, near, start):
         return _Standing.INTRODUCED
     return _Standing.IN_PROSE

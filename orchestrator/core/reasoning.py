@@ -2,10 +2,11 @@
 
 import re
 
-_OPENING = re.compile(r"\s*+<(think|thinking)>")
-# Where the chat template wrote the opening tag, the reply has only the closing one. It stands on a line of its own
-# or directly after the reasoning, whereas a mention of the tag is quoted or has a space before it.
-_LONE_CLOSING = re.compile(r"(?:^|(?<=[\w.!?])|(?<=[.!?] ))</think>(?=[ \t\r]*+$|[\w{\[#*]|```)", re.MULTILINE)
+_OPENING = re.compile(r"\s*+<(think|thinking)>(?! (?:and|or|is|opens|starts|tags?)\b)")
+# Where the chat template wrote the opening tag, the reply has only the closing one, laid out exactly like this.
+_LONE_CLOSING = re.compile(r"(?:\A\s*+|[.!?] ?\n)</think>(?=\n\n)")
+# A reply that uses any of these may be about the tag.
+_MENTION = re.compile(r"<think|\b(?:tag|token|marker|delimiter|template|transcript|reasoning)s?\b", re.IGNORECASE)
 _BLANK = re.compile(r"\s*\n|[ \t]*")
 
 
@@ -26,9 +27,7 @@ def without_reasoning(text: str) -> str:
 
 def _lone_closing(text: str) -> int:
     """Where reasoning with no opening tag ends, or 0."""
-    if "</think>" not in text or not (closing := _LONE_CLOSING.search(text)):
+    if text.count("</think>") != 1 or _MENTION.search(text) or not (closing := _LONE_CLOSING.search(text)):
         return 0
-    before = text[: closing.start()]
-    line = before.rpartition("\n")[2]
-    quoted = before.count("```") % 2 or line.count("`") % 2 or line.count('"') % 2
-    return 0 if quoted or "<think>" in before else closing.end()
+    in_fence = any(text.count(fence, 0, closing.start()) % 2 for fence in ("```", "~~~", '"""'))
+    return 0 if in_fence else closing.end()

@@ -88,7 +88,8 @@ def read_verdict(
         if (match := (_LENIENT if asked else _EXACT).match(line)) and (any_case or "VERDICT" in line[: match.end(1)]):
             found = spelled(match[1])
             # Text may follow a complaint, since a reason can run over lines. A pass counts only as the last word.
-            if found == "PASS" and not _is_last(number, lines):
+            # If nobody asked for it, a pass with more on its line, such as "WITH CONDITIONS", is part of the answer.
+            if found == "PASS" and ((match[3] and not asked) or not _is_last(number, lines)):
                 continue
             ours[number] = match
             if verdict is None or worse(verdict, found) == found:
@@ -113,7 +114,7 @@ def _without_markers(lines: list[str], ours: Mapping[int, re.Match[str]], asked:
                 # "Verdict: Pass, 7 out of 10" is a sentence of the answer, which needs its first words.
                 kept.append(line)
             elif not asked or rest != said or (passed and (not answered or "." in gap) and any(map(str.isalnum, rest))):
-                kept.append(match[3])
+                kept.append(line if passed and gap.isspace() else match[3])
     return "\n".join(kept).rstrip()
 
 

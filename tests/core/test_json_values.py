@@ -35,8 +35,8 @@ def test_the_value_is_found_as_it_was_written(frame, schema):
         ("None match:\n```json\n[]\n```\nSee [1].", "array", "[]"),
         ("Result: [7]", "array", "[7]"),
         ('With ["a", "b"] set: {"a": 1}', "object", '{"a": 1}'),
-        ("After 3 steps, the answer is **42**.", "integer", "42"),
-        ('Label: "billing"', "string", '"billing"'),
+        ("**42**", "integer", "42"),
+        ('It is 3:\n```\n"billing"\n```', "string", '"billing"'),
         ("```json\nfalse\n```", "boolean", "false"),
         ('"see {} and [1]"', "string", '"see {} and [1]"'),
     ],
@@ -53,7 +53,14 @@ def test_prose_is_no_value(reply):
 
 
 @pytest.mark.parametrize(
-    "reply", ['{"a": 1}\n{"a": 2}', 'Either {"a": 1} or {"a": true}', "Either [1, 2] or [2, 3]", "A: 1\nB: 2"]
+    "reply",
+    [
+        '{"a": 1}\n{"a": 2}',
+        'Either {"a": 1} or {"a": true}',
+        "A: [1, 2]\nB: [2, 3]",
+        "```\n1\n```\n```\n2\n```",
+        "```\n[1]\n```\nNo:\n[2]",
+    ],
 )
 def test_two_different_values_are_ambiguous(reply):
     with pytest.raises(UnclearValueError, match="ambiguous"):
@@ -100,3 +107,22 @@ def test_a_huge_repetitive_reply_is_read(piece):
     reply = f"x {piece * (300_000 // len(piece))} x"
     with suppress(UnclearValueError):
         assert json_value(reply, {}) == reply
+
+
+@pytest.mark.parametrize("schema", [{}, {"required": ["name"]}, {"type": "integer"}, {"type": "array"}])
+@pytest.mark.parametrize(
+    "reply", ["Sorry. Status: 500", "It is 5.\nNo, 7 in all.", "No:\n42\n", 'Label: "a"', "It is true.", "See [1, 2]."]
+)
+def test_a_number_a_word_or_a_citation_in_prose_is_never_the_answer(reply, schema):
+    assert json_value(reply, schema) == reply
+
+
+@pytest.mark.parametrize("reply", ["I failed:\n```\n500\n```", 'Only ["a", "b"] are known.'])
+def test_a_schema_of_properties_takes_only_an_object_out_of_prose(reply):
+    assert json_value(reply, {"properties": {"name": {}}}) == reply
+
+
+@pytest.mark.parametrize("prose", ['From ["a", "z")', "[/INST", 'Given {"n": 0}, so', '{"', "```py\nd = {\n```", "[1]"])
+@pytest.mark.parametrize("frame", ["#\n```json\n@\n```", "```\r\n@\r\n```\r\n#"])
+def test_a_fenced_value_wins_over_brackets_in_the_prose(prose, frame):
+    assert json_value(frame.replace("#", prose).replace("@", VALUE), {}) == VALUE

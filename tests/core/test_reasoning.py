@@ -14,8 +14,7 @@ from orchestrator.core.reasoning import without_reasoning
         ("<think>It may be Lima, or", ""),
         ("<think>Lima</think>\n", ""),
         ("Lima? No.\n</think>\n\nCusco", "Cusco"),
-        ("Lima? No.</think>Cusco", "Cusco"),
-        ("Try\n```\nx\n```\nNo. </think>\r\nCusco", "Cusco"),
+        ("Try\n```\nx\n```\nNo.\n</think>\n\nCusco", "Cusco"),
     ],
 )
 def test_reasoning_before_the_answer_is_removed(reply, answer):
@@ -33,6 +32,12 @@ def test_reasoning_before_the_answer_is_removed(reply, answer):
         "Split on this:\n```\n</think>\n```",
         'text.split("</think>")[-1]',
         '{"raw": "done.</think>Lima"}',
+        "s.split('a</think>b')",
+        "x = 1  # up to</think>\ny = 2",
+        "It stops at:\n\n</think>\n\nand goes on.",
+        "Here is the closing tag.\n</think>\n\nThe answer follows it.",
+        "```\nNo.\n</think>\n\nCusco\n```",
+        "<think> and </think> go round it.",
         "<thinker>Kant</thinker>",
     ],
 )

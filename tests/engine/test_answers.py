@@ -41,7 +41,11 @@ async def test_an_agent_that_was_not_asked_for_a_verdict_gives_an_answer(reply):
     [
         ("42\nVERDICT: PASS", None, "42"),
         ("42\nVERDICT: FLAG", None, None),
-        ("Essay 1\nVERDICT: PASS - 7 of 10", None, "Essay 1\n7 of 10"),
+        ("Essay 1\nVERDICT: PASS - 7 of 10", None, "Essay 1\nVERDICT: PASS - 7 of 10"),
+        ("VERDICT: PASS WITH CONDITIONS", None, "VERDICT: PASS WITH CONDITIONS"),
+        ("VERDICT: PASS WITH CONDITIONS", "required", "VERDICT: PASS WITH CONDITIONS"),
+        ("42\nVERDICT: PASS.", None, "42"),
+        ("42\nVERDICT: FLAG it is wrong", None, None),
         ("42\n**Verdict:** pass", "required", "42"),
         ("42\nVERDICT: PASS - checked twice", "required", "42"),
         ("Essay 1\nVERDICT: PASS. It gets 7.", "required", "Essay 1\nIt gets 7."),
