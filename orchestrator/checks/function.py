@@ -1,6 +1,9 @@
 """`function`: a Python callable, plain or async, that is given the reply."""
 
-from collections.abc import Iterator, Set
+import json
+from collections.abc import Iterator, Mapping, Set
+from contextlib import suppress
+from enum import Enum
 from inspect import isawaitable, iscoroutinefunction, signature
 from numbers import Number
 from traceback import extract_tb
@@ -11,14 +14,26 @@ from orchestrator.checks.returns import Returns, returns
 from orchestrator.core.calls import Reply
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED, Finding
+from orchestrator.core.json_values import json_value
 from orchestrator.core.tasks import Check
 from orchestrator.core.verdicts import read_verdict, spelled, worse
 from orchestrator.processes.threads import in_thread
 
 # Errors that reject a reply without being a `ValueError`. They go by name, so that their packages need no import.
-_REJECTIONS = {("jsonschema", "ValidationError"), ("msgspec", "DecodeError"), ("yaml", "YAMLError")}
+_REJECTIONS = {
+    ("decimal", "InvalidOperation"),
+    ("jsonschema", "ValidationError"),
+    ("msgspec", "DecodeError"),
+    ("subprocess", "CalledProcessError"),
+    ("yaml", "YAMLError"),
+    # From `pytest.fail`, which gives its class this module.
+    ("builtins", "Failed"),
+}
 # Raised by a parser, these also reject the reply. Raised by other code, they are more likely bugs in the check.
-_PARSER_REJECTIONS = (SyntaxError, ArithmeticError, RecursionError)
+_PARSER_REJECTIONS = (ArithmeticError, RecursionError)
+# The fields in which a mapping or an object gives a verdict, and those that show it to be a report of another kind.
+_FLAGS = ("passed", "pass", "ok", "success", "valid", "is_valid")
+_REPORTS = ("score", "verdict", "error", "errors")
 
 
 def label(check: Check) -> str:
@@ -27,6 +42,11 @@ def label(check: Check) -> str:
 
 def verify(check: Check, cwd: str) -> None:
     assert check.function is not None
+    if returns(check.function) is Returns.UNCLEAR:
+        raise InputError(
+            f"the check {label(check)} may lack a `return`: nothing shows that its None means a pass. "
+            "Return True for a good reply, and False or what is wrong for a bad one."
+        )
     try:
         signature(check.function).bind("")
     except TypeError as error:
@@ -43,19 +63,24 @@ async def run(check: Check, given: CheckInput) -> Finding:
         result = function(given.output) if iscoroutinefunction(function) else await in_thread(function, given.output)
         if result is not True and isawaitable(result):
             result = await result
-    except Exception as error:
+    except BaseException as error:
         if not _rejects(error, function):
             raise
         return _rejected(_message(error))
     if result is True:
         return PASSED
     kind = returns(function)
-    if kind is Returns.PARSED_VALUE or (kind is Returns.NOTHING and result is None):
+    if kind is Returns.PARSED_VALUE or (kind is Returns.NONE_FOR_A_PASS and result is None):
         return PASSED
-    return _read(result, check.name or label(check))
+    # A check that parses the reply in a way of its own. A list may also be the reply's faulty items.
+    if isinstance(result, dict) or (isinstance(result, list) and kind is Returns.PARSED_TEXT):
+        with suppress(ValueError):
+            if result == json.loads(json_value(given.output, {})):
+                return PASSED
+    return _read(result, check.name or label(check), given.output)
 
 
-def _read(result: Any, name: str) -> Finding:
+def _read(result: Any, name: str, output: str) -> Finding:
     # A NumPy scalar.
     if getattr(result, "shape", None) == ():
         result = result.item()
@@ -70,8 +95,20 @@ def _read(result: Any, name: str) -> Finding:
             f"the check {name} returned the number {result}, which is ambiguous; "
             "compare it with your threshold and return a bool"
         )
-    if isinstance(result, tuple | list | Set | Iterator | type):
-        # `(False, "why")` and `["an error"]` are both true, and neither means a pass.
+    if hasattr(result, "returncode"):
+        said = (getattr(result, stream, None) for stream in ("stdout", "stderr"))
+        texts = [one.decode(errors="replace") if isinstance(one, bytes) else one for one in said]
+        why = "\n".join([f"exit code {result.returncode}", *(text for text in texts if isinstance(text, str))])
+        return PASSED if result.returncode == 0 else _rejected(why.strip())
+    fields = (result.get(flag) if isinstance(result, Mapping) else getattr(result, flag, None) for flag in _FLAGS)
+    flags = [flag for flag in fields if flag is not None and not callable(flag)]
+    if flags and all(flag in (True, False) for flag in flags):
+        return PASSED if all(flags) else _rejected(f"the check {name} returned {result!r}")
+    # `(False, "why")`, `["an error"]` and `Grade.FAIL` are all true, and none means a pass.
+    unclear = flags or callable(result) or any(hasattr(result, one) and f'"{one}"' not in output for one in _REPORTS)
+    if isinstance(result, tuple | list | Set | Iterator) or (
+        result and (unclear or isinstance(result, Mapping | Enum | bytes))
+    ):
         raise CallError(f"the check {name} returned a {type(result).__name__}; return a bool, or what is wrong")
     if result:
         return PASSED
@@ -91,9 +128,9 @@ def _read_reply(reply: Reply, name: str) -> Finding:
     return Finding("NEEDS_HUMAN", why, why) if verdict == "NEEDS_HUMAN" else _rejected(why)
 
 
-def _rejects(error: Exception, function: object) -> bool:
+def _rejects(error: BaseException, function: object) -> bool:
     """Whether the error is about the reply, and not a fault of the check."""
-    if isinstance(error, AssertionError | ValueError):
+    if isinstance(error, AssertionError | ValueError | SyntaxError):
         return not isinstance(error, InputError)
     if any((kind.__module__.partition(".")[0], kind.__name__) in _REJECTIONS for kind in type(error).__mro__):
         return True

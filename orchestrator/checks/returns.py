@@ -1,180 +1,222 @@
-"""Finding out whether a check function gives its verdict by returning it, or only by raising.
+"""Finding out what a check function means by its result.
 
-The result alone cannot tell: `None` comes from a function whose assertions held and from a search that found nothing,
-and `False` from a predicate and from `json.loads("false")`. So this looks at what the function's `return`s return.
-It reads bytecode, since a function from a notebook or `python -c` has no source. Where it cannot tell, the result
-is the verdict.
+The result alone cannot tell: `None` comes from a function whose assertions held, from a search that found nothing and
+from a forgotten `return`, and `False` from a predicate and from `json.loads("false")`. So this looks at what each of
+the function's `return`s returns. Where it cannot tell, the result is the verdict.
 """
 
 import builtins
-import dis
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
-from enum import Enum, auto
+from enum import Enum, Flag, auto
 from fractions import Fraction
-from functools import lru_cache, partial, reduce
-from inspect import isfunction, ismethod
-from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from inspect import isclass, isfunction, ismethod
+from operator import or_
+from types import FunctionType
+from typing import Any
+
+from orchestrator.checks.bytecode import CALLS, CONSTANTS, Body
 
 _NUMBER_TYPES = (int, float, complex, Decimal, Fraction)
 _PARSER_PACKAGES = {"ast", "json", "json5", "msgspec", "orjson", "pydantic", "pydantic_core", "tomllib", "xml", "yaml"}
-_PYDANTIC_PARSERS = {"model_validate_json", "validate_json", "validate_python", "validate_strings"}
+_PYDANTIC_PARSERS = {"model_validate", "model_validate_json", "validate_json", "validate_python", "validate_strings"}
 _PARSER_NAME = re.compile(r"(?:json_)?decode|from_json|fromstring|literal_eval|loads|parse|safe_load")
-# A function that uses only these has nothing that could reject a reply.
-_HARMLESS = {"re", "search", "match", "fullmatch", "startswith", "endswith", "strip", "lower", "len", "print"}
-_MOST_WRAPPERS = 10
-
-_CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
-_LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
-_STORES = ("STORE_FAST", "STORE_DEREF")
-_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD"}
-# Left out, so that `await f(x)` reads as `f(x)`.
-_AWAITING = {"GET_AWAITABLE", "SEND", "YIELD_VALUE", "RESUME", "JUMP_BACKWARD_NO_INTERRUPT", "END_SEND"}
-_FILLING = {"EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL"}
+# What these return is still the reply, or a part of it.
+_TIDYING = re.compile(r"[lr]?strip|remove(?:pre|suf)fix|replace|sub|lower|upper|encode|r?split(?:lines)?|r?partition")
+# Names of functions that are called for their answer, and of those that are called because they may raise.
+_ASKING = re.compile(
+    r"search|(?:full)?match|(?:starts|ends)with|is\w+|has_\w+|all|any|bool|len|count|find|get|run|call"
+)
+_RAISING = re.compile(r"validate|assert\w*|fail|raise_\w+|check_(?:call|output|returncode|schema)")
+_PARSING = re.compile(r"parse\w*|loads?|\w*decode|compile|execute\w*|strptime|from_?[a-z]+|ip_address")
+_PRAISE = re.compile(r"\W*(?:ok(?:ay)?|pass(?:ed)?|(?:all |looks )?good|valid|correct|success|yes|true|)\W*", re.I)
+_TESTS = {"BINARY_SUBSCR", "COMPARE_OP", "CONTAINS_OP", "IS_OP", "UNARY_NOT"}
+_FORMATTING = {"BUILD_STRING", "FORMAT_SIMPLE", "FORMAT_VALUE"}
+# The last instruction before a `return` within an `except`.
+_HANDLED = {"DELETE_FAST", "POP_EXCEPT"}
+_DEEPEST = 5
 
 
 class Returns(Enum):
     VERDICT = auto()
-    NOTHING = auto()
+    NONE_FOR_A_PASS = auto()
     PARSED_VALUE = auto()
+    # What a parser makes of a text that may or may not be the reply.
+    PARSED_TEXT = auto()
+    # It can neither pass nor fail a reply, or it works out an answer and drops it.
+    UNCLEAR = auto()
 
 
-class _Constant(NamedTuple):
-    value: Any
+class _Value(Flag):
+    """What an expression may give."""
+
+    NONE = auto()
+    # None, from a function that would have raised or complained.
+    NO_FAULT = auto()
+    COMPLAINT = auto()
+    PARSED = auto()
+    PARSED_TEXT = auto()
+    TEST = auto()
+    OTHER = auto()
+    UNCLEAR = auto()
 
 
-class _Call(NamedTuple):
-    """`names` is the callee, as in `("json", "loads")`. `of_reply` says that it is given a parameter as it came."""
-
-    names: tuple[str, ...]
-    of_reply: bool
+_KINDS = {_Value.PARSED: Returns.PARSED_VALUE, _Value.PARSED_TEXT: Returns.PARSED_TEXT, _Value.UNCLEAR: Returns.UNCLEAR}
+# By identity, since a callable object need not be hashable. Each is kept, so that its id is not used again.
+_known: dict[int, tuple[object, Returns]] = {}
 
 
-def returns(function: Any, depth: int = 0) -> Returns:
-    if function is None or depth > _MOST_WRAPPERS:
-        return Returns.VERDICT
+def returns(function: object) -> Returns:
+    if id(function) not in _known:
+        if len(_known) > 256:
+            _known.clear()
+        value = _result(function, 0)
+        kind = _KINDS.get(value, Returns.VERDICT)
+        _known[id(function)] = function, Returns.NONE_FOR_A_PASS if _passes_with_none(value) else kind
+    return _known[id(function)][1]
+
+
+def _passes_with_none(value: _Value) -> bool:
+    return value & ~_Value.COMPLAINT == _Value.NO_FAULT
+
+
+def _result(function: Any, depth: int) -> _Value:
     if isinstance(function, partial):
-        return returns(function.func, depth + 1)
+        return _result(function.func, depth)
     if _is_parser(function):
-        return Returns.PARSED_VALUE
+        return _Value.PARSED
+    if isclass(function):
+        return _Value.COMPLAINT if issubclass(function, BaseException) else _Value.OTHER
     owner, body = (function.__self__, function.__func__) if ismethod(function) else (None, function)
     wrapped = getattr(body, "__wrapped__", None)
-    if not isfunction(body):
+    if callable(body) and not isfunction(body):
         owner, body = body, type(body).__call__
-    results = _results(body.__code__) if isfunction(body) else {None}
-    if results == {_Constant(None)}:
-        return Returns.NOTHING
+    # Logging raises only for faults of its own.
+    if depth > _DEEPEST or not isfunction(body) or str(body.__module__).startswith(("logging", "structlog")):
+        return _result(wrapped, depth + 1) if wrapped and depth <= _DEEPEST else _Value.OTHER
+    value = _Function(body, owner, depth).result()
     # A decorator passes on its function's result, unless it has one of its own.
-    if wrapped and not any(isinstance(result, _Constant) for result in results):
-        return returns(wrapped, depth + 1)
-    kinds = {_of_call(one, body, owner, depth) if isinstance(one, _Call) else Returns.VERDICT for one in results}
-    return kinds.pop() if len(kinds) == 1 else Returns.VERDICT
+    return _result(wrapped, depth + 1) if wrapped and value == _Value.OTHER else value
+
+
+class _Function:
+    def __init__(self, function: FunctionType, owner: Any, depth: int) -> None:
+        self._function, self._owner, self._depth = function, owner, depth
+        self._body = Body(function.__code__)
+        self._steps = self._body.steps
+
+    def result(self) -> _Value:
+        returned = self._body.returned()
+        value = reduce(or_, map(self._value, returned), _Value(0)) or _Value.NO_FAULT
+        if _Value.NONE not in value or value & ~(_Value.NONE | _Value.NO_FAULT | _Value.COMPLAINT):
+            return value
+        # It can pass a reply only by returning None, which must then mean that nothing was wrong.
+        if any(self._is_none(at) and self._steps[at - 1].opname in _HANDLED for at in returned):
+            return _Value.UNCLEAR
+        if any(map(self._is_answer, self._body.dropped())):
+            return _Value.UNCLEAR
+        if value != _Value.NONE or self._body.where("RAISE_VARARGS") or self._ends_in_a_check():
+            return value & ~_Value.NONE | _Value.NO_FAULT
+        return _Value.UNCLEAR
+
+    def _ends_in_a_check(self) -> bool:
+        """Whether the last thing that it works out and drops is a call that may raise."""
+        work = set(self._body.where(*CALLS, "BINARY_OP")).intersection(self._body.dropped())
+        # A `with` ends in a call that is given None.
+        last = max((at for at in work if not self._is_none(at - 1)), default=None)
+        return last is not None and self._steps[last].opname in CALLS and self._raises(last)
+
+    def _is_none(self, at: int) -> bool:
+        return self._steps[at].opname in CONSTANTS and self._steps[at].argval is None
+
+    def _is_answer(self, at: int) -> bool:
+        value = self._value(at) if self._steps[at].opname not in CONSTANTS | _HANDLED | _FORMATTING else _Value.OTHER
+        return bool(value & (_Value.TEST | _Value.COMPLAINT | _Value.NONE))
+
+    def _value(self, at: int) -> _Value:
+        step = self._steps[at]
+        if step.opname in CONSTANTS:
+            fault = step.argval is False or (isinstance(step.argval, str) and not _PRAISE.fullmatch(step.argval))
+            return _Value.NONE if step.argval is None else _Value.COMPLAINT if fault else _Value.OTHER
+        if step.opname in _FORMATTING | _HANDLED or (step.opname == "BINARY_OP" and self._joins_text(at)):
+            return _Value.COMPLAINT
+        if step.opname in _TESTS or (step.opname, step.argrepr) == ("BINARY_OP", "[]"):
+            return _Value.TEST
+        return self._of_call(at) if step.opname in CALLS else _Value.OTHER
+
+    def _joins_text(self, at: int) -> bool:
+        """As in `"no " + name` and `"no %s" % name`."""
+        operands = (step for step in self._steps[at - 2 : at] if step.opname in CONSTANTS)
+        text = self._body.callee(at)[0][0] == "str" or any(isinstance(step.argval, str) for step in operands)
+        return text and self._steps[at].argrepr in ("+", "%")
+
+    def _of_call(self, at: int) -> _Value:
+        names = self._body.callee(at)[0]
+        callee = self._callee(names)
+        value = _Value.PARSED if names[-1] in _PYDANTIC_PARSERS else _result(callee, self._depth + 1)
+        if value == _Value.PARSED:
+            # `float(score(reply))` parses something else, which may well be a verdict.
+            return value if all(map(self._keeps_reply, self._body.arguments(at))) else _Value.PARSED_TEXT
+        if names in (("str", "format"), ("str", "join")):
+            return _Value.COMPLAINT
+        if _RAISING.fullmatch(names[-1]) and not (isfunction(callee) or ismethod(callee)):
+            return _Value.NO_FAULT
+        if _ASKING.fullmatch(names[-1]) and value in _Value.OTHER | _Value.TEST and not self._is_checked(at):
+            return _Value.TEST
+        return value
+
+    def _keeps_reply(self, at: int) -> bool:
+        step = self._steps[at]
+        if step.opname not in CALLS:
+            return step.opname not in _TESTS - {"BINARY_SUBSCR"} and "JUMP" not in step.opname
+        names = self._body.callee(at)[0]
+        return bool(_TIDYING.fullmatch(names[-1])) or self._of_call(at) == _Value.PARSED
+
+    def _raises(self, at: int) -> bool:
+        """Whether the call is one that rejects a reply by raising."""
+        names = self._body.callee(at)[0]
+        callee = self._callee(names)
+        if (
+            _is_parser(callee)
+            or names[-1] in _PYDANTIC_PARSERS
+            or _PARSING.fullmatch(names[-1])
+            or self._is_checked(at)
+        ):
+            return True
+        # A model or another class that is built from the reply.
+        built = isclass(callee) and callee.__module__ != "builtins"
+        return built or self._of_call(at) == _Value.NO_FAULT
+
+    def _is_checked(self, at: int) -> bool:
+        """Whether the call has the keyword `check`, as in `subprocess.run(..., check=True)`."""
+        step, constants = self._steps[at - 1], self._function.__code__.co_consts
+        keywords = constants[step.arg or 0] if step.opname == "KW_NAMES" else step.argval
+        if not isinstance(keywords, tuple) or "check" not in keywords:
+            return False
+        return not any(self._steps[one].argval is False for one in self._body.arguments(at))
+
+    def _callee(self, names: Sequence[str]) -> Any:
+        function, code, name = self._function, self._function.__code__, names[0]
+        with suppress(AttributeError, ValueError):
+            if name in code.co_freevars and function.__closure__:
+                first = function.__closure__[code.co_freevars.index(name)].cell_contents
+            elif name in code.co_varnames + code.co_cellvars:
+                first = self._owner if name == code.co_varnames[0] else None
+            else:
+                first = function.__globals__.get(name, getattr(builtins, name, None))
+            # What calling a class gives has the class's methods.
+            return reduce(lambda one, step: one if not step and isclass(one) else getattr(one, step), names[1:], first)
+        return None
 
 
 def _is_parser(function: Any) -> bool:
     name = str(getattr(function, "__name__", ""))
     # A decorator takes the name and the module of the function that it wraps.
     if hasattr(function, "__wrapped__") or not (name in _PYDANTIC_PARSERS or _PARSER_NAME.fullmatch(name)):
-        return function in _NUMBER_TYPES
+        return any(function is kind for kind in _NUMBER_TYPES)
     # A method written in C has no module of its own.
     module = function.__module__ or type(getattr(function, "__self__", None)).__module__
     return module.partition(".")[0] in _PARSER_PACKAGES
-
-
-def _of_call(call: _Call, caller: Any, owner: Any, depth: int) -> Returns:
-    if call.names[-1] in _PYDANTIC_PARSERS and call.names[0] == "":
-        kind = Returns.PARSED_VALUE
-    else:
-        kind = returns(_callee(call.names, caller, owner), depth + 1)
-    # `float(score(reply))` parses something else, which may well be a verdict.
-    return Returns.VERDICT if kind is Returns.PARSED_VALUE and not call.of_reply else kind
-
-
-def _callee(names: Sequence[str], caller: FunctionType, owner: Any) -> Any:
-    code, name = caller.__code__, names[0]
-    with suppress(AttributeError, ValueError):
-        if name in code.co_freevars and caller.__closure__:
-            first = caller.__closure__[code.co_freevars.index(name)].cell_contents
-        elif name in code.co_varnames + code.co_cellvars:
-            first = owner if name == code.co_varnames[0] else None
-        else:
-            first = caller.__globals__.get(name, getattr(builtins, name, None))
-        return reduce(getattr, names[1:], first)
-    return None
-
-
-@lru_cache(maxsize=256)
-def _results(code: CodeType) -> set[_Constant | _Call | None]:
-    """What each `return` returns, with None for any other expression."""
-    steps = list(_instructions(code))
-    # Such a function lacks its `return`, and must not pass every reply.
-    if not _may_reject(code, {step.opname for step in steps}):
-        return {None}
-    joins = {step.argval for step in steps if step.opcode in dis.hasjrel}
-
-    def value_before(at: int) -> _Constant | _Call | None:
-        last = steps[at - 1]
-        if steps[at].offset in joins:
-            return None
-        if last.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
-            return _Constant(last.argval)
-        if last.opname.startswith("LOAD_FAST") and len(stores := _stores(steps, last.argval)) == 1:
-            return value_before(stores[0]) if stores[0] < at and last.argval not in _parameters(code) else None
-        return _call_at(steps, at - 1, code) if last.opname in _CALLS else None
-
-    return {
-        _Constant(step.argval) if step.opname == "RETURN_CONST" else value_before(at)
-        for at, step in enumerate(steps)
-        if step.opname in ("RETURN_CONST", "RETURN_VALUE")
-    }
-
-
-def _may_reject(code: CodeType, operations: set[str]) -> bool:
-    harmless = code.co_names and not code.co_freevars and _HARMLESS.issuperset(code.co_names)
-    return "RAISE_VARARGS" in operations or bool(operations & _CALLS and not harmless)
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    previous = ""
-    for step in dis.get_instructions(code):
-        if step.opname not in _FILLING:
-            if step.opname not in _AWAITING and previous != "GET_AWAITABLE":
-                yield step
-            previous = step.opname
-
-
-def _call_at(steps: Sequence[dis.Instruction], at: int, code: CodeType) -> _Call | None:
-    """The instructions that load the callee start at the same place in the source as the call does."""
-    callee = [index for index in range(at) if _start(steps[index]) == _start(steps[at])]
-    loads = [index for index in callee if steps[index].opname.startswith(_LOADS) or steps[index].opname in _ATTRIBUTES]
-    if not loads or None in _start(steps[at]):
-        return None
-    names = tuple(steps[index].argval for index in loads)
-    if loads != list(range(loads[0], loads[-1] + 1)) or not steps[loads[0]].opname.startswith(_LOADS):
-        # A method of something that is computed, as in `TypeAdapter(int).validate_json`.
-        names = ("", names[-1])
-    argument = steps[loads[-1] + 1]
-    alone = sum(_start(step) == _start(argument) for step in steps) == 1
-    given = argument.opname.startswith(_LOADS) and argument.argval in _parameters(code)
-    return _Call(names, alone and given and not _stores(steps, argument.argval))
-
-
-def _start(step: dis.Instruction) -> tuple[int | None, int | None]:
-    return (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)
-
-
-def _parameters(code: CodeType) -> tuple[str, ...]:
-    """With none named, the first variable is `*args`."""
-    return code.co_varnames[: code.co_argcount or 1]
-
-
-def _stores(steps: Sequence[dis.Instruction], name: str) -> list[int]:
-    def stored(step: dis.Instruction) -> Sequence[str]:
-        # From Python 3.13, one instruction may do two things, as STORE_FAST_LOAD_FAST does.
-        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        return names[: step.opname.count("STORE")]
-
-    return [at for at, step in enumerate(steps) if step.opname.startswith(_STORES) and name in stored(step)]

@@ -170,7 +170,8 @@ def failure_of(error: BaseException, secrets: Secrets) -> Finding:
     """The failure that an exception from a back end or a check stands for. Our own cancellation goes on up."""
     # A cancellation that nobody asked of this task leaked from the user's code, and must not end the other tasks.
     leaked = isinstance(error, CancelledError) and (task := current_task()) is not None and not task.cancelling()
-    if not (leaked or isinstance(error, Exception | SystemExit)):
+    ending = (CancelledError, KeyboardInterrupt, GeneratorExit)
+    if not leaked and (error.subgroup(ending) if isinstance(error, BaseExceptionGroup) else isinstance(error, ending)):
         raise error
     if isinstance(error, CallError | InputError):
         text = details = secrets.redact(str(error))
