@@ -3,16 +3,33 @@
 The header is the first row, unless a later one is shown to be. Where a row could be data, the file is refused.
 """
 
+import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.secrets import Secrets
 
 MAX_COLUMNS = 16_384
 
-# A number, an amount, a date, a time, an email address or a URL. A year is left out, as it often names a column.
-_VALUE = re.compile(r"(?!(?:19|20)\d\d$)[-+(#$€£]{0,2}\.?\d[\d\s.,:/'TZ+-]*[%)$€£]?|[^\s@]+@[^\s@]+|https?://\S+")
+# A number, an amount, a date, a time, an email address or a URL.
+_VALUE = re.compile(r"[-+(#$€£]{0,2}\.?\d[\d\s.,:/'TZ+-]*(?:[eE][-+]?\d+)?[%)$€£]?|[^\s@]+@[^\s@]+|https?://\S+")
+# Values that also name columns: a year, or a date or a time.
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_DATE = re.compile(r"(?:19|20)\d\d[-/]\d\d?\b.*|(?:\d\d?[-/.])?\d\d?[-/](?:19|20)?\d\d|\d\d?[.]\d\d?[.]\d+|\d\d?:\d\d")
+_MISSING = re.compile(r"|#?n/?a|nan|null|none|nil|-?inf|\\n|[-?.]+", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_]+")
+_IDENTIFIER = re.compile(r"[a-z][a-z\d_]*")
+# The last words of usual names of columns. In a table that is all text, little else tells a header from an item.
+_USUAL_NAME = re.compile(
+    r"(?:address|answer|author|body|category|city|class|code|comment|company|completion|content|context|country"
+    r"|customer|date|definition|department|description|email|expected|feedback|file|filename|id|input|instruction|item"
+    r"|key|kind|label|language|message|name|note|output|path|priority|product|prompt|query|question|reference|region"
+    r"|response|review|role|sentence|sentiment|sku|source|state|status|subject|summary|tag|target|task|term|text"
+    r"|ticket|title|topic|translation|type|url|user|username|value|word)s?"
+)
 
 
 class Row(NamedTuple):
@@ -30,6 +47,13 @@ class Row(NamedTuple):
 def folded(name: str) -> str:
     """What all spellings of a column's name have in common."""
     return re.sub(r"[\s_()\[\]-]", "", name.casefold()) or name
+
+
+def listed(cells: Iterable[str], most: int) -> str:
+    """The first cells, for a message. None is cut, so that the run can still redact secrets that only it knows."""
+    shown = [cell if len(cell) <= most else "…" for cell in map(Secrets(os.environ).redact, cells) if cell]
+    count = sum(size <= most for size in accumulate(map(len, shown)))
+    return ", ".join(shown[:count] + ["…"] * (count < len(shown)))
 
 
 class Sample:
@@ -61,19 +85,23 @@ class Sample:
             return 0
         index = self._below_title(path)
         row, names = self._rows[index], self._names[index]
-        data = self._data_cell(index)
-        if data and not self._required and len(names) < 2:
+        data, heads, named = self._data_cell(index), self._heads_values(index), self._has_names(index)
+        alike = data is not None and _is_value(data)
+        numbered = _is_series([cell for cell in row.cells if _is_value(cell)])
+        if data and alike and not (self._required or len(names) > 1 or heads or named or numbered):
             raise InputError(
-                f"{path}:{row.line}: this row looks like data, not like a header: '{data[:40]}' is like the cells "
-                "below it. Add a row above it that names the columns or, if it is the header, rename that column."
+                f"{path}:{row.line}: this row looks like data, not like a header: '{listed([data], 40)}' is like the "
+                "cells below it. Add a row above it that names the columns or, if it is the header, rename that column."
             )
-        heads = self._heads_values(index)
-        likely = (heads and row.set_apart) if index else (heads or names)
-        if len(names & self._required) < 2 and (data or not likely):
-            above = ", and what is above it for a title" if index else ""
+        likely = ((heads or named) and row.set_apart) if index else (heads or named or names)
+        confirmed = len(names & self._required) > 1 or (likely and (not alike or (named and not index)))
+        # A title is short, and does not start with the table's names.
+        above = [cell for one in self._rows[:index] for cell in one.cells if cell]
+        if not confirmed or len(above) > 3 or (index > 1 and above[0] in row.cells):
             warn(
-                f"{path}:{row.line}: this row ({', '.join(filter(None, row.cells))[:80]}) is taken for the header"
-                f"{above}. If that drops an item, put a row at the top that names the columns."
+                f"{path}:{row.line}: this row ({listed(row.cells, 80)}) is taken for the header"
+                f"{', and what is above it for a title' if index else ''}. If that drops an item, put a row at the top "
+                "that names the columns."
             )
         return row.line
 
@@ -93,9 +121,9 @@ class Sample:
             missing = min(self._required - self._names[0], default=None)
             lacks = f"there is no column '{self._spelling(named, missing)}' here" if missing else "this may be a title"
             raise InputError(
-                f"{path}:{rows[0].line}: {lacks}; the columns would be {', '.join(filter(None, rows[0].cells))[:300]}. "
+                f"{path}:{rows[0].line}: {lacks}; the columns would be {listed(rows[0].cells, 300)}. "
                 f"Line {rows[named].line} could be the header or an item. If it is the header, remove what is above "
-                "it. If not, correct the names in the first row, or the name in use."
+                "it, or give each table its own file. If not, correct the names in the first row, or the name in use."
             )
         if not wide or self._data_cell(wide) or len(self._names[0]) > len(self._names[wide]):
             return 0
@@ -115,7 +143,9 @@ class Sample:
         if row.filled == 1 or not titles:
             return False
         if self._names[0] >= self._required:
-            return self._starts_table(index) and not self._data_cell(index)
+            # With rows right below it, the first row may head a table of its own.
+            alone = index == 1 or self._rows[1].set_apart
+            return alone and self._starts_table(index) and not self._data_cell(index)
         return len(self._names[index]) > 1 or not (self._data_cell(index) or any(map(_is_value, row.cells)))
 
     def _starts_table(self, index: int) -> bool:
@@ -127,24 +157,43 @@ class Sample:
         return next(cell for cell in self._rows[index].cells if folded(cell) == name)
 
     def _columns(self, index: int) -> list[tuple[str, list[str]]]:
-        """Each filled cell of a row, with the filled cells below it. A repeat of the whole row is left out."""
+        """Each cell of a row with those below it, where they hold something. A repeat of the row is left out."""
         cells = self._rows[index].cells
         below = [row.cells for row in self._rows[index + 1 :] if row.cells != cells]
         return [
-            (cell, [other[at] for other in below if at < len(other) and other[at]])
+            (cell, [other[at] for other in below if at < len(other) and not _MISSING.fullmatch(other[at])])
             for at, cell in enumerate(cells[:MAX_COLUMNS])
-            if cell
+            if not _MISSING.fullmatch(cell)
         ]
 
     def _heads_values(self, index: int) -> bool:
-        """Whether the row has a word above a column of values, as a header does."""
-        return any(not _is_value(cell) and _all_values(below) for cell, below in self._columns(index))
+        """Whether the row has a word, a date or a series of years above other values, as a header does."""
+        over = [cell for cell, below in self._columns(index) if _all_values(below) and not _is_like(cell, below)]
+        return not all(map(_YEAR.fullmatch, over)) or _is_series(over)
+
+    def _has_names(self, index: int) -> bool:
+        """Whether the row's cells read as names of columns, whatever is below them."""
+        cells = self._rows[index].cells[:MAX_COLUMNS]
+        if cells == ["", *map(str, range(len(cells) - 1))]:
+            # As pandas writes a table whose columns have no names.
+            return True
+        columns = self._columns(index)
+        texts = [cell for cell, below in columns if not _is_value(cell) or _is_like(cell, below)]
+        if not texts or any(len(cell) > 40 or _is_value(cell) for cell in texts):
+            return False
+        usual = [_is_usual_name(cell) and (len(cells) > 1 or " " not in cell) for cell in texts]
+        if 2 * sum(usual) > len(texts) or texts[0].lower() in ("id", "name"):
+            return True
+        unlike = (below and not any(map(_IDENTIFIER.fullmatch, below)) for _, below in columns)
+        return len(texts) > 1 and all(map(_IDENTIFIER.fullmatch, texts)) and 2 * sum(map(bool, unlike)) > len(texts)
 
     def _data_cell(self, index: int) -> str | None:
-        """A cell of the row that is like those below it."""
-        columns, heads = self._columns(index), self._heads_values(index)
-        alike = (c for c, below in columns if (_is_value(c) and _all_values(below)) or (c in below and not heads))
-        return next(alike, None)
+        """A cell of the row that is like those below it. A value comes before a word that is repeated."""
+        columns = self._columns(index)
+        alike = [cell for cell, below in columns if _is_like(cell, below)]
+        if not alike and not self._heads_values(index):
+            alike = [cell for cell, below in columns if cell in below]
+        return alike[0] if alike else None
 
 
 def _is_title(row: Row, width: int) -> bool:
@@ -157,4 +206,26 @@ def _is_value(cell: str) -> bool:
 
 
 def _all_values(cells: Sequence[str]) -> bool:
-    return bool(cells) and all(_is_value(cell) or cell.isdigit() for cell in cells)
+    return bool(cells) and all(map(_is_value, cells))
+
+
+def _is_like(cell: str, below: Sequence[str]) -> bool:
+    """Whether a cell is a value of the same kind as those below it."""
+    if not (_is_value(cell) and _all_values(below)):
+        return False
+    if _YEAR.fullmatch(cell):
+        return 2 * sum(bool(_YEAR.fullmatch(other)) for other in below) >= len(below)
+    return not _DATE.fullmatch(cell) or any(map(_DATE.match, below))
+
+
+def _is_series(cells: Sequence[str]) -> bool:
+    """Whether these are whole numbers a small, even step apart."""
+    if not all(cell.isdecimal() and len(cell) < 5 for cell in cells):
+        return False
+    steps = {int(after) - int(before) for before, after in pairwise(cells)}
+    return len(steps) == 1 and abs(steps.pop()) in (1, 5, 10)
+
+
+def _is_usual_name(cell: str) -> bool:
+    words = _WORD.findall(cell)
+    return 0 < len(words) < 3 and cell[-1].isalnum() and bool(_USUAL_NAME.fullmatch(words[-1].lower()))

@@ -9,8 +9,13 @@ from orchestrator.core.tasks import Task
 _USE = re.compile(r"""\binputs\s*(?:\.\s*(?!get\()(\w+)|(?:\[|\.get\()\s*\\*["']([^"'\\]+))""")
 
 
-def check_inputs(given: Collection[str], declared: Collection[str], tasks: Iterable[object]) -> list[str]:
-    """Raises `InputError` for a name that is near one that was left out. Returns warnings about other unused names."""
+def check_inputs(
+    given: Collection[str], declared: Collection[str], tasks: Iterable[object], typed: bool = False
+) -> list[str]:
+    """Raises `InputError` for a misspelling of a name that was left out. Returns warnings about other unused names.
+
+    A program may pass spare inputs, but one `typed` by hand is meant to be used: any near, declared name refuses it.
+    """
     if all(name in declared for name in given):
         return []
     texts = {_templates(task) for task in tasks if isinstance(task, Task)}
@@ -18,10 +23,22 @@ def check_inputs(given: Collection[str], declared: Collection[str], tasks: Itera
     warnings = []
     for name in (name for name in given if name not in known):
         unused = f"the workflow has no input '{name}'."
-        if hint := did_you_mean(str(name), sorted(known.difference(given))):
+        meant = [one for one in known.difference(given) if (typed and one in declared) or _misspells(str(name), one)]
+        if hint := did_you_mean(str(name), sorted(meant)):
             raise InputError(unused + hint, at=("inputs",))
         warnings.append(unused)
     return warnings
+
+
+def _misspells(name: str, meant: str) -> bool:
+    """Only the words that the two do not share are compared, so `run_date` is no misspelling of `end_date`."""
+    from difflib import SequenceMatcher
+
+    ours, theirs = (re.findall(r"[^\W\d_]+|\d+", one.lower()) for one in (name, meant))
+    rests = ("".join(word for word in one if word not in other) for one, other in ((ours, theirs), (theirs, ours)))
+    short, long = sorted(rests, key=len)
+    abbreviated = len(short) > 2 and long.startswith(short)
+    return abbreviated or sorted(short) == sorted(long) or SequenceMatcher(None, short, long).ratio() >= 0.75
 
 
 def _templates(task: Task) -> str:

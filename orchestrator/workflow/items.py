@@ -84,7 +84,7 @@ def _table_rows(
     last = None
     for last in read_table(path, [name for name, required in columns.items() if required], columns, warn):
         yield last
-    if last and "" in last[1].values() and _TOTAL.fullmatch(next(filter(None, last[1].values()))):
+    if last and "" in last[1].values() and _TOTAL.fullmatch(next(filter(None, last[1].values()), "")):
         raise InputError(f"{path}:{last[0]}: the last row looks like a total, not like an item. Remove it.")
 
 

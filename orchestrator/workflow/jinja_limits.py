@@ -26,7 +26,8 @@ MAX_MEMORY = 2**29
 # A template is filled in on the event loop. So that a batch does not hold that up for each of its items, a template
 # that has just run out of time gets only a share of it.
 _SHARE, _SHARE_SECONDS = 0.05, 60.0
-_SECONDS_A_ROW = 50e-6
+# More time for each character in the template's variables.
+_SECONDS_A_CHARACTER = 1e-6
 _CHECK_SECONDS = 0.02
 
 # Filters that go through a list, and others that never turn their subject into text. It may be of any size.
@@ -52,9 +53,8 @@ class _Meter:
 
         memory = psutil.Process().memory_info().rss
         if self._time_limit is None:
-            rows = sum(len(each) for each in self._variables.get("needs", {}).values() if isinstance(each, list))
             share = _SHARE if monotonic() < _slow_until.get(self._template, 0) else 1
-            self._seconds = MAX_SECONDS + rows * _SECONDS_A_ROW
+            self._seconds = MAX_SECONDS + min(size_of(self._variables), MAX_TEXT) * _SECONDS_A_CHARACTER
             self._time_limit, self._memory = TimeLimit(self._seconds * share), memory
         if memory - self._memory > MAX_MEMORY:
             raise OverflowError(f"it needs over {MAX_MEMORY // 2**20} MiB of memory. Make it build less.")

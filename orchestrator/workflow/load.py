@@ -151,7 +151,7 @@ def _with_inputs(workflow: Workflow, given: Mapping[str, str]) -> Workflow:
     """An input with an empty default has to be given."""
     defaults = workflow.inputs
     inputs = {name: value for name, value in defaults.items() if value is not None}
-    warnings = check_inputs(given, defaults, workflow.tasks)
+    warnings = check_inputs(given, defaults, workflow.tasks, typed=True)
     for name, value in given.items():
         inputs[name] = _like(defaults.get(name), value, ("inputs", name))
     return replace(workflow, inputs=inputs, warnings=warnings)

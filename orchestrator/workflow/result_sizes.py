@@ -24,6 +24,8 @@ _CONTAINERS = (dict, list, tuple, set, Mapping, ItemsView, ValuesView)
 _PERCENT = re.compile(r"%(?:\([^)]*\))?[-#0 +]*(\d*|\*)(?:\.(\d*|\*))?[hlL]?[^\d*.]")
 # The characters that are copied in the time that it takes to produce one.
 _COPIED = 200
+# What a character counts as in a filter that goes through text word by word. The longest line of a data file fits.
+_SLOW = 3
 
 
 def size_of(value: Any, indent: int = 0) -> int:
@@ -97,14 +99,20 @@ def _indent(s: str, width: int | str = 4, first: bool = False, blank: bool = Fal
     return (len(s.splitlines()) + 1) * _indent_width(width)
 
 
-def _long_words(text: Any) -> int:
-    return sum(len(word) ** 2 for word in re.findall(r"\S{100,}", str(text)))
+def _squared_runs(characters: str, text: str) -> int:
+    return sum(len(run) ** 2 for run in re.findall(f"{characters}{{100,}}", text))
+
+
+def _urlize(value: Any, *args: Any, **kwargs: Any) -> int:
+    text = str(value)
+    links = text.count(".") + text.count(":")
+    return len(text) * _SLOW + links * size_of([*args, *kwargs.values()]) + _squared_runs("[)>.,&gt;]", text)
 
 
 def _wordwrap(
     s: str, width: int = 79, break_long_words: bool = True, wrapstring: Any = None, *_: Any, **__: Any
 ) -> int:
-    return len(s) * (ITEM + size_of(wrapstring) // max(width, 1)) + _long_words(s) // max(width, 1) // _COPIED
+    return len(s) * _SLOW + (len(s) * size_of(wrapstring) + _squared_runs(r"\S", s) // _COPIED) // max(width, 1)
 
 
 def _lipsum(n: int = 5, html: bool = True, min: int = 20, max: int = 100) -> int:
@@ -120,14 +128,13 @@ FILTERS: dict[str, _Estimate] = {
     "format": lambda value, *args, **kwargs: _percent(str(value), kwargs or args),
     "indent": _indent,
     "join": _join,
-    "pprint": lambda value: size_of(value) * ITEM,
+    "pprint": lambda value: size_of(value) * _SLOW,
     "replace": lambda s, old, new, count=None: _replace(s, old, new, count),
     "round": lambda value, precision=0, method="": _power(10, abs(precision)),
     "slice": lambda value, slices, fill_with=None: slices * ITEM * ITEM,
-    "striptags": lambda value: str(value).count("<") * size_of(value) // _COPIED,
     "tojson": lambda value, indent=None: size_of([value], _indent_width(indent)) if indent else 0,
     "trim": lambda value, chars=None: size_of(value) * size_of(chars) // _COPIED,
-    "urlize": lambda value, *args, **kwargs: size_of(value) * (ITEM + size_of((args, kwargs))) + _long_words(value),
+    "urlize": _urlize,
     "wordwrap": _wordwrap,
 }
 # Methods of text and of numbers, and functions. A method's estimate takes its owner first.
@@ -138,7 +145,6 @@ CALLS: dict[str, _Estimate] = {
     "generate_lorem_ipsum": _lipsum,
     "join": lambda text, items: _join(items, text),
     "replace": _replace,
-    "striptags": FILTERS["striptags"],
     "to_bytes": lambda number, length=1, *_, **__: length,
     "translate": lambda text, table, *_, **__: len(text) * max(map(size_of, _replacements(table)), default=0),
 }

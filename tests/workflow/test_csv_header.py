@@ -47,7 +47,10 @@ def test_every_row_of_data_is_read(text, expect, optional, rows):
         ("text\nwell, yes\nno, sir", [], "t.csv:1: this row could be a title.* put quotes"),
         ("1,hello\n2,world", [], "t.csv:1: this row looks like data.*'1'.* Add a row above it"),
         ("ada@example.com\nbob@example.com", [], "t.csv:1: this row looks like data"),
-        ("Ada,bug\nBob,bug", [], "t.csv:1: this row looks like data.*'bug'"),
+        ("Jaws,1975\nUp,2009", [], "t.csv:1: this row looks like data.*'1975'"),
+        ("1999,Ada\n2000,Bob", [], "t.csv:1: this row looks like data"),
+        ("Ada,2E-3\nBob,NA\nCy,0.5", [], "t.csv:1: this row looks like data"),
+        ("id,city\n1,Lyon\n\nid,city,a,b\n2,Rome,3,4", ["city"], "t.csv:1: .* give each table its own file"),
         ("1,hello\n2,world", ["text"], "t.csv:1: there is no column 'text'.* first row should name the columns"),
         ("id,text\n1,a\nid,text\n2,b", ["text"], "t.csv:3: this row is the same as the header on line 1"),
         ("id,text\n1,a\n\ufeffid,text\n2,b", ["text"], "t.csv:3: this row is the same as the header"),
@@ -62,6 +65,24 @@ def test_a_row_that_could_be_data_or_a_header_is_refused(text, expect, message):
     ("text", "expect", "warned"),
     [
         ("apple\npear", [], True),
+        ("Ada,bug\nBob,bug", [], True),
+        ("Ada,question\nBob,bug", [], True),
+        ("Ada,N/A\nBob,31", [], True),
+        ("Ada,2000\nBob,350\nCy,12000", [], True),
+        ("0,1,2\n5,3,8", [], True),
+        ("a,b\nx,y\n\nid,c,d,e\n1,2,3,4", [], True),
+        ('id,text\n1,"Good\n2,bad\n3,a 9"\n4,fine', ["text"], True),
+        ("id,text\n1,a\n,\n2,b\n,\n3,c", ["text"], True),
+        ("id,text\n1,a\n\n2,b\n,\n,\n", ["text"], False),
+        ('id,text\n1,"Hello\nThanks, Ann"\n2,"a\nb"', ["text"], False),
+        ("part,2024-01,2024-02\nA,1,2", [], False),
+        ("2023,2024\n5,6", [], False),
+        (",0,1\n0,2.5,3\n1,4,5", [], False),
+        ("Question,Answer\nWhy?,So", [], False),
+        ("word,kind\ncat,noun\nsort,kind", [], False),
+        ("english,french\nHello,Bonjour", [], False),
+        ("First Name,Job Title\nAda,Analyst", [], False),
+        ("x\n1.5e-03\nNA\n2", [], False),
         ("Ada,Leeds\nBob,Lyon", [], True),
         ("name,,\nAda,text,x\nBob,image,y", ["text"], True),
         ("name,city\nBob,Lyon", ["name"], False),
@@ -78,6 +99,19 @@ async def test_the_run_says_which_row_it_took_for_the_header(make_harness):
     harness = make_harness()
     await harness.run([Task("a", prompt="{{ item }}", for_each="t.csv")])
     assert "t.csv:1: this row (apple) is taken for the header" in harness.heard("notice")[0].reason
+
+
+def test_an_empty_cell_in_a_single_column_is_an_item():
+    assert read('text\na\n""\n\n \nb\n', ["text"]) == ([["a"], [""], ["b"]], [])
+
+
+@pytest.mark.parametrize("padding", [0, 20, 60, 280])
+def test_no_message_shows_a_part_of_a_secret(padding, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", secret := "9f3Kq7Zt2Lm8Xw4Rb6Vn1Hc5Jd0Ps7Gy")
+    text = f"Bob,{'x' * padding}{secret}\nAda,y"
+    with pytest.raises(InputError) as refusal:
+        read(text, ["text"])
+    assert secret[:6] not in f"{read(text)[1][0]} {refusal.value}"
 
 
 NAMES = ["id", "text", "note", "kind"]
@@ -100,6 +134,6 @@ def test_each_row_written_is_read_back_or_the_file_is_refused(data, width, separ
         assert str(error).startswith("t.csv:")
         assert titled or not (expect and "text" in header) or header in table
         return
-    written = [row for row in table if any(row)]
+    written = [row for row in table if any(row) or width == 1]
     # One column leaves no way to tell a title from the header, so that is read as a row and the user is told.
     assert rows == written or (titled and width == 1 and warnings and rows == [header, *written])

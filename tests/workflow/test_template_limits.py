@@ -46,7 +46,7 @@ EXPLODING = [
     *("('a' * 99999) | replace('a', 'a' * 99999)", "('a' * 99999).replace('', 'a' * 99999)"),
     *("('a' * 99999).translate({97: 'a' * 99999})", "'a' | indent(10**10)", "[[1]] | tojson(10**10)"),
     *("[1] | batch(10**10, 0) | list", "[1] | slice(10**10) | list", "lipsum(10**9)", "(1).to_bytes(10**10, 'big')"),
-    *("('a' * 999999) | wordwrap(1)", "('<a>' * 999999) | striptags", "['a'] | map('center', 10**10) | list"),
+    *("('a' * 999999) | wordwrap(1)", "(')' * 99999) | urlize", "['a'] | map('center', 10**10) | list"),
 ]
 
 
@@ -113,3 +113,17 @@ def test_a_dry_run_refuses_such_a_template(task, tmp_path):
     (tmp_path / "w.yaml").write_text(f"backend: {{type: command, argv: [cat]}}\ntasks: {{a: {{{task}}}}}")
     done = orchestrate("run", "w.yaml", "--dry-run")
     assert (done.returncode, "the template cannot be filled in" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"), [("striptags", 100_000), ("wordwrap", 100_000), ("pprint", 100_000), ("urlize", 35_000)]
+)
+def test_a_large_document_goes_through_a_filter(name, lines):
+    item = "<tr><td>Lisbon</td><td>see www.example.com</td></tr>\n" * lines + "A" * 20_000
+    assert render(f"{{{{ item | {name} }}}}", {"item": item}).count("Lisbon") == lines
+
+
+def test_a_large_document_gets_more_time(monkeypatch):
+    monkeypatch.setattr(metering, "MAX_SECONDS", 0)
+    template = "{% for line in item.splitlines() %}{{ line | trim | first }}{% endfor %}"
+    assert render(template, {"item": f"{'a' * 200}\n" * 50_000}) == "a" * 50_000
