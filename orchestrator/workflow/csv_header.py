@@ -14,8 +14,10 @@ from orchestrator.core.secrets import Secrets
 
 MAX_COLUMNS = 16_384
 
-# A number, an amount, a date, a time, an email address or a URL.
-_VALUE = re.compile(r"[-+(#$€£]{0,2}\.?\d[\d\s.,:/'TZ+-]*(?:[eE][-+]?\d+)?[%)$€£]?|[^\s@]+@[^\s@]+|https?://\S+")
+# A number, an amount, a date, a time, an email address, a URL or a boolean.
+_VALUE = re.compile(
+    r"[-+(#$€£]{0,2}\.?\d(?:[\d\s.,:/'TZ+-]|[eE](?=[-+]?\d))*+[%)$€£]?|[^\s@]+@[^\s@]+|https?://\S+|(?i:true|false)"
+)
 # Values that also name columns: a year, or a date or a time.
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _DATE = re.compile(r"(?:19|20)\d\d[-/]\d\d?\b.*|(?:\d\d?[-/.])?\d\d?[-/](?:19|20)?\d\d|\d\d?[.]\d\d?[.]\d+|\d\d?:\d\d")

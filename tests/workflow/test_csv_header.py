@@ -76,6 +76,7 @@ def test_a_row_that_could_be_data_or_a_header_is_refused(text, expect, message):
         ("id,text\n1,a\n\n2,b\n,\n,\n", ["text"], False),
         ('id,text\n1,"Hello\nThanks, Ann"\n2,"a\nb"', ["text"], False),
         ("part,2024-01,2024-02\nA,1,2", [], False),
+        ("pet,spam\ncat,TRUE\ndog,false", [], False),
         ("2023,2024\n5,6", [], False),
         (",0,1\n0,2.5,3\n1,4,5", [], False),
         ("Question,Answer\nWhy?,So", [], False),
