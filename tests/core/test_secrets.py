@@ -49,6 +49,25 @@ SPELLINGS = [
         "S3_KEY=exports/2024/part-000000001.parquet",
         "SECRET_ID=prod/billing/database",
         "TLS_SECRET=myapp-prod-certificate",
+        "MERGE_KEY=customeraccountnumber",
+        "BUSINESS_KEY=customeraccountnumber",
+        "JOIN_KEY=L2CategoryID",
+        "DIMENSION_KEY=L2CategoryID",
+        "PRIMARY_KEY=order_id_2024q1v2",
+        "S3_KEY=raw/events/2024/01/31/run1706659200",
+        "S3_KEY=raw/events/9f86d081884c7d65",
+        "STATE_KEY=run1706659200",
+        "AUTH_MODE=OAuth2ClientCredentials",
+        "AUTH_FLOW=OAuth2ClientCredentials",
+        "DB_SECRET=prod-warehouse-credentials",
+        "RENDER_PASS=shadow_map",
+        "OPENAI_API_KEY=placeholder",
+        "DB_PASSWORD=warehouse",
+        "DB_PASSWORD=airflow",
+        "DB_PASSWORD=password",
+        "DB_PASSWORD=123456",
+        "REGISTRY=https://example.com:8443/@scope/package",
+        "WEBHOOK_URL=https://example.com/hooks/notifications",
         "EOS_TOKEN=<|endoftext|>",
         "API_KEY_HEADER=X-Api-Key",
         "PASSWORD_MIN_LENGTH=10000000",
@@ -79,6 +98,22 @@ def test_a_setting_changes_no_text(setting):
         ("MYSQL_PWD", "{}", "hunter2"),
         ("DEPLOY_TOKEN", "{}", "only-plain-words"),
         ("DB_PASS", "{}", "Winter2024"),
+        ("DB_PASSWORD", "{}", "xkqjzmwpvt"),
+        ("DB_PASSWORD", "{}", "kXqPzRw"),
+        ("DB_PASSWORD", "{}", "a3f9c2"),
+        ("DB_PASSWORD_PROD", "{}", "Winter2024"),
+        ("PASSWORD_OF_READER", "{}", "Winter2024!"),
+        ("SNOWFLAKE_PASS", "{}", "Winter2024!"),
+        ("DATABASE_URL", "postgres://app:{}@db/app", "Ab3/xY9+kLm2"),
+        ("DATABASE_URL", "postgres://app:{}@db/app", "p@ss/word"),
+        ("DATABASE_URL", "postgres://app:{}@db/app?owner=me@example.com", "Winter2024"),
+        ("ODBC", "UID=app;PWD={{{}}};", "Wint;er2024!"),
+        ("CONNECTION", "Server=db;Password = {};", "Winter2024!"),
+        ("CONNECTION", "Server=db;Password={};Pooling=true", "Win,ter 2024&x"),
+        ("CONNECTION", "host=db password={} dbname=app", "Winter2024"),
+        ("JAVA_OPTS", "-Ddb.password={} -verbose", "Winter2024"),
+        ("SLACK_WEBHOOK_URL", "https://example.com/services/T000/B000/{}", "Xk29dLq8Zp3mN7vB"),
+        ("ALERTS", "https://example.com/api/webhooks/1234/{}", "Xk29dLq8Zp3mN7vB"),
         ("DEPLOY_KEY", "{}", "9f86d081884c7d65"),
         ("VAULT_SECRET_ID", "{}", str(uuid.UUID(int=7**45))),
         ("API_KEYS", "first-0123456789,{}", "second-0123456789"),
@@ -111,6 +146,12 @@ def test_generated_keys_look_like_secrets(alphabet):
 
 def test_a_variable_named_as_a_key_counts_whatever_it_is_called():
     assert Secrets({"GATEWAY": "only-plain-words"}, ["GATEWAY"]).redact("only-plain-words") == "[redacted:GATEWAY]"
+
+
+def test_a_short_generated_key_is_seldom_taken_for_a_word():
+    chance = random.Random(0)
+    keys = ["".join(chance.choices(string.ascii_lowercase, k=10)) for _ in range(1000)]
+    assert sum(not Secrets({"GATEWAY": key}, ["GATEWAY"]).found(key) for key in keys) < 20
 
 
 def test_a_name_is_enough_to_withhold_a_variable():
