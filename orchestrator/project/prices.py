@@ -91,12 +91,15 @@ class _VendorPrices(Prices):
         self._believed: dict[str, Price | None] = {}
 
     def cost(self, model: str, usage: Usage | None) -> float | None:
-        cost = super().cost(model, usage)
-        # A price per call that suits a small call may still be far too low for this one.
-        if usage and (flat := self.per_call(model)) and not self._is_exempt(model) and _listed(model):
-            charged = _listed_cost(model, usage)
-            return charged if flat < _LEAST_SHARE * charged else flat
-        return cost
+        flat = super().per_call(model)
+        if flat is None or self.per_call(model) is not None:
+            return super().cost(model, usage)
+        return max(flat, _listed_cost(model, usage)) if usage else None
+
+    def per_call(self, model: str) -> float | None:
+        """A vendor bills by the token, so no price per call is the most that one of its models can cost."""
+        flat = super().per_call(model)
+        return flat if flat is None or self._is_exempt(model) or not _listed(model) else None
 
     def _own_price(self, model: str) -> Price | None:
         if model not in self._believed:

@@ -70,6 +70,17 @@ def test_no_price_counts_a_call_at_under_a_quarter_of_the_lists(price, fresh, ou
     assert Prices({MODEL: price}).of_backend(VENDOR).cost(MODEL, usage) >= Prices({}).cost(MODEL, usage) / 4.001
 
 
+@given(st.floats(0, 1), _TOKENS, _TOKENS)
+def test_a_price_per_call_neither_counts_nor_reserves_less_than_the_list(flat, read, written):
+    prices, usage = Prices({MODEL: Price(per_call=flat)}).of_backend(VENDOR), Usage(read, written)
+    assert prices.cost(MODEL, usage) >= Prices({}).cost(MODEL, usage)
+    assert (prices.per_call(MODEL), prices.cost(MODEL, None)) == (None, None)
+
+
+def test_a_price_per_call_above_the_lists_stands():
+    assert Prices({MODEL: Price(per_call=2)}).of_backend(VENDOR).cost(MODEL, USAGE) == 2
+
+
 def test_a_run_warns_of_it_and_refuses_a_budget_that_is_left_with_no_price():
     Path("orchestrator.toml").write_text("[prices.new]\nper_call = 0")
     Path("flow.yaml").write_text("backend: openai\ntasks: {a: {prompt: x, model: new}}")
