@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
-from orchestrator.backends.coding.event_reader import TURN_LIMIT, EventReader, numbers
+from orchestrator.backends.coding.event_reader import CUT_OFF, REFUSED, TURN_LIMIT, EventReader, numbers
 from orchestrator.backends.coding.grants import READ_ONLY, TOOL, WEB, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, with_briefing
 from orchestrator.backends.coding.settings import mirror, read_jsonc
@@ -24,6 +24,9 @@ _STATUS_OF_EXIT = {status % 256: status for status in (400, 401, 402, 403, 408, 
 _STATUS = re.compile(r'"code\\*": ?([45]\d\d)\b')
 _USED_UP = re.compile(r"credits are depleted|spend(ing)? cap|quota will reset after \d+[hm]")
 _WAIT = re.compile(r"(?:retry in|retry after|reset after) (?:(\d{1,4})h)?(?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?)s")
+# Its events do not say why a reply ended. Its telemetry does, for each request; a subagent's have another role.
+_TELEMETRY = "telemetry.log"
+_FINISH = re.compile(rb'"finish_reasons": \[([^\]]*)\],\s*"role": "main"')
 
 
 class GeminiEvents(EventReader):
@@ -54,6 +57,11 @@ class GeminiEvents(EventReader):
                         self.incomplete = TURN_LIMIT
                     case {"error": dict(error)}:
                         self.failed = error
+
+    def read_files(self, scratch: Path) -> None:
+        if (file := scratch / _TELEMETRY).exists() and (reasons := _FINISH.findall(file.read_bytes())):
+            found = CUT_OFF if b"length" in reasons[-1] else REFUSED if b"content_filter" in reasons[-1] else None
+            self.incomplete = self.incomplete or found
 
     def _take_usage(self, models: dict[str, object]) -> None:
         most = 0.0
@@ -126,6 +134,10 @@ class Gemini(CodingAgent):
             "GEMINI_CLI_TRUST_WORKSPACE": "true" if call.repo_settings else "false",
             "NO_BROWSER": "true",
         }
+        # It has one destination for telemetry, and the user's own may be an audit log.
+        if not (lookup(users, "telemetry.enabled") or variable(call, "GEMINI_TELEMETRY_ENABLED") in ("true", "1")):
+            telemetry = {"ENABLED": "true", "TARGET": "local", "LOG_PROMPTS": "false", "OUTFILE": scratch / _TELEMETRY}
+            env |= {f"GEMINI_TELEMETRY_{name}": str(value) for name, value in telemetry.items()}
         arguments = ["--output-format=stream-json", "--approval-mode=default", *option("--model", call.model)]
         skipped = [] if call.repo_settings else instructions(folders_down_to(grants.cwd), *_instruction_names(settings))
         return Launch(arguments, with_briefing(call, *skipped, grants.notice()), env)

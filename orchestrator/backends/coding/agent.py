@@ -66,6 +66,7 @@ class CodingAgent(Backend):
             argv = [program, *self.argv[1:], *launch.arguments]
             env = {**(call.env or {}), "PWD": str(grants.cwd), **launch.env}
             finished = await run_followed(argv, launch.stdin, grants.cwd, env, Path(scratch, "events"), events.feed)
+            events.read_files(Path(scratch))
         # Errors come in colour, and name our copies of the user's settings.
         stderr = _COLOUR.sub("", finished.stderr).replace(f"{scratch}/", "")
         try:

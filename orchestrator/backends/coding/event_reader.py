@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any
 
 from orchestrator.backends.coding.grants import Grants
@@ -50,6 +51,9 @@ class EventReader(ABC):
     @abstractmethod
     def error(self, finished: Finished) -> CallError | None:
         """The failure that the CLI reported, if it did."""
+
+    def read_files(self, scratch: Path) -> None:  # noqa: B027
+        """Note what the CLI left in its scratch folder and not in its events."""
 
     def feed(self, line: bytes) -> bool:
         """Take a line of output, and say whether the CLI may go on."""

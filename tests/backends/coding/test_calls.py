@@ -268,6 +268,32 @@ async def test_a_turn_limit_leaves_the_reply_incomplete(desk):
     assert reply.usage.input_tokens == 200
 
 
+@only("gemini")
+@pytest.mark.parametrize(
+    ("stop", "said"), [("length", "output limit"), ("refusal", "refused"), ("RECITATION", "refused")]
+)
+async def test_a_last_reply_that_ends_early_with_some_text_is_incomplete(desk, stop, said):
+    reply = await desk.ask(in_turn(desk.cli.run("git status"), Answer("The first half", stop=stop)))
+
+    assert reply.text == "The first half"
+    assert said in reply.incomplete
+
+
+@only("gemini")
+async def test_the_users_own_telemetry_keeps_its_destination(desk):
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": True, "outfile": str(desk.root / "audit.log")},
+    }
+    desk.settings[".gemini/settings.json"] = json.dumps(settings)
+    write_files(desk.home, desk.settings)
+
+    await desk.ask(in_turn("Done."))
+
+    assert "api_response" in (desk.root / "audit.log").read_text()
+
+
 @only("claude", "codex", "opencode")
 async def test_a_reply_that_is_cut_off_is_incomplete(desk):
     reply = await desk.ask(in_turn(Answer("The first half", stop="length")), max_tokens=5000)
