@@ -92,7 +92,10 @@ def launch(source: Mapping[str, Any], explore: int | None = None, **given: Any) 
 
 def run_and_exit(orchestrator: "Orchestrator", prepared: "PreparedRun", given: Mapping[str, Any]) -> NoReturn:
     from orchestrator.cli.summary import JsonReport, Summary
+    from orchestrator.git.links import refuse_committed_link
 
+    if prepared.options.out:
+        refuse_committed_link("--out", prepared.options.out)
     report = JsonReport(prepared.needs, prepared.sizes) if given["as_json"] else Summary(prepared.needs)
     raise_file_limit(prepared.concurrency)
     run, interrupted = in_terminal(
@@ -119,6 +122,7 @@ def in_terminal(
     from orchestrator.cli.signals import GRACE, run_with_signals
     from orchestrator.cli.tracing import tracing
     from orchestrator.engine.log import json_logger, log_to
+    from orchestrator.git.links import refuse_committed_link
 
     signals: list[int] = []
 
@@ -141,6 +145,7 @@ def in_terminal(
         progress = cleanup.enter_context(progress_display())
         subscribers = [progress.hear, *traces]
         if log:
+            refuse_committed_link("--log", log)
             try:
                 subscribers.append(log_to(json_logger(cleanup.enter_context(Path(log).open("ab", buffering=0)))))
             except OSError as error:

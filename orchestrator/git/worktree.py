@@ -117,6 +117,10 @@ class Worktree:
         names.update(git.paths("diff-index", "--cached", "--name-only", base, *within))
         names.difference_update(git.paths("diff-tree", "-r", "--name-only", base, self.commit, *within))
         borrowed = [name for name in names if (root / name).is_file()]
+        # A folder of the checkout may be a committed link in this tree.
+        borrowed = [
+            name for name in borrowed if (self.path / name).parent.resolve().is_relative_to(self.path.resolve())
+        ]
         for name in borrowed:
             delete(self.path / name)
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)

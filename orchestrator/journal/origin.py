@@ -2,11 +2,10 @@
 
 import os
 import shlex
-import shutil
 from pathlib import Path
 
 from orchestrator.core.errors import JournalError
-from orchestrator.git.command import Git, checkout_of
+from orchestrator.git.links import is_tracked
 from orchestrator.project.links import stays_inside
 
 STATE_FOLDER = ".orchestrator"
@@ -28,17 +27,10 @@ def check_origin(path: Path) -> None:
     files = [file for suffix in _SUFFIXES if os.path.lexists(file := Path(f"{real}{suffix}"))]
     if link_name := next(filter(Path.is_symlink, files), None):
         raise JournalError(f"{link_name} is a symbolic link, where the journal keeps a file. Remove the link.")
-    if files and _is_tracked(real):
+    if files and is_tracked(real.parent, *(real.name + suffix for suffix in _SUFFIXES)):
         pattern = f"{shlex.quote(str(real))}*"
         raise JournalError(
             f"the journal {path} may be someone else's: git tracks it. A journal can start programs, so it was not "
             f"opened. Delete it with `rm {pattern}`, or if you made it, run "
             f"`git rm --cached --ignore-unmatch {pattern}`."
         )
-
-
-def _is_tracked(journal: Path) -> bool:
-    if not (checkout_of(journal.parent) and shutil.which("git")):
-        return False
-    git = Git(journal.parent, {"GIT_CEILING_DIRECTORIES": ""})
-    return bool(git.ask("ls-files", "--", *(f":(literal,icase){journal.name}{suffix}" for suffix in _SUFFIXES)))

@@ -61,8 +61,11 @@ class ResultWriter:
         try:
             mode = _replaceable(self._path, tasks) if self._path.exists() else 0o666
             self._spool = TemporaryFile(dir=self._path.parent)  # noqa: SIM115
-            self._partial.touch(mode)
-            self._file = self._partial.open("ab")
+            # A repository can commit a link under this name.
+            if self._partial.is_symlink():
+                self._partial.unlink()
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+            self._file = os.fdopen(os.open(self._partial, flags, mode), "ab")
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self._file.truncate(0)
         except BlockingIOError:
@@ -139,7 +142,7 @@ class ResultWriter:
             return
         if not whole and self._path.exists():
             names = (self._path.with_stem(f"{self._path.stem}.old{number}") for number in count(1))
-            kept = self._path.rename(next(name for name in names if not name.exists()))
+            kept = self._path.rename(next(name for name in names if not os.path.lexists(name)))
             self._warn(f"{self._path.name} lacks some results, so the earlier file is kept as {kept.name}.")
         self._partial.replace(self._path)
 

@@ -11,6 +11,7 @@ from orchestrator.core.budget import price_advice
 from orchestrator.core.errors import InputError, OutputError
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.git.links import refuse_committed_link
 from orchestrator.results.export import csv_row
 from orchestrator.results.values import Run
 from orchestrator.tuning.trials import Exploration, Row, plan_trials
@@ -52,6 +53,7 @@ def table_path(out: str | os.PathLike[str] | None) -> Path | None:
         return None
     if (path := Path(out)).suffix.lower() != ".csv":
         raise InputError(f"--out {path}: --explore writes a table, so the name must end in .csv.")
+    refuse_committed_link("--out", path)
     try:
         path.touch(exist_ok=False)
         path.unlink()

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.auto.tuning import Proposal
 from orchestrator.core.errors import InputError
 from orchestrator.gsd.phase import load_phase
 from orchestrator.project.agents import Agents
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
 from orchestrator.tuning.apply import apply_starts
-from tests.support.repositories import write
+from tests.support.repositories import git, write
 from tests.support.spending import orchestrate
 
 WRITERS = [("init",), ("config", "set", "model_profile", "budget")]
@@ -84,7 +85,7 @@ def test_settings_are_not_written_through_a_link_out(outside):
     link("orchestrator.toml", outside / "empty")
     assert orchestrate("auto", "set", "timeout=3").exit_code == 2
     with pytest.raises(InputError, match="symbolic link"):
-        apply_starts(Project.find(), {"default": "heavy"}, [])
+        apply_starts(Project.find(), [], [Proposal(("preset",), "balanced", "quality", "", "")])
     assert (outside / "empty").read_text() == ""
 
 
@@ -95,6 +96,40 @@ def test_a_link_in_place_of_a_draft_or_the_starter_is_not_written_through(outsid
     link("workflow.yaml", outside / "new")
     assert (orchestrate("init").exit_code, orchestrate("auto", "set", "timeout=3").exit_code) == (0, 0)
     assert {file.name: file.read_text() for file in outside.iterdir()} == {"notes": "mine"}
+
+
+def run_with(*options):
+    write(".", {"flow.yaml": "backend: {type: command, argv: [cat]}\ntasks: {a: {prompt: hello, ladder: [s, l]}}"})
+    return orchestrate("run", "flow.yaml", *options)
+
+
+@pytest.mark.parametrize("target", ["notes", "new"])
+def test_a_link_in_place_of_the_partial_file_is_not_written_through(outside, target):
+    write(outside, {"notes": "mine"})
+    link("out.csv.partial", outside / target)
+    assert run_with("--out", "out.csv").exit_code == 0
+    assert {file.name: file.read_text() for file in outside.iterdir()} == {"notes": "mine"}
+    assert "hello" in Path("out.csv").read_text()
+
+
+@pytest.mark.parametrize("option", [("--out",), ("--log",), ("--explore", 1, "--out")])
+@pytest.mark.parametrize("name", ["out.csv", "folder/new.csv"])
+def test_results_and_logs_are_not_written_through_a_committed_link(outside, option, name):
+    write(outside, {"notes": "mine"})
+    link("out.csv", outside / "notes")
+    link("folder", outside)
+    git(".", "init")
+    git(".", "add", "out.csv", "folder")
+    result = run_with(*option, name)
+    assert (result.exit_code, "came with the repository" in result.stderr) == (2, True)
+    assert {file.name: file.read_text() for file in outside.iterdir()} == {"notes": "mine"}
+
+
+def test_results_follow_a_link_of_the_users_own(outside):
+    git(".", "init")
+    link("out.csv", outside / "results")
+    assert run_with("--out", "out.csv").exit_code == 0
+    assert "hello" in (outside / "results").read_text()
 
 
 def test_a_plan_that_leads_outside_is_refused(outside):
