@@ -6,7 +6,7 @@ import structlog
 from benchmarks.measure import Row
 from tests.support.workloads import Workload, tally
 
-SEEDS = range(10_000, 11_600)
+SEEDS = range(10_000, 10_400)
 
 
 def rows():

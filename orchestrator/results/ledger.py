@@ -1,5 +1,6 @@
 """The calls and costs of some runs, for `report` and `tune`. Prompts and replies are dropped as they are read."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -35,6 +36,9 @@ class CallCost(Struct, gc=False):
     # Lengths in characters.
     prompt: int = 0
     feedback: int = 0
+    reply: int = 0
+    # The start that a task's first prompt has in common with that of the one before it.
+    shared: int = 0
     # The checkers' calls about this call's work.
     checks: tuple["CallCost", ...] = ()
 
@@ -134,6 +138,8 @@ class _RunReader(RunState):
         self._ledger = ledger
         # By the history's id, since both a name and a digest can pass to another history.
         self._records: dict[int, tuple[History, TaskRecord]] = {}
+        # The latest first prompt, by agent and batch.
+        self._prompts: dict[tuple[str, str], str] = {}
         self._ladders: dict[LadderUsed, LadderUsed] = {}
 
     def read(self, events: Iterable[e.Event], live: bool) -> None:
@@ -178,7 +184,10 @@ class _RunReader(RunState):
         assert call is not None
         self.add(event)
         cost = CallCost(call.agent, call.model, "check", call.cost_usd, event.lost_tries, call.usage, event.answered)
-        cost.prompt, cost.feedback = len(call.prompt), len(call.feedback or "")
+        cost.prompt, cost.feedback, cost.reply = len(call.prompt), len(call.feedback or ""), len(call.reply or "")
+        if call.role == "producer" and not record.attempts:
+            kind = call.agent, event.task.rpartition("[")[0]
+            cost.shared, self._prompts[kind] = _common_start(call.prompt, self._prompts.get(kind, "")), call.prompt
         call.prompt = call.feedback = call.reply = call.findings = ""
         call.work = None
         if call.checks_only:
@@ -207,6 +216,10 @@ class _RunReader(RunState):
         self.add(event)
         if event.judgement.cost_usd != 0:
             self._ledger.calls.append(CallCost("(auto)", "(decision service)", "judging", event.judgement.cost_usd))
+
+
+def _common_start(text: str, other: str) -> int:
+    return bisect_left(range(1, len(text) + 1), True, key=lambda length: not other.startswith(text[:length]))
 
 
 def _copy_outcomes(history: History, record: TaskRecord) -> None:

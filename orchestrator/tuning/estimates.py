@@ -77,6 +77,8 @@ class Estimator:
         predictor = self._predictor(firsts[0], tariff, pairs)
         unseen = [first for at, first in enumerate(firsts) if at not in seen]
         guesses, total = predictor.predict(unseen, len(seen)) or ([], exactly(0))
+        reached = [(firsts[at], records[at].attempts[arrivals[at] or 0], cost.value) for at, cost in seen.items()]
+        total = predictor.widened(sum(seen.values(), total), list(zip(unseen, guesses, strict=False)), reached)
 
         costs: list[float | None] = []
         guess, checks = iter(guesses), []
@@ -92,7 +94,6 @@ class Estimator:
                 # A checker is paid for reading the reply, which is longer or shorter on another model.
                 rest += spanning(checks[-1], checks[-1] * predictor.wordiness)
             else:
-                total += seen[at]
                 later = sum(call.paid_usd for call in record.attempts[arrival + 1 :])
                 rest += exactly(record.attempts[arrival].checks_usd + later)
             total += rest

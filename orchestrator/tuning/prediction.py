@@ -3,10 +3,14 @@
 It saw only the tasks that a weaker one failed, so its average cost says little about the rest. Each task is given a
 size from its own first call, and the tasks that both models answered give the cost of a unit of size. There are several
 ways to measure size. The interval covers every one that fits those tasks about as well as the best.
+
+Those tasks are no fair sample: they were the hard ones, and the stronger model had feedback. No fit can show what that
+did to its replies or to its cache, so `Predictor.widened` allows for both.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from orchestrator.core.calls import Usage
@@ -26,6 +30,8 @@ _WIDEST_FACTOR = 10
 _CLOSEST_FACTOR = 1.005
 # A way to measure size is dropped when its squared errors are this many times the best one's.
 _WORSE_FIT = 4
+# With no tokens, a call's size is its reply plus a share of its prompt, and this many characters that are not recorded.
+_UNRECORDED = 200
 
 
 class Pair(NamedTuple):
@@ -52,6 +58,7 @@ class Predictor:
         short, long = (sum(usage[side].output_tokens for usage in usages) for side in (0, 1))
         # The stronger model's output over the weaker one's.
         self.wordiness = long / short if short else 1.0
+        self._pairs = pairs
         sizes = self._by_tokens(long / len(usages)) if usages else [_cost, lambda _: 1.0]
         fits = [fit for size in sizes if (fit := self._fit(size, pairs))]
         rounding = 1e-12 * math.fsum(pair.cost.value**2 for pair in pairs)
@@ -73,6 +80,49 @@ class Predictor:
         unit = self._cost.value / self._fits[0].total_size
         ends = (end for total in totals for end in (total.low, total.high))
         return [unit * size for size in sizes[0]], spanning(totals[0].value, *ends)
+
+    def widened(
+        self,
+        total: Estimate,
+        unseen: Sequence[tuple[CallCost, float]],
+        seen: Sequence[tuple[CallCost, CallCost, float]],
+    ) -> Estimate:
+        """`total` sums the costs in `unseen`, beside first calls, and in `seen`, beside first and later ones.
+
+        If the stronger model's replies were N times the weaker one's, they may be one Nth of them on an easy task or
+        with no feedback. On a task that it never saw, they may in any case be half as long as predicted.
+        """
+        if self._high.flat or not total.value:
+            return total
+        gaps = self._gaps([first for first, _ in unseen]) if self._fits else []
+        shorter, longer = max([1, *gaps]) ** -2, min([1, *gaps]) ** -2
+        # With no tokens the factor applies to the prompt's cost too, so it follows the evidence alone.
+        counted = self._fits and all(first.usage for first, _ in unseen)
+        shortest = min(shorter, _UNSEEN_OUTPUT[0]) if counted else shorter
+        parts = [
+            (cost, self._high.bounds(first, _usage(first).output_tokens * self.wordiness, shortest, longer))
+            for first, cost in unseen
+        ] + [
+            (cost, self._high.bounds(first, _usage(later).output_tokens, shorter, longer))
+            for first, later, cost in seen
+            if later.feedback > first.feedback
+        ]
+        low, high = (math.fsum(cost * (ends[side] - 1) for cost, ends in parts) / total.value for side in (0, 1))
+        return spanning(total.value, total.low * (1 + low), total.high * (1 + high))
+
+    def _gaps(self, unseen: Sequence[CallCost]) -> list[float]:
+        """Measures of how many times longer the stronger model's replies were than the weaker one's."""
+        firsts, laters = [pair.first for pair in self._pairs], [pair.later for pair in self._pairs]
+        if all(call.usage for call in firsts + laters):
+            lengths = [
+                fmean(_usage(call).output_tokens + 1 for call in calls) for calls in (laters, firsts, unseen or firsts)
+            ]
+            return [lengths[0] / lengths[1], max(lengths[0] / lengths[2], 1)]
+        lengths = [fmean(call.reply + call.prompt / 4 + _UNRECORDED for call in calls) for calls in (laters, firsts)]
+        # Reasoning is billed and is not in the reply, so it shows only as a cost above what the two prices explain.
+        low, high = (tariff.listed(Usage(1000, 1000)) for tariff in (self._low, self._high))
+        paid = math.fsum(map(_cost, firsts))
+        return [lengths[0] / lengths[1], max(self._cost.value / paid * low / high, 1) if low and high and paid else 1]
 
     def _by_tokens(self, usual_output: float) -> list[Size]:
         """The stronger model's replies are in proportion to the weaker one's, or else of one length."""

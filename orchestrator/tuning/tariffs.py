@@ -22,7 +22,8 @@ _CACHED_WEIGHT = 0.1
 # Where no tokens are reported, the most that a character of input is taken to cost: $75 for a million tokens.
 _DEAREST_CHARACTER = 75e-6 / _CHARACTERS_A_TOKEN
 # Providers cache prompts of 1,024 tokens or more. With no tokens to tell, a cache may have halved a first call's cost.
-_SHORTEST_CACHED = 1024 * _CHARACTERS_A_TOKEN
+_FEWEST_CACHED = 1024
+_SHORTEST_CACHED = _FEWEST_CACHED * _CHARACTERS_A_TOKEN
 
 
 class Tariff:
@@ -75,6 +76,26 @@ class Tariff:
         wholes = {output: whole for output in weights if (whole := self.weight(call.usage, output))}
         costs = [cost * self.weight(usage, output) / whole for output, whole in wholes.items() for usage in usages]
         return spanning(*costs or [cost])
+
+    def bounds(self, first: CallCost, output: float, shorter: float, longer: float) -> tuple[float, float]:
+        """The least and most multiples of its likely cost that a first call, with this much output, may have here.
+
+        Its reply may be `shorter` or `longer` times as long, and the cache may serve more or less than on `first`.
+        """
+        if (usage := first.usage) is None:
+            return shorter, longer
+        tokens, read, written = usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens
+        # All but the task's own part of the prompt may be the same in every call.
+        common = tokens - (first.prompt - first.shared + first.feedback) // _CHARACTERS_A_TOKEN
+        best = (common, 0) if common >= max(_FEWEST_CACHED, read) else (read, written)
+        least = self.weight(Usage(tokens, round(output * shorter), *best))
+        most = self.weight(Usage(tokens, round(output * longer), read * self._reads_cache, written))
+        likely = self.weight(Usage(tokens, round(output), read, written))
+        return (least / likely, most / likely) if likely else (1, 1)
+
+    @cached_property
+    def _reads_cache(self) -> bool:
+        return any(call.usage and call.usage.cache_read_tokens for call in self._calls)
 
     @cached_property
     def _character_usd(self) -> float:

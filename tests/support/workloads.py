@@ -47,6 +47,9 @@ class Workload:
         self.hardness = [pick.random() for _ in range(self.count)]
         bias = [2 * (hard - 0.5) * self.hard_are_long for hard in self.hardness]
         self.sizes = [pick.lognormvariate(self.spread * one, self.spread) for one in bias]
+        # What the ladder's run cannot show of the top model. Half of the workloads have none of these.
+        self.hidden = pick.choice([None, None, None, "long when hard", "long with feedback", "cached when first"])
+        self.stretch = pick.choice([2, 5, 20])
 
     async def judge(self):
         """What `report` makes of the ladder's run, and what that run truly saved."""
@@ -85,11 +88,17 @@ class Workload:
             return "VERDICT: PASS", Usage(len(call.message) // 4, round(20 * luck.lognormvariate(0, self.noise)))
         at, top = int(call.prompt.split()[0]), call.model == "large"
         size = self.sizes[at] if self.follows or not top else 1
+        stretched = {"long when hard": self.hardness[at] >= 1 - self.fails, "long with feedback": call.feedback}
+        if top and self.hidden in stretched:
+            size *= self.stretch**0.6 if stretched[self.hidden] else self.stretch**-0.4
         output = max(round(self.reply * size * luck.lognormvariate(0, self.noise) * self.wordiness**top), 1)
         tokens = round((self.system + len(call.message)) / 4 * self.tokenizer**top)
         shared = self.system + (0 if call.feedback else len(call.prompt) // 2)
         right = self.hardness[at] < 1 - self.fails * {"small": 1, "medium": 0.6, "large": 0.2}[call.model]
         text = ("right" if right else "wrong").ljust(4 * output, "r")
+        if self.hidden == "cached when first":
+            common = round(self.system * 3 / 4)
+            return text, Usage(tokens + common, output, common * (top and not call.feedback))
         return text, Usage(tokens, output, round(shared / 4 * self.tokenizer**top) * self.cached)
 
 
