@@ -218,3 +218,17 @@ def test_python_does_not_take_over_a_run_that_temporal_is_driving(project):
     with pytest.raises(InputError, match="Temporal may still be driving"):
         anyio.run(orchestrator.resume, "flow.yaml")
     assert len(flow.calls) == 1
+
+
+def test_python_runs_on_temporal_within_its_orchestrators_budget(project, cluster):
+    flow = project({"each": {"prompt": "do:ok", "for_each": list(range(5))}})
+    options = {"journal": flow.folder / ".orchestrator/journal.db", "cwd": flow.folder, "temporal": cluster.address}
+
+    async def two_runs():
+        async with Orchestrator(budget_usd=0.07, logger=False, **options) as orchestrator:
+            first = orchestrator.start("flow.yaml")
+            items = [result.item async for result in first.results()]
+            return items, (await orchestrator.run("flow.yaml")).counts["succeeded"], orchestrator.spent_usd
+
+    assert anyio.run(two_runs) == ([0, 1, 2, 3, 4], 2, 0.07)
+    assert {call["worker"] for call in flow.calls} <= {worker.pid for worker in cluster.workers}
