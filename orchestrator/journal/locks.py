@@ -1,4 +1,4 @@
-"""One driver for each run. The system drops a file lock when its holder dies, however that happens."""
+"""One process at a time drives a run. The system drops a file lock when its holder dies, however that happens."""
 
 import fcntl
 import os

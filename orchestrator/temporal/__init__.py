@@ -1,7 +1,7 @@
 """Runs on a Temporal cluster.
 
-The ordinary driver runs inside a workflow, and each step that it decides is an activity on some worker. One `run` or
-`resume` is a *session*, with a workflow id of its own; continue-as-new divides a long session into *legs*. The workflow
+The ordinary scheduler runs inside a workflow, and each step that it decides is an activity on some worker. Each `run`
+or `resume` is a session with a workflow id of its own, which continue-as-new divides into executions. The workflow
 writes its events into its history, and a client copies them from there into the project's journal.
 """
 

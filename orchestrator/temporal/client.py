@@ -27,14 +27,14 @@ from orchestrator.temporal.aliases import AliasedDigests, with_aliases
 from orchestrator.temporal.client_session import ClientSession
 from orchestrator.temporal.connection import connect, task_queue
 from orchestrator.temporal.journal_sync import JournalSync, mark_of, namespace_of
-from orchestrator.temporal.messages import Leg, Order, Stop
+from orchestrator.temporal.messages import Continuation, Order, Stop
 from orchestrator.temporal.payloads import addressee
 from orchestrator.temporal.run_spec import order_of, prepared_from, redacted, routing_of
 from orchestrator.temporal.snapshot import past_of
 from orchestrator.temporal.workflow import RunWorkflow, first_of
 
 _LOST_AFTER = "ORCHESTRATOR_LOST_AFTER"
-# Long enough to replay a whole leg on a busy machine.
+# Long enough to replay a whole execution on a busy machine.
 _WORKFLOW_TASK = timedelta(seconds=30)
 
 
@@ -44,7 +44,7 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
     assert session.journal is not None
     run, resume, resources = session.run, prepared.resumes, session.resources
     order = order_of(prepared, run)
-    leg = Leg(0, routing_of(prepared), _lost_after(), prepared.retry_failed)
+    continuation = Continuation(0, routing_of(prepared), _lost_after(), prepared.retry_failed)
     remote.check(prepared)
     subscribers = Subscribers(run, session.subscribers, prepared.secrets, prepared.clock.now)
     with ExitStack() as cleanup:
@@ -66,14 +66,14 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
             session.on_start(attached)
         try:
             with attached.scope:
-                await _see_through(attached, order, leg)
+                await _see_through(attached, order, continuation)
         except* Exception as errors:
             raise _explained(first_of(errors), run) from None
         sync.commit()
     return _result(prepared, session, sync.past, order)
 
 
-async def _see_through(attached: ClientSession, order: Order, leg: Leg) -> None:
+async def _see_through(attached: ClientSession, order: Order, continuation: Continuation) -> None:
     """Attach to an open session, and start a new one where a local resume would have more to do."""
     sync = attached.sync
     if sync.is_open and sync.past.started:
@@ -81,7 +81,7 @@ async def _see_through(attached: ClientSession, order: Order, leg: Leg) -> None:
         await sync.follow(wait=False)
         if sync.cut_short:
             return
-        same = (await sync.latest())[1] == order and not leg.retry_failed
+        same = (await sync.latest())[1] == order and not continuation.retry_failed
         if sync.is_open:
             if not same:
                 sync.tell(e.Notice("the run takes up your changes once its attempts in flight have finished"))
@@ -93,11 +93,11 @@ async def _see_through(attached: ClientSession, order: Order, leg: Leg) -> None:
             return
     if attached.stopped and sync.past.started:
         return
-    await _start(attached.prepared, sync, order, leg)
+    await _start(attached.prepared, sync, order, continuation)
     await attached.stay(fresh=True)
 
 
-async def _start(prepared: PreparedRun, sync: JournalSync, order: Order, leg: Leg) -> None:
+async def _start(prepared: PreparedRun, sync: JournalSync, order: Order, continuation: Continuation) -> None:
     state = sync.past
     check_bindings(prepared.project, state.histories)
     if prepared.worktrees:
@@ -114,7 +114,7 @@ async def _start(prepared: PreparedRun, sync: JournalSync, order: Order, leg: Le
     addressee.set(sync.handle.id)
     await sync.client.start_workflow(
         RunWorkflow.run,
-        args=[replace(leg, position=sync.position), order, redacted(past, prepared.secrets)],
+        args=[replace(continuation, position=sync.position), order, redacted(past, prepared.secrets)],
         id=sync.handle.id,
         task_queue=task_queue(),
         task_timeout=_WORKFLOW_TASK,

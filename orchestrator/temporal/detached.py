@@ -52,9 +52,9 @@ def approve(journal: Journal, run: str, task: str, note: str = "") -> bool:
 def send_config(journal: Journal, run: str, project: Project) -> None:
     async def send(sync: JournalSync) -> None:
         if await sync.is_running():
-            leg, order = await sync.latest()
+            continuation, order = await sync.latest()
             auto = load_auto(project) if project.settings.auto else None
-            routing = replace(leg.routing, config=load_config(project, order.overlay), auto=auto)
+            routing = replace(continuation.routing, config=load_config(project, order.overlay), auto=auto)
             await sync.steer(Reconfigure(redacted(routing, secrets_of(order.setup))))
         else:
             await sync.follow(wait=False)

@@ -19,7 +19,7 @@ from orchestrator.engine.subscribers import Subscribers
 from orchestrator.temporal.aliases import AliasedDigests
 from orchestrator.temporal.dispatch import Dispatcher
 from orchestrator.temporal.event_buffer import EventBuffer
-from orchestrator.temporal.messages import Approve, Leg, Order, Past, Reconfigure, Steering, Stop
+from orchestrator.temporal.messages import Approve, Continuation, Order, Past, Reconfigure, Steering, Stop
 from orchestrator.temporal.run_spec import SentPolicy, prepared_from
 from orchestrator.temporal.snapshot import past_of, state_of
 
@@ -60,11 +60,11 @@ class _Pauses:
 
 
 class Execution:
-    def __init__(self, leg: Leg, order: Order, past: Past, events: EventBuffer) -> None:
-        self._leg, self._events, self._began = leg, events, workflow.time()
-        self._policy = SentPolicy(leg.routing)
+    def __init__(self, continuation: Continuation, order: Order, past: Past, events: EventBuffer) -> None:
+        self._continuation, self._events, self._began = continuation, events, workflow.time()
+        self._policy = SentPolicy(continuation.routing)
         # A resume tries paused tasks again, and gives failed ones one fresh start. Continue-as-new does neither.
-        self._held, self._reached = set(leg.paused), set(leg.reached)
+        self._held, self._reached = set(continuation.paused), set(continuation.reached)
         self.prepared = prepared = prepared_from(order, self._policy, _WorkflowClock())
         self._earlier = state_of(order.setup.run, past)
         self._recorder = recorder = Recorder(
@@ -74,30 +74,30 @@ class Execution:
             events,
             AliasedDigests(prepared.workflow, order.aliases),
             self._earlier,
-            lambda task: leg.retry_failed and task.name not in self._reached,
+            lambda task: continuation.retry_failed and task.name not in self._reached,
         )
-        recorder.noticed.update(leg.noticed)
-        self.dispatcher = Dispatcher(order.setup, self._policy, leg.lost_after, recorder.record)
+        recorder.noticed.update(continuation.noticed)
+        self.dispatcher = Dispatcher(order.setup, self._policy, continuation.lost_after, recorder.record)
         limits = Limits.alone(prepared, recorder.spend)
         self.scheduler = Scheduler(prepared, recorder, self.dispatcher, limits, flow=_Pauses(events), held=self._held)
 
-    async def run(self) -> tuple[Leg, Past] | None:
+    async def run(self) -> tuple[Continuation, Past] | None:
         """Run until the session ends, or until the next execution can take over with what this returns."""
         scheduler, recorder, earlier = self.scheduler, self._recorder, self._earlier
         async with anyio.create_task_group() as beside:
             if self.prepared.deadline:
-                beside.start_soon(keep_deadline, self.prepared.deadline, scheduler, self._leg.elapsed)
+                beside.start_soon(keep_deadline, self.prepared.deadline, scheduler, self._continuation.elapsed)
             await scheduler.run()
             beside.cancel_scope.cancel()
         if not scheduler.suspended:
             await scheduler.finish()
             return None
-        leg = Leg(
+        continuation = Continuation(
             self._events.position,
             self._policy.routing,
-            self._leg.lost_after,
-            self._leg.retry_failed,
-            self._leg.elapsed + workflow.time() - self._began,
+            self._continuation.lost_after,
+            self._continuation.retry_failed,
+            self._continuation.elapsed + workflow.time() - self._began,
             sorted({*self._reached, *recorder.histories}),
             sorted(self._held),
             sorted(recorder.noticed),
@@ -107,7 +107,7 @@ class Execution:
             earlier.histories | recorder.histories,
             (*earlier.by_digest.values(), *recorder.histories.values()),
         )
-        return leg, past_of(earlier.started, recorder.spend, named, every, self.prepared.tasks)
+        return continuation, past_of(earlier.started, recorder.spend, named, every, self.prepared.tasks)
 
     def steer(self, message: Steering) -> None:
         match message:

@@ -23,7 +23,7 @@ from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
 from orchestrator.results.earlier_run import EarlierRun
 from orchestrator.temporal.connection import insist
-from orchestrator.temporal.messages import Approve, Leg, Order, Page, Steering
+from orchestrator.temporal.messages import Approve, Continuation, Order, Page, Steering
 from orchestrator.temporal.payloads import addressee, release_parts
 from orchestrator.temporal.remote import bring_home
 
@@ -117,25 +117,25 @@ class JournalSync:
         addressee.set(self.handle.id)
         return await insist(lambda: self.handle.signal("steer", message))
 
-    async def latest(self) -> tuple[Leg, Order]:
-        """What the latest leg was asked to do."""
+    async def latest(self) -> tuple[Continuation, Order]:
+        """What the latest execution was asked to do."""
         sent = (await self._opening(None))[1].input.payloads[:2]
-        leg, order = await self.client.data_converter.decode(sent, [Leg, Order])
-        return leg, order
+        continuation, order = await self.client.data_converter.decode(sent, [Continuation, Order])
+        return continuation, order
 
     async def follow(self, wait: bool) -> None:
         """Copy what the open session has recorded, and with `wait` all that it goes on to record."""
         try:
-            leg: str | None = await self._leg_to_read()
-            while leg:
-                handle, leg = self.client.get_workflow_handle(self.handle.id, run_id=leg), None
+            execution: str | None = await self._execution_to_read()
+            while execution:
+                handle, execution = self.client.get_workflow_handle(self.handle.id, run_id=execution), None
                 async for entry in handle.fetch_history_events(wait_new_event=wait):
                     await self._read(entry)
-                    leg = entry.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
+                    execution = entry.workflow_execution_continued_as_new_event_attributes.new_execution_run_id
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            # An early leg has expired. Without its events the later ones make no sense, and nobody could use them.
+            # An early execution has expired, and without its events the later ones make no sense.
             if await self.is_running():
                 await self.handle.terminate(reason="retention removed events that no client had read")
             await self._close(_FORGOTTEN)
@@ -175,22 +175,24 @@ class JournalSync:
                 for body in page.events[self.position - page.position :]:
                     await self._copy(_decode(body))
 
-    async def _leg_to_read(self) -> str:
-        """The run id of the last leg that began no later than where the journal ends."""
+    async def _execution_to_read(self) -> str:
+        """The run id of the last execution that began no later than where the journal ends."""
         wanted = None
         while True:
-            leg, opening = await self._opening(wanted)
-            start: Leg = (await self.client.data_converter.decode(opening.input.payloads[:1], [Leg]))[0]
+            execution, opening = await self._opening(wanted)
+            start: Continuation = (await self.client.data_converter.decode(opening.input.payloads[:1], [Continuation]))[
+                0
+            ]
             if start.position <= self.position:
-                return leg
+                return execution
             wanted = opening.continued_execution_run_id
 
-    async def _opening(self, leg: str | None) -> tuple[str, WorkflowExecutionStartedEventAttributes]:
-        leg = leg or (await self.handle.describe()).run_id
+    async def _opening(self, execution: str | None) -> tuple[str, WorkflowExecutionStartedEventAttributes]:
+        execution = execution or (await self.handle.describe()).run_id
         first = await anext(
-            self.client.get_workflow_handle(self.handle.id, run_id=leg).fetch_history_events(page_size=1)
+            self.client.get_workflow_handle(self.handle.id, run_id=execution).fetch_history_events(page_size=1)
         )
-        return leg, first.workflow_execution_started_event_attributes
+        return execution, first.workflow_execution_started_event_attributes
 
     async def is_running(self) -> bool:
         try:

@@ -80,7 +80,7 @@ class Ended(Struct, array_like=True, gc=False):
 
 
 class Past(Struct):
-    """What earlier sessions and legs have done. `names` gives each task's digest.
+    """What earlier sessions and executions have done. `names` gives each task's digest.
 
     `tasks` and `batches` are the workflow as the session before this one knew it.
     """
@@ -114,8 +114,8 @@ class Reconfigure(Struct, tag=True):
 Steering = Stop | Approve | Reconfigure
 
 
-class Leg(Struct):
-    """Where a leg takes over. `position` is the number of events that the run has had before it."""
+class Continuation(Struct):
+    """Where an execution takes over. `position` is the number of events that the run has had before it."""
 
     position: int
     routing: Routing
@@ -123,7 +123,7 @@ class Leg(Struct):
     lost_after: float
     retry_failed: bool = False
     elapsed: float = 0.0
-    # From earlier legs of this session: the tasks reached and paused, the notices given, and what came too late.
+    # From earlier executions of this session: the tasks reached and paused, the notices given, and what came too late.
     reached: list[str] = []
     paused: list[str] = []
     noticed: list[str] = []

@@ -24,7 +24,7 @@ _Message = TypeVar("_Message")
 
 # A workflow may have 2,000 activities pending, and a run has up to two for each slot.
 MOST_CONCURRENCY = 1000
-# Each leg reads the whole order again, and what has become of each task.
+# Each execution reads the whole order again, and what has become of each task.
 MOST_TASKS = 100_000
 MOST_BYTES = 64 * 2**20
 _FIELDS = frozenset(Task.__struct_fields__)

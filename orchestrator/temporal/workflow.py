@@ -6,7 +6,7 @@ from temporalio import workflow
 
 from orchestrator.temporal.event_buffer import EventBuffer
 from orchestrator.temporal.execution import Execution
-from orchestrator.temporal.messages import Leg, Order, Past, Report, Steering
+from orchestrator.temporal.messages import Continuation, Order, Past, Report, Steering
 
 # A history may have 51,200 events and 50 MB. The rest is room for the attempts in flight to finish.
 _MOST_EVENTS = 20_000
@@ -27,10 +27,10 @@ class RunWorkflow:
         self._unread: list[Steering] = []
 
     @workflow.run
-    async def run(self, leg: Leg, order: Order, past: Past) -> None:
-        events = EventBuffer(leg.position)
-        execution = self._execution = Execution(leg, order, past, events)
-        unread, self._unread = [*leg.unread, *self._unread], []
+    async def run(self, continuation: Continuation, order: Order, past: Past) -> None:
+        events = EventBuffer(continuation.position)
+        execution = self._execution = Execution(continuation, order, past, events)
+        unread, self._unread = [*continuation.unread, *self._unread], []
         for message in unread:
             execution.steer(message)
         # Handing over idles slots and reads the order again, so a wide or large run does it less often.
@@ -57,9 +57,9 @@ class RunWorkflow:
         if error := work.exception():
             raise first_of(error)
         if handover := work.result():
-            leg, past = handover
-            leg.unread = self._unread
-            workflow.continue_as_new(args=[leg, order, past])
+            continuation, past = handover
+            continuation.unread = self._unread
+            workflow.continue_as_new(args=[continuation, order, past])
 
     @workflow.signal
     def steer(self, message: Steering) -> None:
