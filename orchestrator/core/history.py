@@ -112,10 +112,12 @@ class History(Struct, gc=False):
     @property
     def cost_usd(self) -> float | None:
         total = self.other_usd
-        for call in self.calls:
-            if call.cost_usd is None:
-                return None
-            total += call.cost_usd
+        for attempt in self.attempts:
+            for call in (attempt, *attempt.checks) if attempt.checks else (attempt,):
+                if call.cost_usd is not None:
+                    total += call.cost_usd
+                elif call.rule:
+                    return None
         return round(total, 10)
 
     def add(self, event: e.Event) -> None:

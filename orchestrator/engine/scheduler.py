@@ -60,7 +60,7 @@ class Scheduler:
         self._failed_fast = False
         self._settled = self._at_work = 0
         self._workers = WorkerPool(limits.slots, self._work, self._has_ready)
-        self._runner = TaskRunner(prepared, self, executor, limits)
+        self._runner = TaskRunner(prepared, self, executor, limits, recorder.store is not None)
         self.tasks = TaskQueue(prepared, recorder, self.stop, on_result, keep)
 
     async def run(self) -> None:

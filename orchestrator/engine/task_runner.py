@@ -48,7 +48,10 @@ class RunInProgress(Host, Protocol):
 class TaskRunner:
     """Each method that performs a step says whether the task goes on after it."""
 
-    def __init__(self, prepared: PreparedRun, run: RunInProgress, executor: Executor, limits: Limits) -> None:
+    def __init__(
+        self, prepared: PreparedRun, run: RunInProgress, executor: Executor, limits: Limits, is_stored: bool
+    ) -> None:
+        self._is_stored = is_stored
         self._run = run
         self._record = run.record
         self._executor = executor
@@ -126,7 +129,8 @@ class TaskRunner:
                 raise
             finally:
                 self._limits.gate.release(quote, reserved)
-        await run.sync()
+        if self._is_stored:
+            await run.sync()
         return True
 
     def _note(self, step: Spawn, ended: e.CallEnded) -> None:
