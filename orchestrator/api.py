@@ -227,7 +227,7 @@ class Orchestrator:
 
     @property
     def spent_usd(self) -> float:
-        """What `budget_usd` has been charged so far. A call of unknown cost counts as its reservation."""
+        """What `budget_usd` has been charged so far; with no budget, the known cost of the runs that have ended."""
         return round(self._resources.spend.charged_usd, 10)
 
     async def run(self, tasks: Tasks | PreparedRun, **options: Unpack[DriveOptions]) -> Run:

@@ -72,7 +72,14 @@ class Resources:
             self.gate.budget.adopt(spend, spend.charged_usd - self._charged.get(run, 0.0))
             self._charged[run] = spend.charged_usd
 
-    def remember(self, run: str, spend: Spend) -> None:
-        """Call this as a journalled run ends, so that resuming it does not charge its spend twice."""
-        if self.gate.budget.cap_usd is not None:
+    @property
+    def shared_spend(self) -> Spend | None:
+        """What each charge must also be added to. Without a budget, `ended` adds a session's total instead."""
+        return None if self.gate.budget.cap_usd is None else self.spend
+
+    def ended(self, run: str, spend: Spend, before_usd: float, resumable: bool) -> None:
+        """A session has ended, which began when the run had been charged `before_usd`."""
+        if self.shared_spend is None:
+            self.spend.known_usd += spend.charged_usd - before_usd
+        elif resumable:
             self._charged[run] = spend.charged_usd

@@ -14,7 +14,7 @@ from orchestrator.core.errors import JournalError
 from orchestrator.core.history import History
 from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
-from orchestrator.engine.protocols import Executor, FlowControl, Needs, WithdrawnError, WorkerUnfitError
+from orchestrator.engine.protocols import Executor, FlowControl, Needs, WithdrawnError
 from orchestrator.engine.recorder import Recorder
 from orchestrator.engine.resources import Limits
 from orchestrator.engine.task_queue import OnResult, TaskQueue
@@ -184,35 +184,26 @@ class Scheduler:
             if workers not in slots.queued:
                 workers.fill()
             if history.status == "pending" or (history.status == "paused" and task.name not in self._held):
-                await self._run_task(task, history)
-            self._settle(task, history)
-            if flow and history.question:
-                with suppress(WithdrawnError):
-                    await flow.offer_question(self)
+                self._at_work += 1
+                await self._runner.run(task, history, self.tasks.graph.outputs(task) if task.needs else _NO_NEEDS)
+                self._at_work -= 1
+                if self._prepared.options.fail_fast and history.status in ("failed", "exhausted"):
+                    self._failed_fast = True
+                    self.stop(f"{task.name} did not succeed, and the run was told to fail fast", now=True)
+            if history.status not in ("pending", "paused"):
+                self.tasks.settle(task, history)
+            else:
+                await self._set_aside(task, history)
             self._settled += 1
             if self._settled % _TASKS_BETWEEN_YIELDS == 0:
                 await anyio.lowlevel.checkpoint()
             if len(slots.queued) > (workers in slots.queued):
                 return
 
-    async def _run_task(self, task: Task, history: History) -> None:
-        self._at_work += 1
-        try:
-            await self._runner.run(task, history, self.tasks.graph.outputs(task) if task.needs else _NO_NEEDS)
-        except (JournalError, WorkerUnfitError) as error:
-            self.stop(str(error))
-        self._at_work -= 1
-        if task.workspace == "worktree":
-            await self._executor.release(task)
-        if self._prepared.options.fail_fast and history.status in ("failed", "exhausted"):
-            self._failed_fast = True
-            self.stop(f"{task.name} did not succeed, and the run was told to fail fast", now=True)
-
-    def _settle(self, task: Task, history: History) -> None:
+    async def _set_aside(self, task: Task, history: History) -> None:
+        """File a task that has not ended."""
         tasks = self.tasks
-        if history.ended:
-            tasks.settle(task, history)
-        elif self.suspended:
+        if self.suspended:
             tasks.paused[task.name] = task
         elif history.status == "pending" and history.approved and self.halted is None:
             # It was answered in the moment between its question and now.
@@ -222,3 +213,6 @@ class Scheduler:
             if task.batch and for_its_account and len(tasks.paused) > _MOST_PAUSED:
                 tasks.graph.shelve(task.batch)
             tasks.settle(task, history, self.halted)
+        if self._flow and history.question:
+            with suppress(WithdrawnError):
+                await self._flow.offer_question(self)

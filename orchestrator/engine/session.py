@@ -91,7 +91,7 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
             Digests(prepared.workflow) if writer else None,
             earlier,
             lambda task: prepared.retry_failed,
-            resources.spend,
+            resources.shared_spend,
         )
         if earlier and earlier.started and writer:
             if not earlier.finished:
@@ -99,8 +99,7 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
             check_bindings(prepared.project, earlier.histories)
             resources.resume(run, earlier.spend)
             take_answers(earlier, writer, recorder.record)
-        if writer:
-            cleanup.callback(resources.remember, run, recorder.spend)
+        cleanup.callback(resources.ended, run, recorder.spend, recorder.spend.charged_usd, writer is not None)
         if prepared.deadline:
             watchers.append(partial(keep_deadline, prepared.deadline))
         return await _run(prepared, session, recorder, watchers)

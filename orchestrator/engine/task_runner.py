@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Denial, Quote
+from orchestrator.core.errors import JournalError
 from orchestrator.core.history import History
 from orchestrator.core.loop import next_step
 from orchestrator.core.replies import checker_finished
 from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
 from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
-from orchestrator.engine.protocols import Executor, Host, Needs, WithdrawnError, WorkerLostError
+from orchestrator.engine.protocols import Executor, Host, Needs, WithdrawnError, WorkerLostError, WorkerUnfitError
 from orchestrator.engine.recorder import lost_calls
 from orchestrator.engine.resources import Limits
 from orchestrator.routing.router import Router
@@ -38,6 +39,8 @@ class RunInProgress(Host, Protocol):
 
     def rivals(self) -> int:
         """How many calls could be in flight at once."""
+
+    def stop(self, reason: str) -> None: ...
 
     def halt(self, reason: str) -> None: ...
 
@@ -69,7 +72,7 @@ class TaskRunner:
             for event in step.events:
                 record(event)
             if type(step) is Finish:
-                return
+                break
             try:
                 if type(step) is Spawn:
                     goes_on = await self._spawn(task, history, needs, step)
@@ -82,8 +85,13 @@ class TaskRunner:
                 goes_on = losses < _MOST_LOSSES
                 if not goes_on:
                     record(e.TaskPaused(task.name, "lost", f"{error}, {losses} times over"))
+            except (JournalError, WorkerUnfitError) as error:
+                self._run.stop(str(error))
+                break
             if not goes_on:
-                return
+                break
+        if task.workspace == "worktree":
+            await self._executor.release(task)
 
     async def _perform(self, task: Task, history: History, needs: Needs, step: Step) -> bool:
         if type(step) is RunCheck:

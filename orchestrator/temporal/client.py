@@ -53,12 +53,12 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
         store = store or cleanup.enter_context(Journal(session.journal, create=True))
         writer = store.begin(run, prepared.workflow.name)
         cleanup.callback(writer.close)
-        sync = JournalSync(client, store, writer, run, subscribers.publish, resources.spend)
+        sync = JournalSync(client, store, writer, run, subscribers.publish, resources.shared_spend)
         if resume and predates_gaps(event for _, event in store.events(run)):
             order = with_aliases(order, prepared)
         if resume:
             resources.resume(run, sync.past.spend)
-        cleanup.callback(resources.remember, run, sync.past.spend)
+        cleanup.callback(resources.ended, run, sync.past.spend, sync.past.spend.charged_usd, True)
         cap = cleanup.enter_context(resources.set_aside(prepared.budget_usd, sync.past.spend))
         order = replace(order, options=replace(order.options, budget_usd=cap))
         attached = ClientSession(prepared, sync)
