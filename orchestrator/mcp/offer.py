@@ -35,9 +35,10 @@ class Offer:
     def __init__(self, cwd: str, files: Sequence[str], checks: Mapping[str, str], task: Task, options: Options) -> None:
         self.project = Project.find(cwd)
         # A project reads its back ends on first use and never again, but `[auto]` whenever it changes.
-        service = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
+        # As `auto=`, these would count as the user's own, and so accept the project's endpoint.
+        self.project.fixed_auto = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
         self.orchestrator = Orchestrator(
-            cwd=cwd, journal=self.project.journal_path, auto=service, logger=False, parts=Parts(project=self.project)
+            cwd=cwd, journal=self.project.journal_path, logger=False, parts=Parts(project=self.project)
         )
         if options.backend:
             spec_named(options.backend, {}, self.project)
