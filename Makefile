@@ -11,7 +11,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
 
 # The core tests on conda-forge's Python, which .ci/tools/conda-python installs. Its build lacks some system calls.
-CORE_TESTS := $(addprefix tests/,auto checks core engine git gsd journal processes project routing simulation testing workflow test_api.py)
+CORE_TESTS := $(addprefix tests/,auto checks core engine git gsd journal processes project routing simulation testing workflow test_api.py test_handle.py test_shared.py)
 test-conda:
 	$(MAKE) test VENV=.venv-conda PYTHON=.tools/python-3.14/bin/python ARGS='$(CORE_TESTS)'
 

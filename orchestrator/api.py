@@ -240,10 +240,11 @@ class Orchestrator:
     def start(self, tasks: Tasks | PreparedRun, **options: Unpack[DriveOptions]) -> RunHandle:
         """Begin a run in the background, on the running asyncio loop."""
         loop = asyncio.get_running_loop()
-        handle, go = self._begin(tasks, options, Feed(options.get("keep", True)))
+        feed = Feed(options.get("keep", True))
+        handle, go = self._begin(tasks, options, feed)
         handle.task = loop.create_task(go())  # type: ignore[arg-type]
         # A task that is cancelled before its first step never runs its own `finally`.
-        handle.task.add_done_callback(lambda _: self._forget(handle))
+        handle.task.add_done_callback(lambda _: self._forget(handle, feed))
         return handle
 
     async def resume(
@@ -305,8 +306,11 @@ class Orchestrator:
         from orchestrator.engine.dry_run import preview_view
 
         prepared = await anyio.to_thread.run_sync(partial(self.prepare, task, ready=False, **options))
-        async with self:
+        try:
+            await self._resources.backends.enter()
             return await preview_view(prepared, judge_for(prepared, self._resources))
+        finally:
+            await self._leave_backends()
 
     async def explore(self, tasks: Tasks, count: int, **options: Unpack[DriveOptions]) -> "Explored":
         """Try `count` sampled tasks on every rung, for `tune`. The table is written to `out`, if that is given."""
@@ -409,7 +413,7 @@ class Orchestrator:
         takers: Sequence[Callable[[TaskResult], None]],
         feed: Feed | None,
     ) -> Run:
-        backends, token, writer = self._resources.backends, _driving.set((*_driving.get(), self)), None
+        token, writer = _driving.set((*_driving.get(), self)), None
         tell = Subscribers(handle.run, session.subscribers, prepared.secrets, prepared.clock.now)
 
         def on_result(task: Task, result: TaskResult) -> None:
@@ -418,10 +422,12 @@ class Orchestrator:
             tell.give(result, takers)
 
         try:
-            await backends.wake()
+            await self._resources.backends.enter()
             if prepared.options.out:
+                from orchestrator.git.links import refuse_committed_link
                 from orchestrator.results.export import ResultWriter
 
+                refuse_committed_link("--out", prepared.options.out)
                 writer = ResultWriter(prepared.options.out, prepared.tasks, prepared.sizes, tell.warn)
             session.on_result = on_result if writer or takers else None
             go = import_module("orchestrator.temporal.client").drive if prepared.options.temporal else self._parts.drive
@@ -433,17 +439,19 @@ class Orchestrator:
                     writer.close()
             finally:
                 _driving.reset(token)
-                self._forget(handle)
-                if feed:
-                    feed.close()
-                if not (self._runs or self._entered):
-                    with anyio.CancelScope(shield=True):
-                        await backends.rest()
+                self._forget(handle, feed)
+                await self._leave_backends()
 
-    def _forget(self, handle: RunHandle) -> None:
+    async def _leave_backends(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._resources.backends.leave(stay_open=bool(self._runs or self._entered))
+
+    def _forget(self, handle: RunHandle, feed: Feed | None) -> None:
         if not handle.ended.is_set():
             del self._runs[handle.run]
             handle.ended.set()
+            if feed:
+                feed.close()
 
     async def _wait_for_runs(self) -> None:
         while self._runs:

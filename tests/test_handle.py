@@ -221,3 +221,34 @@ async def test_a_resume_from_disk_does_what_one_from_memory_does(monkeypatch, sp
     in_memory = await story()
     monkeypatch.setattr(index, "_BATCH", spill)
     assert await story() == in_memory
+
+
+@pytest.mark.parametrize(("tasks", "keep"), [(batch(range(50)), False), ([Task("a", approval=True)], True)])
+async def test_a_reader_that_fails_does_not_hold_the_run(monkeypatch, tasks, keep):
+    monkeypatch.setattr(feed, "_MOST_UNREAD", 10)
+    handle = Orchestrator(echo, {}).start(tasks, keep=keep)
+
+    async def read():
+        results = handle.results()
+        async for _ in results:
+            raise ValueError
+
+    reader = asyncio.create_task(read())
+    run = await asyncio.wait_for(handle, 30)
+    assert (run.status, type(reader.exception())) == ("paused" if keep else "succeeded", ValueError)
+
+
+async def test_a_reader_may_break_off_and_wait_for_the_run_through_another_task(monkeypatch):
+    monkeypatch.setattr(feed, "_MOST_UNREAD", 10)
+    handle = Orchestrator(echo, {}).start(batch(range(50)), keep=False)
+    results = handle.results()
+    await anext(results)
+    with anyio.fail_after(30):
+        assert (await asyncio.gather(handle))[0].counts == {"succeeded": 50}
+
+
+async def test_a_reader_of_a_run_that_was_cancelled_before_it_began_is_told():
+    handle = Orchestrator(echo, {}).start(batch([1]))
+    handle.task.cancel()
+    with anyio.fail_after(30), pytest.raises(asyncio.CancelledError):
+        await anext(handle.results())

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from unittest.mock import AsyncMock
 
@@ -255,7 +256,8 @@ def test_calls_share_a_connection_which_is_closed_with_the_loop(entered):
         orchestrator = api_at(api)
         for loops in (1, 2):
             assert asyncio.run((within if entered else calls)(orchestrator)) == ["succeeded"] * 3
-            assert len(threads) == loops
+            # Without `async with`, a loop's first run closes its connection.
+            assert len(threads) == loops * (1 if entered else 2)
             for thread in threads:
                 thread.join(30)
                 assert not thread.is_alive()
@@ -279,3 +281,101 @@ async def test_a_second_event_loop_at_the_same_time_is_refused():
 
     orchestrator = Orchestrator(backend, {})
     assert (await orchestrator.run([Task("a")])).tasks["a"].output == "refused"
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_run_on_a_loop_that_is_closed_by_hand_leaves_no_connection():
+    threads = set()
+    with MockApi(lambda request: threads.add(threading.current_thread()) or "ok") as api:
+        orchestrator = api_at(api)
+        for _ in range(2):
+            with closing(asyncio.new_event_loop()) as loop:
+                assert loop.run_until_complete(orchestrator.run([Task("a", model="m")])).status == "succeeded"
+        for thread in threads:
+            thread.join(30)
+            assert not thread.is_alive()
+
+
+async def test_calls_that_failed_in_other_runs_do_not_close_the_budget():
+    async def backend(call):
+        if call.prompt == "down":
+            raise RuntimeError("the database is down")
+        return Reply("ok", cost_usd=0.01)
+
+    orchestrator = Orchestrator(backend, {}, budget_usd=100, logger=False)
+    for _ in range(9):
+        assert (await orchestrator.run([Task("a", prompt="down")])).status == "failed"
+    assert (await orchestrator.run([Task("a")])).status == "succeeded"
+
+
+async def test_an_answer_with_no_cost_stops_later_runs_under_a_budget():
+    backend = AsyncMock(return_value="ok")
+    orchestrator = Orchestrator(backend, {}, budget_usd=100, logger=False)
+    await orchestrator.run([Task("a")])
+    assert "cannot be kept" in (await orchestrator.run([Task("a")])).reason
+    assert backend.await_count == 1
+
+
+async def test_another_runs_dear_call_counts_only_against_the_shared_budget():
+    async def backend(call):
+        return Reply("ok", cost_usd=float(call.prompt))
+
+    orchestrator = Orchestrator(backend, {}, budget_usd=7, logger=False)
+    await orchestrator.run(batch(1, 3))
+    assert (await orchestrator.run([Task("a", prompt="0.1", budget_usd=0.5)])).status == "succeeded"
+    assert (await orchestrator.run(batch(9, 0.1), budget_usd=0.5)).cost_usd == 0.5
+    await orchestrator.run(batch(9, 3))
+    assert orchestrator.spent_usd == 6.6
+
+
+async def test_a_preview_neither_waits_for_other_runs_nor_stops_them():
+    released = anyio.Event()
+
+    async def backend(call):
+        await released.wait()
+        return "ok"
+
+    orchestrator = Orchestrator(backend, {})
+    handle = orchestrator.start([Task("a")])
+    with anyio.fail_after(30):
+        assert await orchestrator.preview(Task("b"))
+    released.set()
+    assert (await handle).status == "succeeded"
+
+
+class Slow(Backend):
+    def __init__(self, opening=0, closing=0):
+        self.opening, self.closing, self.is_open = opening, closing, False
+
+    async def aopen(self):
+        await anyio.sleep(self.opening)
+        self.is_open = True
+
+    async def aclose(self):
+        await anyio.sleep(self.closing)
+        self.is_open = False
+
+    async def __call__(self, call):
+        await anyio.sleep(float(call.prompt))
+        assert self.is_open
+        return "ok"
+
+
+@pytest.mark.parametrize("earlier_runs", [0, 1])
+async def test_a_run_that_begins_while_back_ends_close_keeps_its_own(earlier_runs):
+    clock, both = VirtualClock(), [Task(name, prompt="0", backend=name) for name in "ab"]
+    orchestrator = Orchestrator(config={}, backends={"a": Slow(closing=4), "b": Slow()}, parts=Parts(clock))
+    with clock.running():
+        for _ in range(earlier_runs):
+            await orchestrator.run(both)
+        ending = orchestrator.start(both)
+        await anyio.sleep(1)
+        assert (await orchestrator.run([Task("t", prompt="8", backend="b")])).status == "succeeded"
+        await ending
+
+
+async def test_a_back_end_that_never_opens_fails_at_the_tasks_timeout():
+    clock = VirtualClock()
+    with clock.running():
+        run = await Orchestrator(Slow(opening=9999), {}, parts=Parts(clock)).run([Task("a", timeout=5)])
+    assert (run.tasks["a"].reason, clock.now()) == ("the back end took over 5 s to open", 5)

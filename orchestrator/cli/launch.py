@@ -92,10 +92,7 @@ def launch(source: Mapping[str, Any], explore: int | None = None, **given: Any) 
 
 def run_and_exit(orchestrator: "Orchestrator", prepared: "PreparedRun", given: Mapping[str, Any]) -> NoReturn:
     from orchestrator.cli.summary import JsonReport, Summary
-    from orchestrator.git.links import refuse_committed_link
 
-    if prepared.options.out:
-        refuse_committed_link("--out", prepared.options.out)
     report = JsonReport(prepared.needs, prepared.sizes) if given["as_json"] else Summary(prepared.needs)
     raise_file_limit(prepared.concurrency)
     run, interrupted = in_terminal(

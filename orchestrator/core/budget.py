@@ -115,11 +115,17 @@ class Budget:
             amount = min(max(likely, run_left / max(rivals - flying, 1)), run_left, task_left)
         elif seen is not None:
             need = amount = seen
+            if min(task_left, self.left_usd) < seen <= widest.left_usd:
+                # Another run's dear call does not show that this run's call breaks a limit of its own.
+                need = self._spend.dearest.get(quote.model, 0.0)
+                amount = need or seen
         elif (self if self._nested else widest)._in_flight[quote.model]:
             return Denial("wait")
         else:
             need, amount = 0.0, max(dearest.values(), default=0.0)
-            unpriced = widest._spend.blind.get(quote.model, 0) - widest._unpriced_before.get(quote.model, 0)
+            # Calls that failed in other runs do not show that a back end reports no cost. One that answered does.
+            judge = widest if widest._spend.unpriced_reply else self
+            unpriced = judge._spend.blind.get(quote.model, 0) - judge._unpriced_before.get(quote.model, 0)
             if not amount and unpriced >= _MOST_UNPRICED:
                 return Denial("run", f"the budget cannot be kept: {price_advice(quote.model)}")
 

@@ -15,6 +15,8 @@ from orchestrator.core.workflows import BackendSpec
 from orchestrator.engine.protocols import Clock
 from orchestrator.engine.rate_limit import BackendLimiter
 
+_IDLE_SECONDS = 60
+
 
 class PooledBackend:
     """A back end that is opened once, however many calls and runs arrive together."""
@@ -56,6 +58,8 @@ class BackendPool:
         self._closer: AsyncGenerator[None, None] | None = None
         self._idle_timer: asyncio.TimerHandle | None = None
         self._loop: object = None
+        self._users = 0
+        self._has_rested = False
 
     def built(self, name: str, spec: BackendSpec, cwd: str) -> Backend:
         """The same object for the same name and settings. A file numbers those that it does not name, after a `#`."""
@@ -67,43 +71,60 @@ class BackendPool:
             self._entries[id(backend)] = PooledBackend(backend, spec, self._clock)
         return self._entries[id(backend)]
 
-    async def wake(self) -> None:
-        """A run begins, where there was none."""
-        if self._idle_timer:
-            self._idle_timer.cancel()
-            self._idle_timer = None
+    async def enter(self) -> None:
+        """A run begins. Each call is paired with a `leave`, even if it raises."""
+        self._users += 1
+        self._cancel_idle_timer()
         loop, self._loop = self._loop, anyio.lowlevel.current_token().native_token
-        if self._closer and loop is not self._loop:
-            await self.aclose()
+        if loop is not self._loop:
+            self._has_rested = False
+            if self._closer:
+                await self._close(most_users=1)
+            if loop and type(loop) is not type(self._loop):
+                # Their locks belong to another async library.
+                self._entries.clear()
 
-    async def rest(self) -> None:
-        """The last run has ended, and nobody has promised to call `aclose`.
+    async def leave(self, stay_open: bool) -> None:
+        """A run ends. If it is the last, and nobody has promised to call `aclose`, the back ends are closed.
 
-        Connections stay for the next run: briefly at first, since most callers that have made one run make no other.
+        Connections stay for the next run only from a loop's second on, since most callers make one run and no other.
         """
+        self._users -= 1
+        if self._users or stay_open:
+            return
+        linger, self._has_rested = self._has_rested, True
+        if not (linger and isinstance(self._loop, asyncio.AbstractEventLoop)):
+            await self._close()
+            return
         connected = bool(self.clients)
         for entry in list(self._entries.values()):
             if entry.is_open and entry.backend.keeps_connections:
                 connected = True
-            else:
+            elif not self._users:
                 await entry.close()
-        if not (connected and isinstance(self._loop, asyncio.AbstractEventLoop)):
-            return await self.aclose() if connected else None
-        seconds = 60 if self._closer else 1
-        if self._closer is None:
-            self._closer = self._close_with_the_loop()
-            await anext(self._closer)
-        self._idle_timer = self._loop.call_later(seconds, self._close_idle)
-        return None
+        if connected and not self._users:
+            if self._closer is None:
+                self._closer = self._close_with_the_loop()
+                await anext(self._closer)
+            self._cancel_idle_timer()
+            self._idle_timer = self._loop.call_later(_IDLE_SECONDS, self._close_idle)
 
     async def aclose(self) -> None:
+        self._cancel_idle_timer()
+        await self._close()
+
+    async def _close(self, most_users: int = 0) -> None:
+        """A run that begins meanwhile keeps what is still open."""
+        for entry in list(self._entries.values()):
+            if self._users <= most_users:
+                await entry.close()
+        while self.clients and self._users <= most_users:
+            await self.clients.popitem()[1].aclose()
+
+    def _cancel_idle_timer(self) -> None:
         if self._idle_timer:
             self._idle_timer.cancel()
             self._idle_timer = None
-        for entry in list(self._entries.values()):
-            await entry.close()
-        while self.clients:
-            await self.clients.popitem()[1].aclose()
 
     def _close_idle(self) -> None:
         """asyncio closes a generator that is dropped, and so runs its `finally`."""

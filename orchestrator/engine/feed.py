@@ -1,8 +1,10 @@
 """A run's events and results, held for readers that take them at their own pace."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Callable
+from contextvars import ContextVar
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 
@@ -14,6 +16,9 @@ T = TypeVar("T")
 
 # How far a run that keeps nothing may get ahead of its readers.
 _MOST_UNREAD = 5000
+
+# The reader that the current task began last, or that the task which started this one had.
+_reader: ContextVar[object] = ContextVar("reader", default=None)
 
 
 class Feed:
@@ -27,7 +32,7 @@ class Feed:
         self._entries: list[object] = []
         self._dropped = 0
         # How many entries each reader has finished with, and the task that reads.
-        self._readers: dict[object, tuple[int, int]] = {}
+        self._readers: dict[object, tuple[int, object]] = {}
         self._claimed = self._closed = False
         self._changed: anyio.Event | None = None
 
@@ -40,21 +45,30 @@ class Feed:
         self._wake()
 
     def leave(self) -> None:
-        """The current task waits for the run's end, so the run must not wait for it to read."""
-        task = anyio.get_current_task().id
-        self._readers = {key: reader for key, reader in self._readers.items() if reader[1] != task}
+        """The current task waits for the run's end, so the run must not wait for it to read.
+
+        `wait_for` and `gather` wait in a task of their own, on behalf of the one that called them.
+        """
+        task = asyncio.current_task()
+        self._readers = {key: reader for key, reader in self._readers.items() if reader[1] is not task}
+        self._readers.pop(_reader.get(), None)
         self._claimed = True
         self._wake()
 
     async def read(self, kind: type[T]) -> AsyncGenerator[T, None]:
         key, position, self._claimed = object(), 0, True
+        task = asyncio.current_task()
+        assert task is not None
+        on_end = partial(self._drop_if_failed, key)
+        task.add_done_callback(on_end)
+        _reader.set(key)
         try:
             while True:
                 if position < self._dropped:
                     raise InputError(
                         "this run keeps nothing, and has gone on without this reader. Begin to read sooner."
                     )
-                self._readers[key] = (position, anyio.get_current_task().id)
+                self._readers[key] = (position, asyncio.current_task())
                 unread = self._entries[position - self._dropped :]
                 for entry in unread:
                     if isinstance(entry, kind):
@@ -67,6 +81,7 @@ class Feed:
                 else:
                     await self._change()
         finally:
+            task.remove_done_callback(on_end)
             self._readers.pop(key, None)
             self._wake()
 
@@ -90,6 +105,12 @@ class Feed:
         asked = self._dropped + len(self._entries)
         if self._slowest() < asked:
             await host.wait(partial(self._until, lambda: self._slowest() >= asked))
+
+    def _drop_if_failed(self, key: object, task: "asyncio.Task[Any]") -> None:
+        """A traceback keeps a failed task's iterator alive. Asking for the exception would stop asyncio logging it."""
+        if task.cancelled() or task.get_stack(limit=1):
+            self._readers.pop(key, None)
+            self._wake()
 
     def _slowest(self) -> int:
         return min((position for position, _ in self._readers.values()), default=self._dropped + len(self._entries))

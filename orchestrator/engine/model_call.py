@@ -119,7 +119,10 @@ class ModelCaller:
             start = self._now()
             try:
                 if not pooled.is_open:
-                    await pooled.open()
+                    with timeout(state.task.timeout):
+                        await pooled.open()
+                    if not pooled.is_open:
+                        raise CallError(f"the back end took over {state.task.timeout:g} s to open")
                     start = self._now()
                 with timeout(state.task.timeout) as scope:
                     reply = await pooled.backend(state.call)

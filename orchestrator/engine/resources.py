@@ -45,10 +45,9 @@ class Resources:
         shared, cap = self.gate.budget, prepared.budget_usd
         if shared.cap_usd is None:
             gate = BudgetGate(Budget(cap, spend))
-        elif nested or (cap is not None and cap < shared.cap_usd):
-            gate = BudgetGate(Budget(cap, spend, shared, nested), self.gate)
         else:
-            gate = self.gate
+            cap = shared.cap_usd if cap is None else min(cap, shared.cap_usd)
+            gate = BudgetGate(Budget(cap, spend, shared, nested), self.gate)
         return Limits(slots, gate, self._accounts, {name: id(each) for name, each in prepared.backends.items()})
 
     @contextmanager

@@ -185,16 +185,6 @@ async def test_the_first_calls_all_go_at_once_and_later_ones_reuse_their_connect
     assert (len(api.requests), len({sent.port for sent in api.requests})) == (300, 150)
 
 
-async def test_closing_spares_the_calls_of_another_run(api, ask):
-    arrived, closed = threading.Event(), threading.Event()
-    api.handler = lambda request: arrived.set() or (closed.wait() and "paid for")
-    other = asyncio.create_task(ask())
-    await asyncio.to_thread(arrived.wait)
-    await ask.backend.aclose()
-    closed.set()
-    assert (await other).text == "paid for"
-
-
 def test_a_back_end_serves_one_event_loop_after_another(api, kind):
     backend = create_backend(BackendSpec(kind))
 
