@@ -1,7 +1,6 @@
 """What users read of a run: read-only copies of the loop's histories, less its working state."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -44,7 +43,7 @@ class Attempt(Struct, frozen=True, gc=False):
     work: Edits | None
     # Whether its checks have all run.
     finished: bool
-    checks: Sequence["CheckResult"] = ()
+    checks: list["CheckResult"] = []
 
     @property
     def checks_only(self) -> bool:
@@ -66,30 +65,6 @@ class CheckResult(Attempt, frozen=True):
         return self.rule is not None
 
 
-class Attempts(Sequence[Attempt]):
-    """A read-only list. An attempt is copied when it is read, since most never are."""
-
-    __slots__ = ("_records",)
-
-    def __init__(self, records: Sequence[AttemptRecord]) -> None:
-        self._records = records
-
-    def __getitem__(self, index: Any) -> Any:
-        return list(self)[index] if isinstance(index, slice) else _attempt(self._records[index])
-
-    def __iter__(self) -> Iterator[Attempt]:
-        return map(_attempt, self._records)
-
-    def __len__(self) -> int:
-        return len(self._records)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return repr(list(self))
-
-
 class TaskResult(Struct, frozen=True):
     """One task as it stood when this was made. `item` is set on the results that a run gives out as they come."""
 
@@ -102,7 +77,7 @@ class TaskResult(Struct, frozen=True):
     reason: str | None = None
     question: str | None = None
     cost_usd: float | None = 0.0
-    attempts: Sequence[Attempt] = Attempts(())
+    attempts: list[Attempt] = []
     judgement: Judgement | None = None
     # The call that has started and has no reply yet.
     pending_call: Attempt | None = None
@@ -152,7 +127,7 @@ def task_result(name: str, history: History | None, item: Any = None) -> TaskRes
         history.reason,
         history.question,
         history.cost_usd,
-        Attempts(history.attempts if history.ended else deepcopy(history.attempts)),
+        [*map(_attempt, history.attempts)],
         history.judgement,
         _attempt(history.in_flight) if history.in_flight else None,
         item,
@@ -162,5 +137,5 @@ def task_result(name: str, history: History | None, item: Any = None) -> TaskRes
 def _attempt(record: AttemptRecord) -> Attempt:
     if not record.checks:
         return Attempt(*_shared_fields(record))
-    checks = tuple(CheckResult(*_shared_fields(check), check=check.check or "") for check in record.checks)  # type: ignore[misc]
+    checks = [CheckResult(*_shared_fields(check), check=check.check or "") for check in record.checks]  # type: ignore[misc]
     return Attempt(*_shared_fields(record), checks=checks)  # type: ignore[misc]

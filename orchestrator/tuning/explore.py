@@ -1,7 +1,9 @@
 """Trying sampled tasks on every rung, and writing the table that `tune` reads."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -9,6 +11,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.budget import price_advice
 from orchestrator.core.errors import InputError, OutputError
+from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.git.links import refuse_committed_link
@@ -39,7 +42,14 @@ def trials_of(whole: PreparedRun, count: int) -> tuple[Exploration, Workflow]:
     """The trials of a sample. If the workflow could be resumed from the command line, so can they."""
     if whole.options.fail_fast:
         raise InputError("--fail-fast would end --explore at the first rejected trial. Leave it out.")
-    exploration = plan_trials(whole.tasks, whole.sizes, whole.items, whole.policy.current(), count)
+    # Items that can be read only once have not been counted, and the choice of a ladder needs their number.
+    read = {task.name: list(whole.items(task)) for task in whole.tasks if whole.sizes.get(task.name, 0) is None}
+    sizes = {**whole.sizes, **{name: len(items) for name, items in read.items()}}
+
+    def items_of(task: Task) -> Iterator[Any]:
+        return iter(read[task.name]) if task.name in read else whole.items(task)
+
+    exploration = plan_trials(whole.tasks, sizes, items_of, whole.policy.current(), count)
     name, warnings = f"explore {whole.workflow.name}", [*whole.workflow.warnings, *exploration.warnings]
     trials = replace(whole.workflow, name=name, tasks=exploration.tasks, source=None, locate=None, warnings=warnings)
     if whole.workflow.source:

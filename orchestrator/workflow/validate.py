@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from inspect import GEN_CLOSED, getgeneratorstate, isgenerator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -189,6 +190,8 @@ def _count_items(
     task: Task, template_check: TemplateCheck, limit: int | None, warn: Callable[[str], None]
 ) -> int | None:
     source = task.for_each
+    if isgenerator(source) and getgeneratorstate(source) == GEN_CLOSED:
+        raise InputError("this generator has been read to its end already. Make a new one, or give a list.")
     if source is None or isinstance(source, Iterator):
         return None
     count = 0
