@@ -5,6 +5,7 @@ import os
 import time
 from contextlib import ExitStack
 from datetime import timedelta
+from functools import partial
 
 import anyio
 from msgspec.structs import replace
@@ -24,10 +25,10 @@ from orchestrator.results.values import Run
 from orchestrator.sources.stored import predates_gaps
 from orchestrator.temporal import remote
 from orchestrator.temporal.aliases import AliasedDigests, with_aliases
-from orchestrator.temporal.client_session import ClientSession
+from orchestrator.temporal.client_session import ClientHost, ClientSession
 from orchestrator.temporal.connection import connect, task_queue
 from orchestrator.temporal.journal_sync import JournalSync, mark_of, namespace_of
-from orchestrator.temporal.messages import Continuation, Order, Stop
+from orchestrator.temporal.messages import Continuation, Order, Steering, Stop
 from orchestrator.temporal.payloads import addressee
 from orchestrator.temporal.run_spec import order_of, prepared_from, redacted, routing_of
 from orchestrator.temporal.snapshot import past_of
@@ -59,18 +60,54 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
         if resume:
             resources.resume(run, sync.past.spend)
         cleanup.callback(resources.ended, run, sync.past.spend, sync.past.spend.charged_usd, True)
-        cap = cleanup.enter_context(resources.set_aside(prepared.budget_usd, sync.past.spend))
-        order = replace(order, options=replace(order.options, budget_usd=cap))
-        attached = ClientSession(prepared, sync)
+        attached, ended = ClientSession(prepared, store, sync), anyio.Event()
         if session.on_start:
             session.on_start(attached)
+
+        async def attend() -> None:
+            # The run is let go in the same step as its last look for answers, so that none is left unheard.
+            with cleanup:
+                try:
+                    with attached.scope:
+                        await _within_share(attached, session, order, continuation)
+                finally:
+                    attached.over = True
+                sync.commit()
+            ended.set()
+
         try:
-            with attached.scope:
-                await _see_through(attached, order, continuation)
+            # A cancelled caller stops the workflow and waits for it, so the work is in a task that outlasts that.
+            async with anyio.create_task_group() as beside:
+                beside.start_soon(attend)
+                try:
+                    await ended.wait()
+                except anyio.get_cancelled_exc_class():
+                    attached.stop("the run was cancelled", now=True)
+                    raise
         except* Exception as errors:
             raise _explained(first_of(errors), run) from None
-        sync.commit()
     return _result(prepared, session, sync.past, order)
+
+
+async def _within_share(attached: ClientSession, session: Session, order: Order, continuation: Continuation) -> None:
+    """Wait for the run's money, and hold it until the run has ended or has paused with no answer waiting."""
+    prepared, sync, resources, began = attached.prepared, attached.sync, session.resources, anyio.current_time()
+    cap, spend = prepared.budget_usd, sync.past.spend
+    with anyio.move_on_after(prepared.deadline) as waiting:
+        await attached.wait(partial(resources.wait_for_money, cap, spend))
+    if waiting.cancelled_caught:
+        attached.stop(f"its deadline of {prepared.deadline:g} s passed")
+    with resources.set_aside(sync.run, cap, spend, lambda: attached.reached and sync.is_open) as share:
+        order = replace(order, options=replace(order.options, budget_usd=share.cap_usd), shared=share.shared)
+        await _see_through(attached, order, replace(continuation, elapsed=anyio.current_time() - began))
+        # A workflow does not wait for an answer, so one that comes as it ends needs another.
+        while not attached.is_halted:
+            if session.flow and any(history.question for history in sync.past.histories.values()):
+                await session.flow.offer_question(ClientHost(attached))
+            if attached.stopped or not attached.has_answers:
+                return
+            again = replace(continuation, retry_failed=False, elapsed=anyio.current_time() - began)
+            await _start(attached, order, again)
 
 
 async def _see_through(attached: ClientSession, order: Order, continuation: Continuation) -> None:
@@ -93,11 +130,12 @@ async def _see_through(attached: ClientSession, order: Order, continuation: Cont
             return
     if attached.stopped and sync.past.started:
         return
-    await _start(attached.prepared, sync, order, continuation)
-    await attached.stay(fresh=True)
+    await _start(attached, order, continuation)
 
 
-async def _start(prepared: PreparedRun, sync: JournalSync, order: Order, continuation: Continuation) -> None:
+async def _start(attached: ClientSession, order: Order, continuation: Continuation) -> None:
+    """Start a session, and stay until it ends."""
+    prepared, sync = attached.prepared, attached.sync
     state = sync.past
     check_bindings(prepared.project, state.histories)
     if prepared.worktrees:
@@ -111,14 +149,17 @@ async def _start(prepared: PreparedRun, sync: JournalSync, order: Order, continu
     # The journal comes first, so that no workflow can be at work without a record of where it is.
     sync.commit()
     past = past_of(before, state.spend, state.histories, state.by_digest.values(), prepared.tasks)
+    # A stop that is sent afterwards would come too late for the first calls.
+    unread: list[Steering] = [attached.stopped] if attached.stopped else []
     addressee.set(sync.handle.id)
     await sync.client.start_workflow(
         RunWorkflow.run,
-        args=[replace(continuation, position=sync.position), order, redacted(past, prepared.secrets)],
+        args=[replace(continuation, position=sync.position, unread=unread), order, redacted(past, prepared.secrets)],
         id=sync.handle.id,
         task_queue=task_queue(),
         task_timeout=_WORKFLOW_TASK,
     )
+    await attached.stay(fresh=True)
 
 
 def _result(prepared: PreparedRun, session: Session, past: EarlierRun, order: Order) -> Run:

@@ -1,16 +1,18 @@
 """The client's side of a run: it copies events, forwards requests and config edits, and warns if no worker answers."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 import anyio
 from temporalio.api.enums.v1 import PendingWorkflowTaskState
 from temporalio.service import RPCError
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.events import Notice
+from orchestrator.core.events import Event, Notice
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.session import POLL_SECONDS
 from orchestrator.journal import records
+from orchestrator.journal.store import Journal
 from orchestrator.temporal.connection import insist
 from orchestrator.temporal.journal_sync import JournalSync
 from orchestrator.temporal.messages import Reconfigure, Steering, Stop
@@ -23,32 +25,79 @@ _LOOKS = 4
 _LAST_SECONDS = 10.0
 
 
-class ClientSession:
-    """The `Controls` of a run on Temporal. The client leaves when `scope` is cancelled."""
+class ClientHost:
+    """The `Host` through which a client waits for the readers of its run."""
 
-    def __init__(self, prepared: PreparedRun, sync: JournalSync) -> None:
+    def __init__(self, client: "ClientSession") -> None:
+        self._client = client
+
+    def record(self, event: Event) -> None:
+        self._client.sync.record(event)
+
+    async def sync(self) -> None:
+        self._client.sync.commit()
+
+    async def wait(self, until: Callable[[], Awaitable[object]]) -> None:
+        await self._client.wait(until)
+
+
+class ClientSession:
+    """The `Controls` of a run on Temporal. The client leaves when `scope` is cancelled, which only a stop does."""
+
+    def __init__(self, prepared: PreparedRun, store: Journal, sync: JournalSync) -> None:
         self.prepared = prepared
         self.sync = sync
-        self.scope = anyio.CancelScope()
-        self.stopped = False
+        self.scope = anyio.CancelScope(shield=True)
+        self.stopped: Stop | None = None
+        # Whether a workflow may be at work, and whether this client has done with the run.
+        self.reached = self.over = False
+        self._store = store
+        self._waiting = anyio.CancelScope()
         self._refusal: InputError | None = None
         self._outgoing: asyncio.Queue[Steering] = asyncio.Queue()
 
     def stop(self, reason: str, now: bool = False) -> None:
-        self.stopped = True
-        self.send(Stop(reason, now))
+        self.stopped = Stop(reason, now)
+        self.send(self.stopped)
+        self._waiting.cancel()
         if now:
             self.scope.deadline = min(self.scope.deadline, anyio.current_time() + _LAST_SECONDS)
 
     def approve(self, name: str, note: str = "") -> bool:
         """Through the journal, where an answer stays until the workflow has taken it."""
-        return False
+        history = self.sync.past.histories.get(name)
+        if self.over or not (history and history.question):
+            return False
+        self.sync.commit()
+        if self.is_halted:
+            return False
+        self._store.approve(self.sync.run, name, note)
+        return True
+
+    @property
+    def is_halted(self) -> bool:
+        """Whether the run has been stopped, or has ended early, so that only a resume can go on with it."""
+        return bool(self.stopped or (self.sync.past.finished and self.sync.past.finished.reason))
+
+    @property
+    def has_answers(self) -> bool:
+        """Whether a task still waits that has been answered."""
+        histories = self.sync.past.histories
+        named = (request.task for _, request in self.sync.writer.requests() if isinstance(request, records.Approve))
+        return any(name in histories and histories[name].question for name in named)
+
+    async def wait(self, until: Callable[[], Awaitable[object]]) -> None:
+        """A stop ends the wait."""
+        if not self.stopped:
+            with anyio.CancelScope() as self._waiting:
+                await until()
 
     def send(self, message: Steering) -> None:
         self._outgoing.put_nowait(message)
 
     async def stay(self, fresh: bool = False) -> None:
         """Return when the session has ended. A `fresh` one that no worker takes up is ended with an `InputError`."""
+        self.reached = True
         async with anyio.create_task_group() as beside:
             beside.start_soon(self._forward)
             beside.start_soon(self._listen)

@@ -4,8 +4,10 @@ To the scheduler each execution is a resume, so continue-as-new needs to pass on
 """
 
 import asyncio
+from copy import deepcopy
 
 import anyio
+from msgspec.structs import replace
 from temporalio import workflow
 
 from orchestrator.core import events as e
@@ -67,6 +69,12 @@ class Execution:
         self._held, self._reached = set(continuation.paused), set(continuation.reached)
         self.prepared = prepared = prepared_from(order, self._policy, _WorkflowClock())
         self._earlier = state_of(order.setup.run, past)
+        budgeted, shared_spend = prepared, None
+        if order.shared:
+            # The same limit, in the figures that the user knows it by.
+            budgeted = replace(prepared, options=replace(prepared.options, budget_usd=order.shared.cap_usd))
+            shared_spend = deepcopy(self._earlier.spend)
+            shared_spend.known_usd += order.shared.others_usd
         self._recorder = recorder = Recorder(
             order.setup.run,
             workflow.time,
@@ -75,10 +83,11 @@ class Execution:
             AliasedDigests(prepared.workflow, order.aliases),
             self._earlier,
             lambda task: continuation.retry_failed and task.name not in self._reached,
+            shared_spend,
         )
         recorder.noticed.update(continuation.noticed)
         self.dispatcher = Dispatcher(order.setup, self._policy, continuation.lost_after, recorder.record)
-        limits = Limits.alone(prepared, recorder.spend)
+        limits = Limits.alone(budgeted, shared_spend or recorder.spend)
         self.scheduler = Scheduler(prepared, recorder, self.dispatcher, limits, flow=_Pauses(events), held=self._held)
 
     async def run(self) -> tuple[Continuation, Past] | None:

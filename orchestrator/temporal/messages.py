@@ -12,6 +12,7 @@ from orchestrator.core.history import History
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Agent, Effort
 from orchestrator.core.workflows import BackendSpec
+from orchestrator.engine.resources import SharedCap
 from orchestrator.project.settings import Price
 from orchestrator.routing.catalog import Catalog
 from orchestrator.routing.config import RoutingConfig
@@ -45,6 +46,7 @@ class Order(Struct, frozen=True):
     """The work of a session. Batches come with their `items`, since workers need not have the data files.
 
     `aliases` gives a task's digest as the run first knew it, where an earlier release redacted more of the task.
+    `shared` is the budget of several runs, where the budget in `options` is what that has left for this one.
     """
 
     name: str
@@ -55,6 +57,7 @@ class Order(Struct, frozen=True):
     agents: dict[str, Agent]
     overlay: dict[str, Any]
     aliases: dict[str, str] = {}
+    shared: SharedCap | None = None
 
 
 class Routing(Struct, frozen=True):
