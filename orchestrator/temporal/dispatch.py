@@ -150,6 +150,11 @@ class Dispatcher:
                 raise WorkerLostError(one_line(f"the worker was lost ({error.cause})")) from None
         finally:
             del self._flights[name]
+        unheard = job.reserved and not (handle.done() or flight.heard or flight.fact)
+        if unheard and isinstance(job.step, Spawn) and workflow.patched("charge-unheard-calls"):
+            # A worker reports a call only some time after it has begun, so an abandoned one may have been billed.
+            reason = "the run ended while a worker may have had the call"
+            self._relay(e.NoReply(job.task["name"], job.step.route.model, None, job.reserved, reason=reason))
         if flight.fact is None:
             raise WorkerUnfitError(flight.unfit) if flight.unfit else WithdrawnError
         return flight.fact

@@ -101,3 +101,21 @@ def test_an_answer_from_a_reader_lets_the_run_go_on(project, cluster, on_tempora
 
     said, status = asyncio.run(answer())
     assert (set(said), status) == ({True}, "succeeded")
+
+
+def test_a_call_that_no_worker_has_reported_yet_is_charged_too(project, cluster, on_temporal):
+    flow = project({"a": {"prompt": "do:hold"}})
+    orchestrator = on_temporal(flow, budget_usd=1, prices=PRICES)
+
+    async def stop():
+        handle = orchestrator.start("flow.yaml")
+        await asyncio.to_thread(flow.await_calls, 1)
+        handle.stop(now=True)
+        await handle
+
+    asyncio.run(stop())
+    assert orchestrator.spent_usd == 0.01
+    cluster.replay(cluster.legs(flow.run_id))
+    flow.touch("go")
+    assert asyncio.run(orchestrator.resume("flow.yaml")).status == "succeeded"
+    assert orchestrator.spent_usd == 0.02
