@@ -9,11 +9,11 @@ from functools import lru_cache
 from textwrap import shorten
 
 from orchestrator.checks.protocol import CheckInput
-from orchestrator.checks.shell import line_of
+from orchestrator.checks.shell import argv_of_check, line_of
 from orchestrator.core.errors import CallError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.tasks import Check
-from orchestrator.processes.children import argv_of, run_process
+from orchestrator.processes.children import run_process
 from orchestrator.workflow.templates import is_template
 
 # A shell's exit codes for a program that it cannot execute or find.
@@ -53,7 +53,7 @@ def verify(check: Check, cwd: str) -> None:
 
 async def run(check: Check, given: CheckInput) -> Finding:
     command = rendered_command(check, given.render)
-    argv = argv_of(command)
+    argv = argv_of_check(command)
     finished = await run_process(argv, stdin=given.output, cwd=given.cwd, env=given.env)
     code = finished.returncode
     if code == check.exit_code:

@@ -24,6 +24,11 @@ def strictly(line: str) -> list[str]:
     return ["bash", "-c", script + _RUN_IT, "bash", line]
 
 
+def argv_of_check(command: str | Sequence[str]) -> Sequence[str]:
+    """A list is run as it is. One string is a shell line, which a failure inside a pipe fails."""
+    return strictly(command) if isinstance(command, str) else command
+
+
 def line_of(command: str | Sequence[str]) -> str | None:
     """The shell line that a command stands for, if it is one."""
     match command:

@@ -29,6 +29,10 @@ class Edits(Struct, frozen=True, omit_defaults=True, gc=False):
     diff: str = ""
     # The `protected` paths that it changed.
     trespassed: tuple[str, ...] = ()
+    # Each changed path, from the top of the repository, with "added", "changed" or "deleted".
+    files: tuple[tuple[str, str], ...] = ()
+    # Why the commit is not all that the producer made, if it is not. That is a soft failure.
+    incomplete: str = ""
 
 
 def clip(text: str, most: int = MAX_FINDINGS) -> str:

@@ -215,6 +215,8 @@ class LocalExecutor:
         if work.trespassed and (finding is None or finding.verdict in (None, "PASS")):
             reason = self._secrets.redact(f"changed protected paths: {', '.join(work.trespassed)}")
             finding = Finding("FLAG", one_line(reason), clip(f"It {reason}. Leave those as they are."))
+        if work.incomplete and (finding is None or finding.verdict in (None, "PASS")):
+            finding = Finding("FLAG", one_line(work.incomplete), clip(self._secrets.redact(work.incomplete)))
         return replace(work, diff=self._secrets.redact(work.diff)), finding
 
     async def _run_check(

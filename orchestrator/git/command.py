@@ -56,6 +56,10 @@ class Git:
 
     def run(self, *args: str | Path, stdin: str = "", codes: Collection[int] = (0,)) -> tuple[int, str]:
         """The exit code and the output. A code outside `codes` raises `GitError`."""
+        code, output = self.run_for_bytes(*args, stdin=stdin, codes=codes)
+        return code, os.fsdecode(output).removesuffix("\n")
+
+    def run_for_bytes(self, *args: str | Path, stdin: str = "", codes: Collection[int] = (0,)) -> tuple[int, bytes]:
         try:
             done = subprocess.run(
                 [*_PROGRAM, *args],
@@ -70,7 +74,7 @@ class Git:
             raise GitError(f"cannot run git in {self.cwd}: {error}") from error
         if done.returncode not in codes:
             raise GitError(f"git {args[0]} failed in {self.cwd}: {done.stderr.decode(errors='replace').strip()}")
-        return done.returncode, os.fsdecode(done.stdout).removesuffix("\n")
+        return done.returncode, done.stdout
 
 
 def nul_separated(paths: Iterable[str]) -> str:

@@ -2,24 +2,25 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import TypeVar, TypeVarTuple
 
 import anyio
+from msgspec.structs import replace
 
 from orchestrator.checks.shell import line_of, mentions_of
 from orchestrator.core.errors import CallError, InputError, NotReadyError
-from orchestrator.core.findings import PASSED, Edits, Finding, clip
+from orchestrator.core.findings import Edits, Finding, clip
 from orchestrator.core.secrets import secrets_in_use
 from orchestrator.core.tasks import Task
 from orchestrator.git.command import Git, GitError, checkout_of
 from orchestrator.git.dependencies import Dependencies
 from orchestrator.git.merged_tasks import TRAILER, fingerprint
 from orchestrator.git.preflight import require_dependencies
-from orchestrator.git.protocol import WorkDir
+from orchestrator.git.protocol import Merged, WorkDir
 from orchestrator.git.run_branch import Branch, ConflictError, pathspecs, printable
 from orchestrator.git.worktree import Worktree, delete
 from orchestrator.processes.children import argv_of, run_process
@@ -100,6 +101,7 @@ class Worktrees:
         self._dependencies = Dependencies(self._branch.root, self._cwd)
         self._trees: dict[str, Worktree] = {}
         self._places: dict[str, WorkDir] = {}
+        self._bases: dict[str, str] = {}
         # Restoring a tree writes only the files that differ, where a new one writes them all.
         self._idle: list[Worktree] = []
         self._numbers = count(1)
@@ -113,6 +115,7 @@ class Worktrees:
     async def open(self, task: Task, env: Mapping[str, str], work: Edits | None) -> WorkDir:
         await self._begin(task)
         base, start = await _blocking(self._starting_point, task, work)
+        self._bases[task.name] = base
         place, borrowed = await self._prepare(task, env, start)
         await require_dependencies(task, place, self._cwd)
         folders = [f"{path}/" for path in self._paths_to_borrow(task)]
@@ -150,7 +153,34 @@ class Worktrees:
                         return finding
                 await _blocking(self._branch.advance, merged)
         self._unmerged.pop(task.name, None)
-        return PASSED
+        if (
+            self._branch.tip
+            == await _blocking(self._branch.git.commit_of, f"{self._branch.refs}/base")
+            == work.base
+            == work.commit
+        ):
+            return Merged("PASS")
+        return Merged("PASS", commit=self._branch.tip, branch=self._branch.name)
+
+    def base_of(self, task: Task) -> str:
+        return self._bases[task.name]
+
+    @asynccontextmanager
+    async def scratch(
+        self, task: Task, env: Mapping[str, str], commit: str, overlay: Mapping[str, bytes | None] = {}
+    ) -> AsyncIterator[WorkDir]:
+        await self._begin(task)
+        apart = replace(task, name=f"{task.name}\0{next(self._numbers)}")
+        try:
+            place, _ = await self._prepare(apart, env, commit)
+            await _blocking(self._trees[apart.name].lay_over, overlay)
+            yield place
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.close(apart)
+
+    async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
+        return await _blocking(self._branch.read, commit, paths)
 
     async def close(self, task: Task) -> None:
         # The tree then stays where it is, for `finish` to try again and report.

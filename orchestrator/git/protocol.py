@@ -1,6 +1,7 @@
 """Where an attempt works, and how its edits reach the run's branch."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from msgspec import Struct
@@ -14,6 +15,13 @@ class WorkDir(Struct, frozen=True):
 
     cwd: str
     env: Mapping[str, str] = {}
+
+
+class Merged(Finding, frozen=True, gc=False):
+    """The PASS of a merge: `branch` is now at `commit`. Both are empty while the run has changed nothing."""
+
+    commit: str = ""
+    branch: str = ""
 
 
 class Workspaces(Protocol):
@@ -34,10 +42,24 @@ class Workspaces(Protocol):
     async def merge(
         self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]
     ) -> Finding:
-        """Add `work` to the run's branch: PASS, CONFLICT, or what `recheck` found if the branch had moved.
+        """Add `work` to the run's branch: `Merged`, CONFLICT, or what `recheck` found if the branch had moved.
 
         Merging work that is already there passes.
         """
+
+    def base_of(self, task: Task) -> str:
+        """The commit that the work in the task's tree will sit on. Call it after `open`."""
+
+    def scratch(
+        self, task: Task, env: Mapping[str, str], commit: str, overlay: Mapping[str, bytes | None] = {}
+    ) -> AbstractAsyncContextManager[WorkDir]:
+        """A prepared tree of `commit`, apart from the task's own, with `overlay` laid over it. None deletes a file.
+
+        Paths start at the top of the repository, which is `ORCHESTRATOR_WORKTREE` in the tree's variables.
+        """
+
+    async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
+        """These files as a tree of `commit` would hold them, or None for a path that is no file there."""
 
     async def close(self, task: Task) -> None:
         """Remove the task's tree, if it has one, after saving any uncommitted edits."""

@@ -18,6 +18,7 @@ from orchestrator.git.command import Git, GitError, checkout_of
 from orchestrator.git.merged_tasks import BRANCH_PREFIX
 
 _DEFAULT_IDENTITY = {"NAME": "Tier Orchestrator", "EMAIL": "orchestrator@localhost"}
+_KINDS = {"A": "added", "D": "deleted"}
 
 
 class ConflictError(GitError):
@@ -123,7 +124,19 @@ class Branch:
         shown = ("--", ":/", *(f":(exclude,icase){pattern}" for pattern in besides))
         diff = git("-c", "core.bigFileThreshold=1m", "diff-tree", "--patch", "--find-renames", base, commit, *shown)
         touched = git.paths("diff-tree", "-r", "--name-only", base, commit, *pathspecs(protected)) if protected else []
-        return Edits(base, commit, printable(clip(diff)), tuple(map(printable, touched)))
+        listed = self.git.paths("diff-tree", "-r", "--name-status", base, commit)
+        kinds = (_KINDS.get(letter, "changed") for letter in listed[::2])
+        files = tuple(zip(map(printable, listed[1::2]), kinds, strict=True))
+        return Edits(base, commit, printable(clip(diff)), tuple(map(printable, touched)), files)
+
+    def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
+        """The files of a commit, as checking them out would write them."""
+        found: dict[str, bytes | None] = dict.fromkeys(paths)
+        for line in self.git.paths("ls-tree", "-r", commit) if paths else ():
+            entry, _, path = line.partition("\t")
+            if path in found and entry.startswith("100"):
+                found[path] = self.git.run_for_bytes("cat-file", "--filters", f"{commit}:{path}")[1]
+        return found
 
     def heads(self) -> dict[str, str]:
         """The commit of every branch in the repository."""

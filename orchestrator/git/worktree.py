@@ -7,7 +7,7 @@ files, whatever the agent has staged, committed, hidden or left half merged.
 import json
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -126,6 +126,19 @@ class Worktree:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(root / name, self.path / name)
         return borrowed
+
+    def lay_over(self, files: Mapping[str, bytes | None]) -> None:
+        """Write these files, and delete those that are None. Nothing is written through a link."""
+        for name, content in files.items():
+            path = self.path / name
+            for folder in reversed(Path(name).parents[:-1]):
+                if (self.path / folder).is_symlink() or (self.path / folder).is_file():
+                    delete(self.path / folder)
+            if content is None or path.is_symlink() or path.is_dir():
+                delete(path)
+            if content is not None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
 
     def record_baseline(self, task: str, base: str, folders: Sequence[str], borrowed: Sequence[str]) -> None:
         """Record the baseline. Any later change in the tree counts as the producer's work."""

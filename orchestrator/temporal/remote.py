@@ -8,12 +8,13 @@ import os
 import re
 import socket
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from hashlib import sha256
 from itertools import count
 
 import anyio
 from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
 from orchestrator.core.errors import CallError, InputError, NotReadyError
 from orchestrator.core.findings import Edits, Finding
@@ -21,7 +22,7 @@ from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.git.command import GitError
 from orchestrator.git.pool import Worktrees, in_repository, prune_worktrees
-from orchestrator.git.protocol import WorkDir
+from orchestrator.git.protocol import Merged, WorkDir
 from orchestrator.git.run_branch import Branch
 
 # Workers may share a repository, so each step is a run of its own there, named for its process.
@@ -161,9 +162,21 @@ class RemoteWorktrees:
         self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]
     ) -> Finding:
         finding = await self._trees.merge(task, env, work, recheck)
-        if finding.verdict == "PASS":
+        if isinstance(finding, Merged):
             await self._push(f"{self._refs}/tip", self._remote.head)
+            return replace(finding, branch=finding.branch and self._remote.name)
         return finding
+
+    def base_of(self, task: Task) -> str:
+        return self._trees.base_of(task)
+
+    def scratch(
+        self, task: Task, env: Mapping[str, str], commit: str, overlay: Mapping[str, bytes | None] = {}
+    ) -> AbstractAsyncContextManager[WorkDir]:
+        return self._trees.scratch(task, env, commit, overlay)
+
+    async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
+        return await self._trees.read(commit, paths)
 
     async def close(self, task: Task) -> None:
         await self._trees.close(task)

@@ -56,7 +56,7 @@ async def passes(place):
 
 
 async def land(trees, script, task=TASK):
-    assert await trees.merge(task, {}, await attempt(trees, script, task), passes) == PASSED
+    assert (await trees.merge(task, {}, await attempt(trees, script, task), passes)).verdict == "PASS"
 
 
 def kept(repo):
@@ -146,7 +146,8 @@ async def test_no_hook_or_signing_program_runs_for_our_commits(repo, trees, tmp_
     git(repo, "config", "gpg.program", "false")
     write(repo / ".git/hooks", dict.fromkeys(hooks, f"#!/bin/sh\ntouch {tmp_path}/ran; exit 1"))
     first, second = await attempt(trees, "echo 1 > a.txt"), await attempt(trees, "echo 2 > b.txt", OTHER)
-    assert [await trees.merge(OTHER, {}, second, passes), await trees.merge(TASK, {}, first, passes)] == [PASSED] * 2
+    merges = [await trees.merge(OTHER, {}, second, passes), await trees.merge(TASK, {}, first, passes)]
+    assert [merge.verdict for merge in merges] == ["PASS"] * 2
     await trees.finish()
     assert not (tmp_path / "ran").exists()
 
@@ -186,7 +187,7 @@ async def test_litter_and_setups_output_are_no_change(repo, trees):
     task = Task("fix", setup="mkdir built; echo 1 > built/x; echo lock > b.txt; rm a.txt; git init -q vendor")
     work = await attempt(trees, "mkdir __pycache__; touch __pycache__/a.pyc; git add a.txt b.txt built __*", task)
     assert (work.diff, work.commit) == ("", work.base)
-    assert await trees.merge(task, {}, work, passes) == PASSED
+    assert (await trees.merge(task, {}, work, passes)).verdict == "PASS"
     assert await trees.finish() == ["No files were changed."]
     assert run_branches(repo) == []
 
@@ -267,7 +268,7 @@ async def test_a_resumed_run_saves_unsealed_work_checks_sealed_work_and_merges_i
 
     resumed = Worktrees(str(repo), "r1")
     assert await shell(await resumed.enter(TASK, {}, work), "cat a.txt first") == "sealed\nfirst"
-    assert await resumed.merge(TASK, {}, work, passes) == PASSED
+    assert (await resumed.merge(TASK, {}, work, passes)).verdict == "PASS"
     await resumed.finish()
 
     assert git(repo, "rev-parse", BRANCH) == tip
