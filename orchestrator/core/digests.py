@@ -80,7 +80,11 @@ class Digests:
             after=(),
             for_each=None,
             allow_failures=False,
+            removable_tests=(),
+            ignore_failures=(),
         )
+        if any(check.junit for check in task.checks):
+            work = replace(work, checks=[replace(check, junit=None) for check in task.checks])
         definition = _encode(work)
         if task.extras:
             # Stored digests have these as fields of the task itself.

@@ -10,6 +10,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from orchestrator.core.calls import Role, Usage
+from orchestrator.core.evidence import Evidence
 from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.tasks import Effort, Tier, Verdict
@@ -128,13 +129,23 @@ class Approved(TaskEvent, tag="task approved"):
 
 
 class TaskFinished(TaskEvent, tag="task finished"):
+    """The fields from `evidence` on are for a task in a worktree. `unverified` says why a success is not verified."""
+
     status: Status
     reason: str | None = None
     verified: bool = False
+    evidence: Evidence | None = None
+    unverified: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+    files: Mapping[str, str] | None = None
 
 
 class Checked(TaskEvent, tag="check finished"):
-    """The result of `checks[index]`, or of the merge, which follows the last check."""
+    """The result of `checks[index]`, or of the merge, which follows the last check and gives `branch` and `commit`.
+
+    `log` is all that a command printed. It is only stored: no history holds it.
+    """
 
     level = "debug"
     index: int
@@ -143,6 +154,10 @@ class Checked(TaskEvent, tag="check finished"):
     reason: str | None = None
     findings: str = ""
     seconds: float = 0.0
+    evidence: Evidence | None = None
+    log: str = ""
+    branch: str | None = None
+    commit: str | None = None
 
 
 class CallEnded(TaskEvent):

@@ -1,12 +1,13 @@
 """A task's events folded into one value. The loop decides from it, and users' results are copied from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from orchestrator.core import events as e
 from orchestrator.core.calls import Role, Usage
+from orchestrator.core.evidence import Evidence
 from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.prompts import answer_text
@@ -45,6 +46,7 @@ class AttemptRecord(Struct, gc=False):
     work: Edits | None = None
     checks: Sequence["AttemptRecord"] = ()
     finished: bool = False
+    evidence: Evidence | None = None
 
     @property
     def passed(self) -> bool:
@@ -94,6 +96,12 @@ class History(Struct, gc=False):
     retries: int = 0
     # The tries of the present call that failed and were charged, each of which had its own reservation.
     tries: int = 0
+    # For a task in a worktree: what its tests showed, why a success is not verified, and where the work is.
+    evidence: Evidence | None = None
+    unverified: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+    files: Mapping[str, str] | None = None
 
     @property
     def ended(self) -> bool:
@@ -190,7 +198,10 @@ def _checked(history: History, event: e.Checked) -> None:
         reason=event.reason,
         findings=event.findings,
         seconds=event.seconds,
+        evidence=event.evidence,
     )
+    if event.commit:
+        history.branch, history.commit = event.branch, event.commit
     history.attempts[-1].checks = [*history.attempts[-1].checks, check]
 
 
@@ -226,6 +237,8 @@ def _approved(history: History, event: e.Approved) -> None:
 
 def _ended(history: History, event: e.TaskFinished) -> None:
     history.status, history.reason, history.verified = event.status, event.reason, event.verified
+    if event.evidence or event.unverified or event.files:
+        history.evidence, history.unverified, history.files = event.evidence, event.unverified, event.files
 
 
 REDUCERS: dict[type[e.Event], Callable[[History, Any], None]] = {

@@ -43,7 +43,7 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     """Evidence that an attempt's work is right. Exactly one of the `CHECK_KINDS` is set.
 
     A `command` given as one string is a shell line, and is never a template.
-    The fields from `prompt` on direct a checker agent, and mean what they do on a task.
+    The fields from `prompt` to `effort` direct a checker agent, and mean what they do on a task.
     """
 
     command: str | Sequence[str] | None = None
@@ -61,6 +61,8 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     ladder: Sequence[str | Rung] | None = None
     model: str | None = None
     effort: Effort | None = None
+    # The JUnit XML file that a `command` writes.
+    junit: str | None = None
 
     @property
     def kind(self) -> str:
@@ -118,6 +120,9 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     batch: str | None = None
     index: int = 0
     item: Any = None
+    # Patterns for the tests that the work may remove or skip, and for those whose failure fails no check.
+    removable_tests: Sequence[str] = ()
+    ignore_failures: Sequence[str] = ()
 
     def for_item(self, index: int, item: Any) -> "Task":
         """The task that this batch makes for one of its items."""

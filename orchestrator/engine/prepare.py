@@ -34,7 +34,7 @@ from orchestrator.workflow.items import read_items
 from orchestrator.workflow.validate import prepare_tasks
 
 _ONE_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
-_WORKTREE_KEYS = ("setup", "keep_edits", "protected")
+_WORKTREE_KEYS = ("setup", "keep_edits", "protected", "removable_tests", "ignore_failures")
 
 
 class Setup(Struct):
@@ -141,7 +141,8 @@ def _distinct(tasks: Sequence[Task]) -> list[Task]:
     for t in tasks:
         routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.trial, *(t.extras or ()))
         place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected)
-        distinct.setdefault((routing, place, id(t.checks), t.budget_usd), t)
+        tests = (not t.removable_tests, not t.ignore_failures)
+        distinct.setdefault((routing, place, tests, id(t.checks), t.budget_usd), t)
     return list(distinct.values())
 
 
@@ -176,7 +177,8 @@ def _choose_workspaces(prepared: PreparedRun, distinct: Sequence[Task]) -> None:
 
 
 def _worktree_key(task: Task) -> str | None:
-    return next((key for key in _WORKTREE_KEYS if getattr(task, key)), None)
+    of_a_check = "junit" if any(check.junit for check in task.checks) else None
+    return next((key for key in _WORKTREE_KEYS if getattr(task, key)), of_a_check)
 
 
 def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) -> None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from orchestrator.core.budget import Spend
 from orchestrator.core.calls import Role, Usage
 from orchestrator.core.events import Outcome, RunStatus, Status
+from orchestrator.core.evidence import Evidence
 from orchestrator.core.findings import Edits
 from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.judgements import Judgement
@@ -55,6 +56,7 @@ class CheckResult(Attempt, frozen=True):
     """One check of an attempt. The fields about a call mean something only `by_checker`."""
 
     check: str = ""
+    evidence: Evidence | None = None
 
     @property
     def passed(self) -> bool:
@@ -82,6 +84,12 @@ class TaskResult(Struct, frozen=True):
     # The call that has started and has no reply yet.
     pending_call: Attempt | None = None
     item: Any = None
+    # For a task in a worktree: what its tests showed, why a success is not verified, and where the work is.
+    evidence: Evidence | None = None
+    unverified: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+    files: Mapping[str, str] | None = None
 
     @property
     def ended(self) -> bool:
@@ -131,11 +139,16 @@ def task_result(name: str, history: History | None, item: Any = None) -> TaskRes
         history.judgement,
         _attempt(history.in_flight) if history.in_flight else None,
         item,
+        history.evidence,
+        history.unverified,
+        history.branch,
+        history.commit,
+        history.files,
     )
 
 
 def _attempt(record: AttemptRecord) -> Attempt:
     if not record.checks:
         return Attempt(*_shared_fields(record))
-    checks = [CheckResult(*_shared_fields(check), check=check.check or "") for check in record.checks]  # type: ignore[misc]
+    checks = [CheckResult(*_shared_fields(c), check=c.check or "", evidence=c.evidence) for c in record.checks]  # type: ignore[misc]
     return Attempt(*_shared_fields(record), checks=checks)  # type: ignore[misc]

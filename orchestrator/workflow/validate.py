@@ -100,6 +100,9 @@ def _convert_task(task: Task, agents: Mapping[str, Agent]) -> Task:
         _check_check(check, agents, (*at, "checks", index))
     if task.check_first and not task.checks:
         raise fault((*at, "check_first"), "the task has no checks to run first.")
+    for key in ("removable_tests", "ignore_failures"):
+        if getattr(task, key) and not any(check.command for check in task.checks):
+            raise fault((*at, key), "the task has no `command` check, so it runs no tests.")
     for name in task.env:
         if not name or "=" in name:
             raise fault((*at, "env"), f"'{name}' is not a variable's name. To set a value, write `NAME: value`.")
@@ -144,6 +147,8 @@ def _check_check(check: Check, agents: Mapping[str, Agent], at: At) -> None:
         raise fault((*at, kind), "it is empty.")
     if check.exit_code and kind != "command":
         raise fault((*at, "exit_code"), "only a `command` check has an exit code.")
+    if check.junit is not None and not (kind == "command" and check.junit.strip()):
+        raise fault((*at, "junit"), "it names the JUnit XML file that a `command` check writes.")
     for name in _CHECKER_FIELDS:
         if getattr(check, name) and kind != "agent":
             raise fault((*at, name), f"only an `agent` check takes `{name}`. Is it indented too far?")
