@@ -58,8 +58,10 @@ class CommandBackend(Backend):
             "ORCHESTRATOR_EFFORT": call.effort or "",
         }
         turns = [f"{turn.role}: {turn.text}" for turn in call.conversation]
-        # A program may parse its input, so the prompt keeps its place and the feedback follows.
-        stdin = "\n\n".join(filter(None, (call.system, *turns, call.prompt, call.feedback)))
+        # A program may parse its input, so the prompt keeps its place, and no postscript spoils one that is JSON.
+        postscript = "" if not call.postscript or _is_json(call.prompt) else call.postscript
+        asked = bool(postscript and call.asks_verdict)
+        stdin = "\n\n".join(filter(None, (call.system, *turns, call.prompt, call.feedback, postscript)))
         done = await run_process(self._argv, stdin=stdin, cwd=call.cwd, env=env)
         if code := done.returncode:
             ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
@@ -69,12 +71,20 @@ class CommandBackend(Backend):
         if done.cut:
             return Reply(incomplete=f"the reply was over {MAX_OUTPUT >> 20} MiB")
         if not self.reports_cost:
-            return Reply(done.stdout.rstrip("\r\n"))
+            return Reply(done.stdout.rstrip("\r\n"), was_asked=asked)
         try:
             answer = msgspec.json.decode(done.stdout, type=_Answer)
         except (msgspec.DecodeError, RecursionError) as error:
             raise CallError(f'the reply is not JSON like {{"text": "..."}} ({error}): {done.stdout}') from None
-        return Reply(answer.text, answer.verdict, answer.cost_usd, answer.usage, answer.served_model)
+        return Reply(answer.text, answer.verdict, answer.cost_usd, answer.usage, answer.served_model, was_asked=asked)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 create = CommandBackend

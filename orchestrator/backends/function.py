@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from orchestrator.core.calls import Backend, Call, Reply
 from orchestrator.processes.threads import in_thread
 
@@ -35,7 +37,15 @@ class FunctionBackend(Backend):
                     setattr(self, name, getattr(function, name))
 
     def __call__(self, call: Call, /) -> Coroutine[Any, Any, Reply | str]:
+        if call.asks_verdict:
+            return self._call_asking(call)
         return self.function(call) if self._is_async else self._call_plain(call)  # type: ignore[return-value]
+
+    async def _call_asking(self, call: Call) -> Reply | str:
+        reply: Reply | str = await (self.function(call) if self._is_async else self._call_plain(call))  # type: ignore[misc]
+        if isinstance(reply, str):
+            return Reply(reply, was_asked=True)
+        return replace(reply, was_asked=True) if isinstance(reply, Reply) else reply
 
     async def _call_plain(self, call: Call) -> Reply | str:
         if self._awaits:

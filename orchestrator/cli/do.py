@@ -1,7 +1,7 @@
 """`orchestrate do`: one task, with no workflow file."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import click
@@ -13,9 +13,19 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import DEFAULT_AGENT, Check, Task
 from orchestrator.core.workflows import Workflow
 
-protect_option = click.option(
-    "--protect", multiple=True, metavar="PATH", help="A path that must not change. May be repeated."
-)
+_REPEATED = {
+    ("--protect", "protected", "PATH"): "Its files must not change, though new ones may be added.",
+    ("--removable-test", "removable_tests", "PATTERN"): "Tests that the work may remove or skip: an id, file or '*'.",
+    ("--ignore-failure", "ignore_failures", "PATTERN"): "Tests whose failure fails no check: an id, file or '*slow*'.",
+    ("--junit", "junit", "PATH"): "The JUnit XML file that a check writes: one for each --check, or '' for none.",
+}
+
+
+def evidence_options(function: Callable[..., None]) -> Callable[..., None]:
+    """What a workflow file would say about the tests. `task_of` takes them."""
+    for (flag, name, metavar), text in reversed(_REPEATED.items()):
+        function = click.option(flag, name, multiple=True, metavar=metavar, help=f"{text} May be repeated.")(function)
+    return function
 
 
 def agent_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -31,18 +41,10 @@ def agent_options(function: Callable[..., None]) -> Callable[..., None]:
     "--check", "checks", multiple=True, metavar="COMMAND", help="A shell line that must pass. May be repeated."
 )
 @click.option("--agent", default=DEFAULT_AGENT, metavar="NAME", help="Who does the task, and so its first tier.")
-@protect_option
+@evidence_options
 @agent_options
 @run_options
-def command(
-    text: str,
-    checks: tuple[str, ...],
-    agent: str,
-    protect: tuple[str, ...],
-    setup: str | None,
-    allow: tuple[str, ...],
-    **options: Any,
-) -> None:
+def command(text: str, checks: tuple[str, ...], agent: str, **options: Any) -> None:
     """Do one task, going up a tier each time a check fails.
 
     TEXT is the task, or - to read it from stdin.
@@ -50,16 +52,23 @@ def command(
     prompt = sys.stdin.read() if text == "-" else text
     if not prompt.strip():
         raise InputError("the task is empty. Say what to do.")
-    blank = blank_task(options["backend"], setup, protect, allow)
-    task = replace(blank, agent=agent, prompt=prompt, checks=[Check(command=line) for line in checks])
+    task = replace(task_of([Check(command=line) for line in checks], options), agent=agent, prompt=prompt)
     workflow = Workflow([task], name="do")
     launch({"type": "tasks", "workflow": msgspec.to_builtins(workflow)}, **options | {"escalate": True})
 
 
-def blank_task(backend: str | None, setup: str | None, protect: tuple[str, ...], allow: tuple[str, ...]) -> Task:
-    """What the options say of a task. Its prompt will be text, not a template."""
-    workspace: Literal["worktree"] | None = "worktree" if setup or protect else _workspace(backend)
-    return Task("task", template=False, workspace=workspace, setup=setup, protected=protect, allow=allow)
+def task_of(checks: Sequence[Check], options: dict[str, Any]) -> Task:
+    """The task that `evidence_options` and `agent_options` describe. It takes them out of `options`."""
+    keys = {key: options.pop(key) for key in ("setup", "protected", "removable_tests", "ignore_failures")}
+    if junit := options.pop("junit"):
+        if len(junit) != len(checks):
+            given = f"{len(junit)} --junit for {len(checks)} --check"
+            raise InputError(f"there are {given}. Give one for each check, in order, and '' where it writes no file.")
+        checks = [replace(check, junit=path or None) for check, path in zip(checks, junit, strict=True)]
+    workspace: Literal["worktree"] | None
+    workspace = "worktree" if any(junit) or any(keys.values()) else _workspace(options["backend"])
+    # Its prompt will be text, not a template.
+    return Task("task", checks=checks, template=False, workspace=workspace, allow=options.pop("allow"), **keys)
 
 
 def _workspace(backend: str | None) -> Literal["worktree"] | None:

@@ -10,33 +10,27 @@ from typing import Any
 
 import click
 
-from orchestrator.cli.do import agent_options, blank_task, protect_option
+from orchestrator.cli.do import agent_options, evidence_options, task_of
 from orchestrator.cli.tracing import tracing
 from orchestrator.core.errors import InputError
+from orchestrator.core.tasks import Check
 
 
 @click.command("mcp")
 @click.argument("workflows", nargs=-1, metavar="[WORKFLOW]...")
 @click.option(
-    "--check", "checks", multiple=True, metavar="NAME=COMMAND", help="Offer a shell line as a check. May be repeated."
+    "--check", "checks", multiple=True, metavar="NAME=COMMAND", help="A shell line that must pass. May be repeated."
 )
 @click.option("--backend", metavar="NAME", help="For delegated tasks, and workflows that name no back end.")
 @click.option("--budget", "budget_usd", type=float, metavar="USD", help="Pause each run when it has spent this.")
 @click.option("--escalate", is_flag=True, help="As for `run`. Delegated tasks escalate without it.")
-@protect_option
+@evidence_options
 @agent_options
-def command(
-    workflows: tuple[str, ...],
-    checks: tuple[str, ...],
-    protect: tuple[str, ...],
-    setup: str | None,
-    allow: tuple[str, ...],
-    **options: Any,
-) -> None:
+def command(workflows: tuple[str, ...], checks: tuple[str, ...], **options: Any) -> None:
     """Serve the loop to a coding agent, over MCP.
 
-    The agent can start only the WORKFLOW files and name only the checks given here.
-    --protect, --setup and --allow apply to the tasks that it delegates.
+    The agent can start only the WORKFLOW files. Each task that it delegates gets every --check, unless it picks
+    fewer, and the options from --protect on.
     """
     if find_spec("mcp") is None:
         raise InputError("the MCP server needs the `mcp` extra. Run `pip install 'tier-orchestrator[mcp]'`.")
@@ -45,8 +39,8 @@ def command(
     from orchestrator.core.events import Options
     from orchestrator.mcp.offer import Offer
 
-    task = blank_task(options["backend"], setup, protect, allow)
-    offer = Offer(str(Path.cwd()), workflows, _named(checks), task, Options(**options))
+    task = task_of([Check(line, name=name) for name, line in _named(checks).items()], options)
+    offer = Offer(str(Path.cwd()), workflows, task, Options(**options))
 
     from orchestrator.cli.signals import run_with_signals
     from orchestrator.mcp.server import serve

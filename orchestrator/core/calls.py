@@ -5,6 +5,7 @@ from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from orchestrator.core.prompts import EDITOR_VERDICT
 from orchestrator.core.routes import Route
 from orchestrator.core.tasks import Effort
 
@@ -55,11 +56,21 @@ class Call(Struct):
     commands: Sequence[str | Sequence[str]] = ()
     allow: Sequence[str] = ()
     repo_settings: bool = False
+    # What a producer in a worktree may and may not change.
+    rules: str = ""
+    # Whether `message` ends with a request for a verdict. None leaves that to a coding agent's back end.
+    asks_verdict: bool | None = None
+
+    @property
+    def postscript(self) -> str:
+        """What follows the prompt for a producer that edits files."""
+        return f"{self.rules}\n\n{EDITOR_VERDICT}".lstrip() if self.asks_verdict else self.rules
 
     @property
     def message(self) -> str:
         """The feedback and then the prompt: a small model answers whatever it read last."""
-        return f"{self.feedback}\n\nThe task:\n{self.prompt}" if self.feedback else self.prompt
+        text = f"{self.feedback}\n\nThe task:\n{self.prompt}" if self.feedback else self.prompt
+        return f"{text}\n\n{self.postscript}" if self.asks_verdict or self.rules else text
 
 
 class Reply(Struct, frozen=True):
@@ -77,6 +88,8 @@ class Reply(Struct, frozen=True):
     denied: tuple[str, ...] = ()
     # Things that the user should hear once in a run, such as another model answering.
     warnings: tuple[str, ...] = ()
+    # Whether the back end passed on `Call.asks_verdict`, so that a loosely spelt verdict in the text counts.
+    was_asked: bool = False
 
 
 @runtime_checkable

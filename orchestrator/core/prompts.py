@@ -1,13 +1,21 @@
 """The words that the loop itself says to an agent."""
 
 from orchestrator.core.findings import Edits, clip
-from orchestrator.core.tasks import Agent, VerdictMode
+from orchestrator.core.tasks import Agent, Task, VerdictMode
 
 _PRODUCER_VERDICT = """\
 End your reply with one line of the form `VERDICT: <word>`, where the word is
 - PASS if the task is done and nothing is wrong,
 - FLAG if you found a problem that is not fixed,
 - INCONCLUSIVE if you could not finish or cannot tell,
+- NEEDS_HUMAN if only a person can decide; put your question above that line."""
+
+# Checks follow such work, so an old failure or a test that the agent could not run is no reason to go up a tier.
+EDITOR_VERDICT = """\
+End your reply with one line of the form `VERDICT: <word>`, where the word is
+- PASS if you have done what the task asks, even if something that is no part of it was already wrong,
+- FLAG if your work has a fault that you have not fixed,
+- INCONCLUSIVE if you could not do the task, or did only part of it,
 - NEEDS_HUMAN if only a person can decide; put your question above that line."""
 
 _CHECKER_VERDICT = """\
@@ -28,6 +36,16 @@ def system_prompt(agent: Agent, verdict: VerdictMode | None, checker: bool) -> s
     if not asks_for_verdict(agent, verdict):
         return agent.prompt
     return f"{agent.prompt}\n\n{_CHECKER_VERDICT if checker else _PRODUCER_VERDICT}".strip()
+
+
+def worktree_rules(task: Task) -> str:
+    """What a producer would otherwise learn only from a rejection."""
+    rules = {
+        "Do not change or delete the files under these protected paths; you may add new files there": task.protected,
+        "You may remove or skip the tests that match these patterns": task.removable_tests,
+        "The tests that match these patterns need not pass": task.ignore_failures,
+    }
+    return "\n".join(f"{rule}: {', '.join(patterns)}" for rule, patterns in rules.items() if patterns)
 
 
 def checker_prompt(instructions: str, prompt: str, output: str, work: Edits | None) -> str:

@@ -33,7 +33,8 @@ def classify(
     if mode == "off":
         verdict, said, output = None, "", reply.text
     else:
-        verdict, said, output = read_verdict(reply.text, agent.markers, asks_for_verdict(agent, mode), checker, matches)
+        asked = reply.was_asked or asks_for_verdict(agent, mode)
+        verdict, said, output = read_verdict(reply.text, agent.markers, asked, checker, matches)
     if reply.verdict and mode != "off":
         verdict = worse(verdict, spelled(reply.verdict) or "INCONCLUSIVE")
     if reply.incomplete:

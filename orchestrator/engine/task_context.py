@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.checks import rendered_command
 from orchestrator.core.calls import Call
 from orchestrator.core.extensions import Extension
-from orchestrator.core.prompts import checker_prompt, system_prompt
+from orchestrator.core.prompts import checker_prompt, system_prompt, worktree_rules
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.protocols import Needs
@@ -40,14 +40,19 @@ class TaskContext:
         """`asked` is the task itself, or else its checker."""
         route, agent, by_checker = step.route, step.agent, asked is not task
         prompt = self.render(task, needs, task.prompt) if "{" in task.prompt else task.prompt
-        system = system_prompt(agent, asked.verdict or agent.verdict, by_checker)
+        mode = asked.verdict or agent.verdict
+        system = system_prompt(agent, mode, by_checker)
         call = Call(task.name, agent.name, step.attempt, route.model, route.effort, prompt, step.feedback, system)
         call.cwd, call.repo_settings = self.cwd, task.repo_settings
+        if mode or system:
+            call.asks_verdict = False
         if by_checker:
             call.role = "checker"
             call.prompt = checker_prompt(self.render(task, needs, asked.prompt), prompt, step.output, step.work)
             return call
         call.max_tokens, call.allow = task.max_tokens, task.allow
+        if task.workspace == "worktree":
+            call.rules, call.asks_verdict = worktree_rules(task), call.asks_verdict is None
         if task.checks:
             rendering = partial(self.render, task, needs)
             call.commands = [rendered_command(check, rendering) for check in task.checks if check.command]

@@ -299,7 +299,7 @@ class Worktrees:
             return []
         lines = []
         if branch.git.commit_of(f"refs/heads/{branch.name}"):
-            lines.append(f"The accepted work is on the branch {branch.name}. To take it: git merge {branch.name}")
+            lines.append(f"The run's work is on the branch {branch.name}. To take it: git merge {branch.name}")
         for task, commit in list(self._unmerged.items())[:_MOST_LISTED]:
             lines.append(f"The last edits of {task} are not merged. To see them: git show {commit[:12]}")
         if len(self._unmerged) > _MOST_LISTED:

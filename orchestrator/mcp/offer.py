@@ -30,9 +30,9 @@ T = TypeVar("T")
 
 
 class Offer:
-    """`checks` are shell lines by name. `task` is a delegated task before the host's request is laid over it."""
+    """`task` is a delegated task, with every check on offer, before the host's request is laid over it."""
 
-    def __init__(self, cwd: str, files: Sequence[str], checks: Mapping[str, str], task: Task, options: Options) -> None:
+    def __init__(self, cwd: str, files: Sequence[str], task: Task, options: Options) -> None:
         self.project = Project.find(cwd)
         # A project reads its back ends on first use and never again, but `[auto]` whenever it changes.
         # As `auto=`, these would count as the user's own, and so accept the project's endpoint.
@@ -42,7 +42,8 @@ class Offer:
         )
         if options.backend:
             spec_named(options.backend, {}, self.project)
-        self._cwd, self._checks, self._task, self._options = cwd, checks, task, options
+        self._cwd, self._task, self._options = cwd, task, options
+        self._checks: dict[str, Check] = {check.name: check for check in task.checks}
         self._workflows: dict[str, tuple[str, Callable[[Mapping[str, str]], Workflow]]] = {}
         for file in {Path(cwd, file).resolve(): file for file in files}.values():
             with_inputs = read_workflow(file, cwd)
@@ -54,14 +55,15 @@ class Offer:
     def choices(self) -> dict[str, Any]:
         workflows = {name: _outline(file, with_inputs({})) for name, (file, with_inputs) in self._workflows.items()}
         return {
-            "checks": self._checks,
+            "checks": {name: check.command for name, check in self._checks.items()},
             "workflows": workflows,
             "agents": list(Agents(self.project)),
             "budget_usd": self._options.budget_usd,
         }
 
     def task(self, asked: Delegation) -> Task:
-        checks = [Check(_chosen("check", name, self._checks), name=name) for name in dict.fromkeys(asked.checks)]
+        names = self._checks if asked.checks is None else dict.fromkeys(asked.checks)
+        checks = [_chosen("check", name, self._checks) for name in names]
         checks += [Check(agent=asked.checker)] if asked.checker else []
         return replace(self._task, agent=asked.agent, prompt=asked.prompt, tier=asked.tier, checks=checks)
 

@@ -36,9 +36,9 @@ class Delegation(Request, kw_only=True):
         str, Meta(max_length=MAX_PROMPT, description="The whole task. The agent sees nothing of your conversation.")
     ]
     checks: Annotated[
-        Sequence[_Name],
-        Meta(max_length=100, description="Names of checks from list_choices, never commands. All must pass."),
-    ] = ()
+        Annotated[Sequence[_Name], Meta(max_length=100)] | None,
+        Meta(description="Leave out to apply every check in list_choices. Or some of their names; [] for none."),
+    ] = None
     checker: Annotated[_Name | None, Meta(description="An agent that reviews the work after the checks.")] = None
     agent: Annotated[_Name, Meta(description="Who does the task, which decides its first model.")] = DEFAULT_AGENT
     tier: Annotated[Tier | None, Meta(description="Start on this tier instead of the agent's own.")] = None
@@ -61,8 +61,8 @@ class PreviewRoute(Delegation):
 class DelegateTask(Delegation, kw_only=True):
     """Hand a task to an agent on a cheap model. Each time a check fails, it is redone a tier up with the findings.
 
-    Name a check or a checker where one fits: with neither, `verified` is false and you have only the agent's word.
-    In a git repository a coding agent starts from the last commit, and its work lands on the branch that `notes` names.
+    The server's checks all apply unless you pass `checks`. Where `verified` is false, `unverified` says why.
+    In a git repository a coding agent starts from the last commit. Its `files` land in `commit`, on `branch`.
     If `status` is `running`, call read_run with `wait_seconds`; delegating again would pay twice.
     """
 

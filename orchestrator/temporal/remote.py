@@ -102,10 +102,10 @@ def bring_home(cwd: str, run: str, url: str) -> list[str]:
             return []
         remote.fetch(f"{remote.head}:{remote.head}", f"{remote.ref_of('*')}:{remote.ref_of('*')}")
     except GitError as error:
-        return [f"The accepted work is on the branch {Branch(cwd, run).name} of {url}, but {error}"]
+        return [f"The run's work is on the branch {Branch(cwd, run).name} of {url}, but {error}"]
     if remote.git.ask("merge-base", "--is-ancestor", remote.head, "HEAD") is not None:
         return ["No files were changed."]
-    return [f"The accepted work is on the branch {remote.name}. To take it: git merge {remote.name}"]
+    return [f"The run's work is on the branch {remote.name}. To take it: git merge {remote.name}"]
 
 
 async def sweep(cwd: str) -> None:

@@ -97,7 +97,7 @@ async def test_an_edit_during_a_run_needs_accepting_too(remote):
 
 def test_the_mcp_server_does_not_accept_it_and_a_worker_learns_whether_the_client_did(remote, monkeypatch):
     def on_a_worker():
-        offer = Offer(str(Path.cwd()), [], {}, Task("task"), Options())
+        offer = Offer(str(Path.cwd()), [], Task("task"), Options())
         sent = routing_of(offer.orchestrator.prepare(offer.task(Delegation(prompt="x")), ready=False))
         monkeypatch.delenv(VARIABLE, raising=False)
         return unaccepted(router_of(sent).auto)

@@ -75,7 +75,7 @@ async def test_the_branch_holds_only_accepted_work_and_rejected_work_stays_reach
     assert files_at(repo, BRANCH) == FILES | {"a.txt": "right"}
     assert git(repo, "log", "--format=%s", f"main..{BRANCH}") == "fix: Mend the thing"
     assert FILES | {"a.txt": "wrong", "junk": "x"} in kept(repo)
-    assert lines == [f"The accepted work is on the branch {BRANCH}. To take it: git merge {BRANCH}"]
+    assert lines == [f"The run's work is on the branch {BRANCH}. To take it: git merge {BRANCH}"]
     assert worktree_count(repo) == 1
 
 

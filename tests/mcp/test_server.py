@@ -179,3 +179,11 @@ async def test_auto_can_be_turned_on_under_the_server_but_not_pointed_elsewhere(
             other.write_settings(rest, main_model="sonnet")
             await host.call("delegate_task", prompt="x")
     assert (len(chosen.requests), other.requests) == (1, [])
+
+
+@pytest.mark.parametrize(("asked", "ran"), [({}, ["a", "b"]), ({"checks": ["b"]}, ["b"]), ({"checks": []}, [])])
+async def test_the_servers_checks_apply_unless_the_host_opts_out(agent, asked, ran):
+    async with hosting(*MINE, "--check", "a=grep Done", "--check", "b=grep haiku") as host:
+        task = (await host.call("delegate_task", prompt="Mend it", **asked))["tasks"]["task"]
+    assert [check["check"] for check in task["attempts"][0]["checks"]] == ran
+    assert task["verified"] == bool(ran)

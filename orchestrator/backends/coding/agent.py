@@ -59,6 +59,7 @@ class CodingAgent(Backend):
         # Found on our own PATH: the call's may lead into the repository.
         if not (program := shutil.which(self.argv[0])):
             raise CallError(self._not_installed(), spent=UNBILLED)
+        call = replace(call, asks_verdict=call.asks_verdict is not False)
         grants = Grants.of(call)
         events = self.event_reader(call, grants, self.spec.max_turns)
         with TemporaryDirectory(prefix="orchestrator-call-", ignore_cleanup_errors=True) as scratch:
@@ -70,7 +71,7 @@ class CodingAgent(Backend):
         # Errors come in colour, and name our copies of the user's settings.
         stderr = _COLOUR.sub("", finished.stderr).replace(f"{scratch}/", "")
         try:
-            return events.reply(self.name, replace(finished, stderr=stderr))
+            return replace(events.reply(self.name, replace(finished, stderr=stderr)), was_asked=call.asks_verdict)
         except AccountError as error:
             if error.kind != "login":
                 raise
