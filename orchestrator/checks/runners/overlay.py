@@ -5,11 +5,13 @@ it is no evidence for that change.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from orchestrator.checks.runners.embedded import with_final_tests
 from orchestrator.checks.runners.report import TestReport
+from orchestrator.checks.runners.rust import modules_for_tests
 
 _FOLDER = re.compile(
     r"(?:\w+[_-])?tests?|specs?|e2e|cypress|(?:test[_-]?)(?:data|utils?|helpers?|support|files|cases|fixtures)"
@@ -43,14 +45,16 @@ def tests_on_old_code(
     changed: Mapping[str, tuple[bytes | None, bytes | None]], report: TestReport
 ) -> dict[str, bytes | None]:
     """The final tests and what supports them, from each changed path's old and new bytes. None is no file."""
-    holds_tests = {result.file for result in (report.tests or {}).values()}
+    runs: dict[str | None, set[str]] = defaultdict(set)
+    for key, result in (report.tests or {}).items():
+        runs[result.file].add(key.partition("::")[2])
     loaded = _loaded_by_settings(changed)
     overlay: dict[str, bytes | None] = {}
     for name, (old, new) in changed.items():
         path = PurePosixPath(name)
         if _supports_tests(path) or path.stem in loaded:
             overlay[name] = new
-        elif (mixed := with_final_tests(path, old, new, name in holds_tests)) != old:
+        elif (mixed := with_final_tests(path, old, new, runs[name])) != old:
             overlay[name] = mixed
     return overlay
 
@@ -63,10 +67,12 @@ def _supports_tests(path: PurePosixPath) -> bool:
 
 
 def _loaded_by_settings(changed: Mapping[str, tuple[bytes | None, bytes | None]]) -> set[str]:
-    """The stems of the plugins and setup files that changed settings name."""
+    """The stems of the plugins and setup files that changed settings name, and of Rust's test-only modules."""
     stems = set()
     for name, (_, new) in changed.items():
-        if new and _SETTINGS.fullmatch(PurePosixPath(name).name):
+        if new and name.endswith(".rs"):
+            stems |= modules_for_tests(new)
+        elif new and _SETTINGS.fullmatch(PurePosixPath(name).name):
             for listed, plugin in _LOADS.findall(new):
                 for word in re.findall(r"""["']([^"']+)["']""", listed.decode(errors="replace")) or [plugin.decode()]:
                     stems.add(PurePosixPath(word).stem if "/" in word else word.rpartition(".")[2])

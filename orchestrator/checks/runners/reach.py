@@ -62,7 +62,8 @@ def hooked(argv: Sequence[str], cwd: Path, env: Mapping[str, str], folder: Path)
 
 
 def _hand_over(program: str, subcommands: str) -> str:
-    hook = shlex.join([sys.executable, "-ESB", str(_HOOKS / f"{program}_hook.py")])
+    start = f"import sys; sys.path.append({str(_HOOKS.parent)!r}); from hooks.{program} import main; main()"
+    hook = shlex.join([sys.executable, "-ISB", "-c", start]) + ' "$LC_CTYPE"'
     return f'[ -n "$ORCHESTRATOR_TEST_RECORDS" ] && for w; do case $w in {subcommands}) exec {hook} "$@";; esac; done'
 
 
