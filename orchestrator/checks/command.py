@@ -1,5 +1,6 @@
 """`command`: a program that gets the reply on stdin, and must exit with the expected code."""
 
+import posixpath
 import re
 import shlex
 import shutil
@@ -7,19 +8,32 @@ import subprocess
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from textwrap import shorten
+from typing import TYPE_CHECKING
 
 from orchestrator.checks.protocol import CheckInput
 from orchestrator.checks.shell import argv_of_check, line_of
 from orchestrator.core.errors import CallError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding
+from orchestrator.core.renames import Changes
 from orchestrator.core.tasks import Check
 from orchestrator.processes.children import run_process
 from orchestrator.workflow.templates import is_template
+
+if TYPE_CHECKING:
+    from orchestrator.checks.runners import TestReport
 
 # A shell's exit codes for a program that it cannot execute or find.
 _CANNOT_START = (126, 127)
 # The first word of a shell line that has no fallback for it and does not define it.
 _FIRST_WORD = re.compile(r"\s*([\w./+-]+)(?:\s|$)(?!\s*\(|.*\|\|)", re.DOTALL)
+_LEADING_CD = re.compile(r"^cd \S+ *&& *")
+_SEQUENCE = re.compile(r"&&|\n")
+# A file that is run, by itself or by an interpreter, and whose exit code counts. One that feeds a pipe is under test.
+_SCRIPT = re.compile(
+    r"(?:^|[;&|\n])\s*(?:\w+=\S*\s+)*(?:uv run\s+)?"
+    r"(?:(?:\S*/)?(?:(?:ba|z)?sh|python[\d.]*|node|ruby|perl)\s+(?:-\w+\s+)*)?"
+    r"([\w./-]+)(?![\w./-]|[^;&|\n]*\|(?!\||\s*(?:tee|tail|head)\b))"
+)
 
 
 def rendered_command(check: Check, render: Callable[[str], str]) -> str | list[str]:
@@ -53,24 +67,62 @@ def verify(check: Check, cwd: str) -> None:
 
 async def run(check: Check, given: CheckInput) -> Finding:
     command = rendered_command(check, given.render)
-    argv = argv_of_check(command)
-    finished = await run_process(argv, stdin=given.output, cwd=given.cwd, env=given.env)
-    code = finished.returncode
-    if code == check.exit_code:
+    finished = await run_process(argv_of_check(command), stdin=given.output, cwd=given.cwd, env=given.env)
+    _require_start(check, command, finished.returncode, finished.stderr.strip())
+    if finished.returncode == check.exit_code:
         return PASSED
-    line = command if isinstance(command, str) else shlex.join(command)
-    if code in _CANNOT_START and argv[0].endswith("sh") and "-c" in argv[1:2]:
-        raise CallError(f"cannot start `{line}`: {finished.stderr.strip() or f'exit code {code}'}")
+    stdout, stderr = finished.stdout.strip(), finished.stderr.strip()
+    # Test runners end stdout with the line that sums them up, whatever warnings went to stderr.
+    last_line = (stdout or stderr).rpartition("\n")[2]
+    return _failure(check, finished.returncode, "\n".join(filter(None, (stdout, stderr))), last_line)
+
+
+async def run_for_tests(check: Check, given: CheckInput) -> "TestReport":
+    """As `run`, with the result of each test where the command has such."""
+    from orchestrator.checks.runners import run_tests
+
+    command = rendered_command(check, given.render)
+    report = await run_tests(
+        argv_of_check(command), stdin=given.output, cwd=given.cwd, env=given.env, junit=check.junit
+    )
+    _require_start(check, command, report.returncode, report.log)
+    return report
+
+
+def finding_of(check: Check, report: "TestReport") -> Finding:
+    """What the exit code alone says."""
+    if report.returncode == check.exit_code:
+        return PASSED
+    return _failure(check, report.returncode, report.log, report.last_line)
+
+
+def goes_on_after_a_pass(check: Check) -> bool:
+    """Whether a failure may keep a later part of the command from running."""
+    return bool(_SEQUENCE.search(_LEADING_CD.sub("", label(check).strip())))
+
+
+def own_scripts(check: Check, given: CheckInput, changes: Changes) -> dict[str, bytes | None]:
+    """The changed files that the command runs as its test, in their final text."""
+    line = _LEADING_CD.sub("", shown(rendered_command(check, given.render)).strip())
+    scripts = {posixpath.normpath(found[1]) for found in _SCRIPT.finditer(line)}
+    return {path: new for path, (_, new) in changes.items() if any(f"/{path}".endswith(f"/{s}") for s in scripts)}
+
+
+def _require_start(check: Check, command: str | Sequence[str], code: int, error: str) -> None:
+    argv = argv_of_check(command)
+    if code != check.exit_code and code in _CANNOT_START and argv[0].endswith("sh") and "-c" in argv[1:2]:
+        line = command if isinstance(command, str) else shlex.join(command)
+        raise CallError(f"cannot start `{line}`: {error or f'exit code {code}'}")
+
+
+def _failure(check: Check, code: int, printed: str, last_line: str) -> Finding:
     ending = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
     if check.exit_code:
         ending += f", not {check.exit_code}"
-    printed = "\n".join(filter(None, (finished.stdout.strip(), finished.stderr.strip())))
-    # Test runners end stdout with the line that sums them up, whatever warnings went to stderr.
-    gist = printed and f": {(finished.stdout.strip() or printed).splitlines()[-1]}"
     name = check.name or shorten(label(check), 60, placeholder=" …")
     # As written, not as rendered: an argument may be the expected answer.
     details = f"The check `{label(check)}` {ending}." + (printed and f" It printed:\n{printed}")
-    return Finding("FLAG", f"`{name}` {ending}{gist}", details)
+    return Finding("FLAG", f"`{name}` {ending}{last_line and f': {last_line}'}", details)
 
 
 @lru_cache

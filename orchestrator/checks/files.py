@@ -1,5 +1,7 @@
 """`files`: paths that must exist once the attempt has ended."""
 
+import os
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from orchestrator.checks.patterns import check_time, time_limited
@@ -29,10 +31,22 @@ async def run(check: Check, given: CheckInput) -> Finding:
     return Finding("FLAG", f"missing {', '.join(missing)}", f"These files must exist, and do not:{listed}")
 
 
-def _exists(path: str, is_pattern: bool, cwd: str) -> bool:
+async def made_by(check: Check, given: CheckInput, added: Collection[Path]) -> bool:
+    """Whether the check would fail without the `added` files."""
+
+    def is_old(path: Path) -> bool:
+        check_time()
+        return any(map(is_old, path.iterdir())) if path.is_dir() and not path.is_symlink() else path not in added
+
+    return await time_limited(
+        lambda: any(not _exists(given.render(each), "*" in each, given.cwd, is_old) for each in check.files or ())
+    )
+
+
+def _exists(path: str, is_pattern: bool, cwd: str, counts: Callable[[Path], bool] = Path.exists) -> bool:
     try:
         found = matching(path, cwd, check_time) if is_pattern else [path]
-        return any(name and Path(cwd, name).exists() for name in found)
+        return any(name and counts(Path(os.path.normpath(Path(cwd, name)))) for name in found)
     # A name from an agent's reply may be too long for the system, or hold a NUL.
     except (OSError, ValueError):
         return False

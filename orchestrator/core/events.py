@@ -136,9 +136,10 @@ class TaskFinished(TaskEvent, tag="task finished"):
     verified: bool = False
     evidence: Evidence | None = None
     unverified: str | None = None
+    # Each changed path, with "added", "changed" or "deleted".
+    files: Mapping[str, str] | None = None
     branch: str | None = None
     commit: str | None = None
-    files: Mapping[str, str] | None = None
 
 
 class Checked(TaskEvent, tag="check finished"):

@@ -5,6 +5,7 @@ from heapq import nsmallest
 
 from msgspec import Struct
 
+from orchestrator.core.findings import Finding
 from orchestrator.core.secrets import secrets_in_use
 
 MAX_NAMES = 20
@@ -52,11 +53,17 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
     failures_digest: str = ""
     # What limited the comparison, such as a report that could not be read.
     note: str = ""
+    # Why the check's pass cannot verify the work, whatever its tests show.
+    doubt: str = ""
 
     @property
     def shows_change(self) -> bool:
         """Whether some test needs the work."""
         return bool(self.fixed or self.added)
+
+    @property
+    def only_old_failures(self) -> bool:
+        return bool(self.still_failing) and not (self.broken or self.lost)
 
     @property
     def summary(self) -> str:
@@ -65,7 +72,16 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
         return ", ".join(f"{name} {n}" if name in ("fixed", "added") else f"{n} {name}" for name, n in counts if n)
 
 
-_GROUPS = Evidence.__struct_fields__[:-2]
+_GROUPS = Evidence.__struct_fields__[:-3]
+
+
+class Compared(Finding, frozen=True, gc=False):
+    """What a check in a worktree finds. `log` is all that its command printed. A merge gives the last two."""
+
+    evidence: Evidence | None = None
+    log: str = ""
+    branch: str | None = None
+    commit: str | None = None
 
 
 def group_of(names: Collection[str]) -> Group:
@@ -82,4 +98,14 @@ def combined(parts: Iterable[Evidence | None]) -> Evidence | None:
         **{name: sum((getattr(part, name) for part in found), Group()) for name in _GROUPS},
         failures_digest="".join(part.failures_digest for part in found),
         note="; ".join(dict.fromkeys(part.note for part in found if part.note)),
+        doubt=next((part.doubt for part in found if part.doubt), ""),
+    )
+
+
+def old_failures_text(failing: Group, commit: str) -> str:
+    return (
+        f"Still failing, as before the work: {failing}. Two attempts in a row did work that tests confirm and broke "
+        f"nothing, so these failures are probably not this task's. The work is kept: git show {commit[:12]}\n"
+        "Approve with no note to accept the failures and merge the work, unverified. "
+        "Approve with a note, such as `--note 'fix those too'`, to go on with another attempt."
     )

@@ -7,6 +7,7 @@ from orchestrator.core.tasks import Verdict
 
 MAX_FINDINGS = 8000
 MAX_REASON = 200
+MAX_LOG = 2_000_000
 
 
 class Finding(Struct, frozen=True, gc=False):

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from orchestrator.core import events as e
 from orchestrator.core.calls import Role, Usage
-from orchestrator.core.evidence import Evidence
+from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.prompts import answer_text
-from orchestrator.core.steps import CHECK_FIRST
+from orchestrator.core.steps import CHECK_FIRST, MERGE
 from orchestrator.core.tasks import Effort, Tier, Verdict
 
 
@@ -66,6 +66,22 @@ class AttemptRecord(Struct, gc=False):
         """Whoever had the last word on this attempt: its latest check, or else itself."""
         return self.checks[-1] if self.checks else self
 
+    @property
+    def all_evidence(self) -> Evidence | None:
+        """That of its checks together, or of the merge if that ran the commands again."""
+        if self.last.check == MERGE and self.last.evidence:
+            return self.last.evidence
+        return combined(check.evidence for check in self.checks)
+
+    @property
+    def old_failures(self) -> str:
+        """The digest of the old failures, if they are all that is wrong with work that gives evidence."""
+        last = self.last
+        if last.verdict != "FLAG" or last.evidence is None or not last.evidence.only_old_failures:
+            return ""
+        evidence = self.all_evidence
+        return last.evidence.failures_digest if evidence and evidence.shows_change else ""
+
 
 class History(Struct, gc=False):
     """What is known of one task."""
@@ -102,6 +118,8 @@ class History(Struct, gc=False):
     branch: str | None = None
     commit: str | None = None
     files: Mapping[str, str] | None = None
+    # The digest of the old failures that a person has accepted.
+    accepted: str = ""
 
     @property
     def ended(self) -> bool:
@@ -111,6 +129,12 @@ class History(Struct, gc=False):
     def output(self) -> str | None:
         """The accepted reply. Rejected ones are in `attempts`."""
         return self.attempts[-1].reply if self.status == "succeeded" else None
+
+    @property
+    def repeated_failures(self) -> str:
+        """The digest of the old failures, if the last two attempts were rejected for those alone."""
+        failures = self.attempts[-1].old_failures if len(self.attempts) > 1 else ""
+        return failures if failures and failures == self.attempts[-2].old_failures else ""
 
     @property
     def calls(self) -> list[AttemptRecord]:
@@ -202,7 +226,12 @@ def _checked(history: History, event: e.Checked) -> None:
     )
     if event.commit:
         history.branch, history.commit = event.branch, event.commit
-    history.attempts[-1].checks = [*history.attempts[-1].checks, check]
+    earlier = history.attempts[-1].checks
+    if earlier and earlier[-1].index == event.index and earlier[-1].evidence:
+        # The check was run again after a pause on old failures.
+        earlier = earlier[:-1]
+        history.status, history.reason, history.question, history.approved = "pending", None, None, False
+    history.attempts[-1].checks = [*earlier, check]
 
 
 def _finished(history: History, event: e.AttemptFinished) -> None:
@@ -229,9 +258,12 @@ def _paused(history: History, event: e.TaskPaused) -> None:
 
 def _approved(history: History, event: e.Approved) -> None:
     asked = history.question if history.attempts or history.judgement else None
-    if asked or event.note:
+    failures = history.repeated_failures
+    if failures and not event.note:
+        history.accepted = failures
+    elif asked or event.note:
         history.answers += (answer_text(asked, event.note),)
-    history.answered += bool(history.attempts)
+    history.answered += bool(history.attempts) and not failures
     history.status, history.reason, history.question, history.approved = "pending", None, None, True
 
 

@@ -8,11 +8,13 @@ The engine calls `next_step`, performs the step, adds what happened to the histo
 from typing import Any
 
 from orchestrator.core import events as e
+from orchestrator.core.evidence import old_failures_text
 from orchestrator.core.findings import one_line
 from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.prompts import rejection_text, unmet_checks_text
 from orchestrator.core.routes import Ladder, Policy, Route
 from orchestrator.core.steps import CHECK_FIRST, Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
+from orchestrator.core.success import succeeded
 from orchestrator.core.tasks import Task
 
 _PASSES = (None, "PASS")
@@ -30,6 +32,8 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
         return _after_pass(task, history, policy)
     if last.verdict == "FAILED":
         return _after_hard_failure(task, attempt)
+    if history.repeated_failures:
+        return _after_old_failures(task, history, policy)
 
     # A checker that rejects the work has done its job. Only one that cannot decide is asked again.
     checker_is_unsure = last.by_checker and last.verdict != "FLAG"
@@ -69,18 +73,37 @@ def _after_pass(task: Task, history: History, policy: Policy) -> Step:
     due = 0 if last_check is None else last_check + 1
     if due < len(task.checks):
         if task.checks[due].agent is None:
-            return RunCheck(due, attempt.reply, attempt.work)
+            return RunCheck(due, attempt.reply, attempt.work, history.accepted)
         ladder = policy.ladder(task.checker(due))
         return _spawn(task, history, ladder, Spawn(ladder.agent, 0, ladder.routes[0], checker_index=due))
     if attempt.work and due == len(task.checks) and not task.trial:
-        return Merge(attempt.reply, attempt.work)
-    return Finish(events=(_closed(task, attempt, "success"), _succeeded(task, attempt)))
+        return Merge(attempt.reply, attempt.work, history.accepted)
+    return Finish(events=(_closed(task, attempt, "success"), succeeded(task, attempt, history)))
 
 
 def _after_hard_failure(task: Task, attempt: AttemptRecord) -> Finish:
     last = attempt.last
     failure = e.HardFailure(*_about(task, last if last.by_checker else attempt), last.reason)
     return Finish(events=(_closed(task, attempt, "hard"), failure, e.TaskFinished(task.name, "failed", last.reason)))
+
+
+def _after_old_failures(task: Task, history: History, policy: Policy) -> Step:
+    """Two rungs did their work and left the same old failures. They may not be the task's, so a person decides."""
+    attempt = history.attempts[-1]
+    last, work = attempt.last, attempt.work
+    assert last.index is not None and last.evidence and work
+    accepted = history.approved and history.accepted == history.repeated_failures
+    # The task may have been told to ignore them since it paused.
+    if accepted or (history.status == "paused" and task.ignore_failures):
+        if last.index == len(task.checks):
+            return Merge(attempt.reply, work, history.accepted)
+        return RunCheck(last.index, attempt.reply, work, history.accepted)
+    if not history.approved:
+        return _ask(task, old_failures_text(last.evidence.still_failing, work.commit))
+    ladder = policy.ladder(task, history.judgement)
+    if ladder.disabled or attempt.attempt >= ladder.max_escalations:
+        return _repeat(task, history, ladder, attempt)
+    return _after_soft_failure(task, history, ladder, attempt)
 
 
 def _after_soft_failure(task: Task, history: History, ladder: Ladder, failed: AttemptRecord) -> Step:
@@ -99,7 +122,9 @@ def _after_soft_failure(task: Task, history: History, ladder: Ladder, failed: At
         why = (e.MaxEscalationsReached(*_about(task, failed), reason, ladder.max_escalations),)
     else:
         return _escalate(task, history, ladder, failed, () if failed.by_checker else closing)
-    return Finish(events=(*closing, *why, e.TaskFinished(task.name, "exhausted", reason)))
+    return Finish(
+        events=(*closing, *why, e.TaskFinished(task.name, "exhausted", reason, evidence=attempt.all_evidence))
+    )
 
 
 def _escalate(task: Task, history: History, ladder: Ladder, failed: AttemptRecord, events: _Events) -> Step:
@@ -197,15 +222,6 @@ def _wait(task: Task, refusals: tuple[e.NoReply, ...], events: _Events) -> Pause
 def _closing(task: Task, attempt: AttemptRecord, outcome: e.Outcome | None) -> _Events:
     """The event that closes a producer's attempt, unless it has had one. A checker's closed with its reply."""
     return () if attempt.finished or attempt.by_checker else (_closed(task, attempt, outcome),)
-
-
-def _succeeded(task: Task, attempt: AttemptRecord) -> e.TaskFinished:
-    untouched = attempt.work is not None and not attempt.work.diff and not attempt.checks_only
-    if untouched and task.checks and all(check.command or check.files for check in task.checks):
-        return e.TaskFinished(task.name, "succeeded", "its checks passed on an unchanged tree")
-    if attempt.denied and not task.checks:
-        return e.TaskFinished(task.name, "succeeded", f"the agent was denied {', '.join(attempt.denied)}")
-    return e.TaskFinished(task.name, "succeeded", None, bool(task.checks))
 
 
 def _closed(task: Task, a: AttemptRecord, outcome: e.Outcome | None) -> e.AttemptFinished:

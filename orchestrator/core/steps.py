@@ -9,6 +9,8 @@ from orchestrator.core.tasks import Agent
 
 # The route of an attempt that calls no model.
 CHECK_FIRST = Route("", rule="check_first")
+# The name of the merge among an attempt's checks.
+MERGE = "merge"
 
 
 class Step(Struct, kw_only=True, tag=True, gc=False):
@@ -48,14 +50,18 @@ class Spawn(Step):
 
 
 class RunCheck(Step):
+    """`accepted` is the digest of the old failures that a person has accepted."""
+
     index: int
     output: str
     work: Edits | None
+    accepted: str = ""
 
 
 class Merge(Step):
     output: str
     work: Edits
+    accepted: str = ""
 
 
 class Pause(Step):

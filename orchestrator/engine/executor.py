@@ -1,25 +1,28 @@
 """Performing steps on this machine: calling an agent, running a check, merging. Each ends in an event."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 from msgspec.structs import replace
 
 from orchestrator.checks import CheckInput, label, run_check
 from orchestrator.checks.markers import has_own_markers, with_time_limit
+from orchestrator.checks.turns import turn
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import CallError, InputError
-from orchestrator.core.findings import PASSED, Edits, Finding, clip, one_line
+from orchestrator.core.evidence import Compared
+from orchestrator.core.findings import MAX_FINDINGS, MAX_LOG, Edits, Finding, clip, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.reasoning import without_reasoning
 from orchestrator.core.replies import bare_pass, classify
 from orchestrator.core.secrets import Secrets
-from orchestrator.core.steps import CHECK_FIRST, Merge, RunCheck, Spawn
+from orchestrator.core.steps import CHECK_FIRST, MERGE, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Check, Task
 from orchestrator.engine.model_call import RETRYABLE, CallState, ModelCaller, failure_of, timeout_of
 from orchestrator.engine.protocols import Host, Judge, Needs
@@ -28,7 +31,8 @@ from orchestrator.engine.timeouts import timeout
 from orchestrator.git.protocol import WorkDir, Workspaces
 from orchestrator.routing.router import Router
 
-_Limit = Callable[[float], AbstractContextManager[object, bool]]
+if TYPE_CHECKING:
+    from orchestrator.engine.check_runs import CheckRuns, KeptRuns
 
 
 class LocalExecutor:
@@ -40,7 +44,10 @@ class LocalExecutor:
         workspaces: Workspaces | None,
         secrets: Secrets,
         now: Callable[[], float],
+        kept: "KeptRuns | None" = None,
     ) -> None:
+        """A run with `workspaces` also has `kept`."""
+        self._kept = kept
         self._caller = caller
         self._context = context
         self._judge = judge
@@ -84,6 +91,8 @@ class LocalExecutor:
             if task.env or task.workspace == "worktree":
                 place = await self._work_dir(task, needs, step.work, fresh=by_producer)
                 call.cwd, call.env = place.cwd, place.env
+                if self._kept and by_producer and route.rule != CHECK_FIRST.rule:
+                    self._test_base_early(task, needs)
         except Exception as error:
             host.record(started)
             return _replied(e.Replied(task.name, route.model, 0.0, answered=False), failure_of(error, self._secrets))
@@ -131,25 +140,29 @@ class LocalExecutor:
 
         async def look() -> Finding:
             place = await self._work_dir(task, needs, step.work, fresh=False)
-            return await self._run_check(task, needs, check, step.output, place, timeout)
+            if step.work and check.command:
+                from orchestrator.engine.before_after import BeforeAfter
+
+                runs = self._check_runs(task, needs)
+                return await BeforeAfter(runs, step.work, place, step.output, step.accepted).check(step.index)
+            given = CheckInput(step.output, place.cwd, place.env, partial(self._context.render, task, needs))
+            if check.command:
+                async with turn():
+                    return await self._run_check(task, check, given)
+            finding = await self._run_check(task, check, given)
+            if step.work and check.files and finding.verdict == "PASS":
+                from orchestrator.engine.before_after import files_evidence
+
+                return await files_evidence(check, given, step.work)
+            return finding
 
         return await self._checked(task, step.index, label(check, self._secrets.redact), look)
 
     async def merge(self, task: Task, needs: Needs, step: Merge) -> e.Checked:
-        assert self._workspaces is not None
-        env = self._context.environment(task, needs)
+        from orchestrator.engine.before_after import merge
 
-        async def recheck(place: WorkDir) -> Finding:
-            for check in task.checks:
-                if check.command:
-                    merged = WorkDir(place.cwd, {**env, **place.env})
-                    finding = await self._run_check(task, needs, check, step.output, merged, anyio.move_on_after)
-                    if finding.verdict != "PASS":
-                        return replace(finding, reason=f"on the merged tree: {finding.reason}")
-            return PASSED
-
-        merging = partial(self._workspaces.merge, task, env, step.work, recheck)
-        return await self._checked(task, len(task.checks), "merge", merging)
+        merging = partial(merge, self._check_runs(task, needs), step)
+        return await self._checked(task, len(task.checks), MERGE, merging)
 
     def quote_judgement(self) -> Quote:
         return self._judge.quote()
@@ -158,6 +171,8 @@ class LocalExecutor:
         return await self._judge(task, partial(self._context.render, task, needs, task.prompt), router)
 
     async def release(self, task: Task) -> None:
+        if self._kept:
+            self._kept.stop(task)
         if self._workspaces:
             await self._workspaces.close(task)
 
@@ -193,9 +208,7 @@ class LocalExecutor:
         if task.workspace != "worktree":
             return WorkDir(self._here.cwd, self._context.environment(task, needs)) if task.env else self._here
         assert self._workspaces is not None
-        env = self._context.environment(task, needs)
-        if task.setup and not isinstance(task.setup, str):
-            task = replace(task, setup=[self._context.render(task, needs, word) for word in task.setup])
+        env, task = self._context.environment(task, needs), self._with_setup(task, needs)
         with anyio.move_on_after(task.timeout):
             if fresh or work is None:
                 place = await self._workspaces.open(task, env, work)
@@ -203,6 +216,24 @@ class LocalExecutor:
                 place = await self._workspaces.enter(task, env, work)
             return WorkDir(place.cwd, {**env, **place.env})
         raise CallError(f"its worktree was not ready after {task.timeout:g} s")
+
+    def _with_setup(self, task: Task, needs: Needs) -> Task:
+        if not task.setup or isinstance(task.setup, str):
+            return task
+        return replace(task, setup=[self._context.render(task, needs, word) for word in task.setup])
+
+    def _check_runs(self, task: Task, needs: Needs) -> "CheckRuns":
+        from orchestrator.engine.check_runs import CheckRuns
+
+        assert self._workspaces is not None
+        assert self._kept is not None
+        env, render = self._context.environment(task, needs), partial(self._context.render, task, needs)
+        return CheckRuns(self._with_setup(task, needs), env, render, self._workspaces, self._kept)
+
+    def _test_base_early(self, task: Task, needs: Needs) -> None:
+        if task.workspace == "worktree" and any(check.command for check in task.checks):
+            runs = self._check_runs(task, needs)
+            runs.kept.start(runs, runs.workspaces.base_of(task))
 
     async def _seal(self, task: Task, finding: Finding | None) -> tuple[Edits | None, Finding | None]:
         assert self._workspaces is not None
@@ -219,12 +250,10 @@ class LocalExecutor:
             finding = Finding("FLAG", one_line(work.incomplete), clip(self._secrets.redact(work.incomplete)))
         return replace(work, diff=self._secrets.redact(work.diff)), finding
 
-    async def _run_check(
-        self, task: Task, needs: Needs, check: Check, output: str, place: WorkDir, limit: _Limit
-    ) -> Finding:
-        seconds, render = check.timeout or task.timeout, partial(self._context.render, task, needs)
-        with limit(seconds):
-            return await run_check(check, CheckInput(output, place.cwd, place.env, render))
+    async def _run_check(self, task: Task, check: Check, given: CheckInput) -> Finding:
+        seconds = check.timeout or task.timeout
+        with timeout(seconds):
+            return await run_check(check, given)
         finding = timeout_of(task, seconds)
         return replace(finding, reason=f"{label(check, self._secrets.redact)} {finding.reason}")
 
@@ -238,6 +267,11 @@ class LocalExecutor:
         if finding.reason:
             checked.reason = clip(" ".join(redact(finding.reason).split()), 600)
             checked.findings = clip(redact(finding.details))
+            if len(finding.details) > MAX_FINDINGS:
+                checked.log = clip(redact(finding.details), MAX_LOG)
+        if type(finding) is Compared:
+            checked.evidence, checked.log = finding.evidence, clip(redact(finding.log), MAX_LOG)
+            checked.branch, checked.commit = finding.branch, finding.commit
         return checked
 
 

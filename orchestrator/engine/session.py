@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from msgspec import Struct
@@ -35,6 +35,9 @@ from orchestrator.processes.children import supervised
 from orchestrator.processes.reaper import end_marked
 from orchestrator.results.run_state import RunState
 from orchestrator.results.values import Run
+
+if TYPE_CHECKING:
+    from orchestrator.engine.check_runs import KeptRuns
 
 # How often a run hears other processes, and commits the events that no attempt has had to wait for.
 POLL_SECONDS = 0.1
@@ -130,15 +133,17 @@ async def keep_deadline(deadline: float, scheduler: Scheduler, elapsed: float = 
 
 async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watchers: Sequence[Watcher]) -> Run:
     workspaces: Workspaces | None = None
+    kept = None
     if prepared.worktrees:
+        from orchestrator.engine.check_runs import KeptRuns
         from orchestrator.git.pool import Worktrees
 
-        workspaces = Worktrees(prepared.cwd, session.run)
+        workspaces, kept = Worktrees(prepared.cwd, session.run), KeptRuns()
     limits = session.resources.limits(prepared, recorder.spend, session.nested)
     scheduler = Scheduler(
         prepared,
         recorder,
-        _executor(prepared, session, workspaces),
+        _executor(prepared, session, workspaces, kept),
         limits,
         flow=session.flow,
         on_result=session.on_result,
@@ -158,6 +163,8 @@ async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watc
                 stack.callback(beside.cancel_scope.cancel)
                 for watcher in watchers:
                     beside.start_soon(watcher, scheduler)
+            if kept:
+                await stack.enter_async_context(kept.running_early())
             await scheduler.run()
     except BaseException:
         scheduler.halt("the run was cancelled")
@@ -168,7 +175,9 @@ async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watc
     return run
 
 
-def _executor(prepared: PreparedRun, session: Session, workspaces: Workspaces | None) -> LocalExecutor:
+def _executor(
+    prepared: PreparedRun, session: Session, workspaces: Workspaces | None, kept: "KeptRuns | None"
+) -> LocalExecutor:
     pool, specs, workflow = session.resources.backends, prepared.specs, prepared.workflow
     caller = ModelCaller(
         {name: pool.entry(backend, specs.get(name)) for name, backend in prepared.backends.items()},
@@ -179,7 +188,7 @@ def _executor(prepared: PreparedRun, session: Session, workspaces: Workspaces | 
     )
     context = TaskContext(prepared.cwd, workflow.folder or prepared.cwd, workflow.inputs, session.extension)
     judge = session.judge or judge_for(prepared, session.resources)
-    return LocalExecutor(caller, context, judge, workspaces, prepared.secrets, prepared.clock.now)
+    return LocalExecutor(caller, context, judge, workspaces, prepared.secrets, prepared.clock.now, kept)
 
 
 async def _follow_journal(writer: RunWriter, scheduler: Scheduler) -> None:

@@ -17,6 +17,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.errors import InputError
+from orchestrator.core.findings import clip
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.executor import LocalExecutor
@@ -28,6 +29,8 @@ from orchestrator.temporal.remote import RemoteWorktrees
 from orchestrator.temporal.worker_context import WorkerContext, unfit
 
 MOST_REPLY = 2 * 2**20
+# A check's log travels in the workflow's history.
+_MOST_LOG = 100_000
 # A worker is not told when a run ends, so it lets go of one that has sent it nothing for this long.
 _IDLE_SECONDS = 30
 
@@ -130,9 +133,9 @@ async def _perform(worker: WorkerContext, task: Task, job: Job, host: ActivityCo
 async def _step(executor: LocalExecutor, task: Task, job: Job, host: ActivityContext) -> e.AnyEvent:
     step = job.step
     if isinstance(step, RunCheck):
-        return await executor.check(task, job.needs, step)
+        return _with_short_log(await executor.check(task, job.needs, step))
     if isinstance(step, Merge):
-        return await executor.merge(task, job.needs, step)
+        return _with_short_log(await executor.merge(task, job.needs, step))
     assert isinstance(step, Spawn)
     if (early := job.not_before - time.time()) > 0:
         await host.wait(partial(anyio.sleep, early))
@@ -145,3 +148,8 @@ async def _step(executor: LocalExecutor, task: Task, job: Job, host: ActivityCon
             "Have the agent write it to a file, in a worktree or a shared folder"
         )
     return fact
+
+
+def _with_short_log(checked: e.Checked) -> e.Checked:
+    checked.log = clip(checked.log, _MOST_LOG)
+    return checked

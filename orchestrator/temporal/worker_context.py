@@ -15,6 +15,7 @@ from orchestrator.core.routes import Route
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.backend_pool import BackendPool
+from orchestrator.engine.check_runs import KeptRuns
 from orchestrator.engine.clock import SystemClock
 from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.model_call import ModelCaller
@@ -58,6 +59,7 @@ class WorkerContext:
         )
         self._judge = AutoJudge(lambda: self._router, prices, self.secrets, pool.clients)
         self._context = TaskContext(self.cwd, os.path.normpath(root / setup.folder), filled_inputs(setup), extension)
+        self._kept = KeptRuns()
         self._checked: set[Route | str] = set()
 
     def admit(self, job: Job) -> Task:
@@ -74,7 +76,7 @@ class WorkerContext:
         return task
 
     def executor(self, workspaces: Workspaces | None = None) -> LocalExecutor:
-        return LocalExecutor(self._caller, self._context, self._judge, workspaces, self.secrets, time.time)
+        return LocalExecutor(self._caller, self._context, self._judge, workspaces, self.secrets, time.time, self._kept)
 
     async def judge(self, task: Task, job: Job) -> Judged:
         assert job.routing is not None
