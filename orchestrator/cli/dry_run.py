@@ -49,6 +49,8 @@ def _lines(view: dict[str, Any]) -> Iterator[str]:
         for check in task["checks"]:
             what = f"agent {check['agent']}: {_ladder(check['routes'])}" if "agent" in check else check["check"]
             yield f"  check   {'$ ' * (check.get('kind') == 'command')}{what}"
+        if task["workspace"] == "worktree" and any(check.get("kind") == "command" for check in task["checks"]):
+            yield "          Commands are also run on the code as it was before the work, to compare the tests."
     yield ""
     yield from (f"Back end {name}: {description}" for name, description in view["backends"].items())
     budget = "no budget" if view["budget_usd"] is None else f"a budget of {dollars(view['budget_usd'])}"

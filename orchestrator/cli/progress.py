@@ -67,7 +67,9 @@ class Progress:
                 return f"→ {event.task}: {_call(event)}"
             case e.TaskFinished():
                 why = f": {event.reason}" if event.reason and event.status != "failed" else ""
-                return f"{MARKS[event.status]} {event.task} {event.status}{why}"
+                return (
+                    f"{MARKS[event.status]} {event.task} {event.status}{', unverified' * bool(event.unverified)}{why}"
+                )
             case e.Escalating():
                 who = f"checker {event.agent} " if event.role == "checker" else ""
                 return f"↑ {event.task}: {who}{event.from_model} → {rung(event.model, event.effort)}: {event.reason}"

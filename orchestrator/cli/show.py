@@ -10,7 +10,11 @@ from msgspec.structs import replace
 from orchestrator.cli.format import dollars, json_option, plain, print_json
 from orchestrator.cli.journal import open_journal, run_argument
 from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.events import Checked
+from orchestrator.core.evidence import MAX_NAMES
 from orchestrator.core.tasks import batch_of
+from orchestrator.results.check_logs import CheckLogs
+from orchestrator.results.evidence import evidence_lines
 
 if TYPE_CHECKING:
     from orchestrator.results.values import Attempt, TaskResult
@@ -23,7 +27,7 @@ if TYPE_CHECKING:
 @click.option("--html", is_flag=True, help="Print one self-contained page of the run: `> run.html`.")
 @json_option
 def command(run: str | None, task: str | None, brief: bool, html: bool, as_json: bool) -> None:
-    """Show each attempt of a run: its prompt, reply, findings, rule and cost."""
+    """Show each attempt of a run: its prompt, reply, checks with their logs, rule and cost."""
     from orchestrator.auto.decisions import decisions_of
     from orchestrator.cli.decisions import decision_lines
     from orchestrator.cli.summary import Summary
@@ -38,25 +42,26 @@ def command(run: str | None, task: str | None, brief: bool, html: bool, as_json:
         result = journal.read(run)
         started = journal.started(result.run)
         decisions = decisions_of(journal, result.run, result.tasks)
-    if task is not None:
-        chosen = {name: one for name, one in result.tasks.items() if task in (name, batch_of(name))}
-        if not chosen:
-            raise InputError(f"run {result.run} has no task '{task}'.{did_you_mean(task, started.needs)}")
-        result = replace(result, tasks=chosen)
+        if task is not None:
+            chosen = {name: one for name, one in result.tasks.items() if task in (name, batch_of(name))}
+            if not chosen:
+                raise InputError(f"run {result.run} has no task '{task}'.{did_you_mean(task, started.needs)}")
+            result = replace(result, tasks=chosen)
+        logs = None if brief else CheckLogs(result, (event for _, event in journal.events(result.run, kind=Checked)))
     if as_json:
-        view = run_view(result, full=not brief)
+        view = run_view(result, full=not brief, logs=logs)
         for name in decisions.keys() & view["tasks"].keys():
             view["tasks"][name]["decision"] = decisions[name]
         print_json(view)
         return
-    for name, one in () if brief else result.tasks.items():
-        if one.attempts or one.judgement or one.pending_call:
+    for name, one in result.tasks.items():
+        if logs and (one.attempts or one.judgement or one.pending_call):
             judged = [f"  {line}" for line in decision_lines(decisions[name])] if name in decisions else []
-            print(plain("\n".join([f"{name}: {one.status}", *judged, *_attempt_lines(one)])), end="\n\n")
+            print(plain("\n".join([f"{name}: {one.status}", *judged, *_attempt_lines(one, logs)])), end="\n\n")
     Summary.of(result, started.needs).print(result, outputs=False)
 
 
-def _attempt_lines(result: "TaskResult") -> Iterator[str]:
+def _attempt_lines(result: "TaskResult", logs: CheckLogs) -> Iterator[str]:
     for attempt in result.attempts:
         yield from _call_lines(f"attempt {attempt.attempt}", attempt, "  ")
         for check in attempt.checks:
@@ -64,7 +69,9 @@ def _attempt_lines(result: "TaskResult") -> Iterator[str]:
                 yield from _call_lines(f"check, attempt {check.attempt}", check, "    ")
             else:
                 yield f"    check {check.check}: {'passed' if check.passed else check.reason}"
+                yield from (f"      {line}" for line in evidence_lines(check.evidence, MAX_NAMES))
                 yield from _block("findings", check.findings, "      ")
+                yield from _block("whole log", logs.of(check), "      ")
     if call := result.pending_call:
         yield f"  attempt {call.attempt}: {call.agent} on {call.model}, no reply yet"
 

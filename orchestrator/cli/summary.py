@@ -1,7 +1,6 @@
 """How a run ends on stdout: a summary for people, or JSON. Neither holds a batch's items in memory."""
 
 import os
-import shlex
 import sys
 from array import array
 from collections import Counter
@@ -13,8 +12,17 @@ import msgspec
 
 from orchestrator.cli.format import dollars, plain, table, tally, when
 from orchestrator.core import events as e
+from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.findings import clip, one_line
 from orchestrator.core.tasks import batch_of
+from orchestrator.results.evidence import (
+    NO_CHECK,
+    answer_lines,
+    delivery_lines,
+    evidence_lines,
+    evidence_of,
+    why_unverified,
+)
 from orchestrator.results.json_views import run_head, task_view
 from orchestrator.results.values import Attempt, Run, TaskResult
 
@@ -43,6 +51,7 @@ class _Batch:
         self.reasons: Counter[str] = Counter()
         self.cost_usd: float | None = 0.0
         self.troubled: list[tuple[str, TaskResult]] = []
+        self.evidence: Evidence | None = None
 
     def add(self, name: str, result: TaskResult) -> None:
         self.paths[result.status, path(result.attempts)] += 1
@@ -51,7 +60,9 @@ class _Batch:
         for attempt in result.attempts[:-1]:
             if attempt.reason and (attempt.reason in self.reasons or len(self.reasons) < 1000):
                 self.reasons[attempt.reason] += 1
-        if result.status in ("failed", "exhausted") and len(self.troubled) < _MOST_SHOWN:
+        if result.evidence and result.status == "succeeded":
+            self.evidence = combined((self.evidence, result.evidence))
+        if (result.status in ("failed", "exhausted") or result.unverified) and len(self.troubled) < _MOST_SHOWN:
             self.troubled.append((name, result))
 
 
@@ -60,7 +71,7 @@ class Summary:
         self._needs = needs
         self._batches: dict[str, _Batch] = {}
         self._advice: str | None = None
-        self._unverified = 0
+        self._unchecked = self._unproven = 0
         self._pauses: dict[str, e.TaskPaused] = {}
 
     @classmethod
@@ -78,7 +89,9 @@ class Summary:
 
     def add(self, result: TaskResult) -> None:
         if result.ended:
-            self._unverified += result.status == "succeeded" and not result.verified
+            if why := why_unverified(result):
+                self._unchecked += why == NO_CHECK
+                self._unproven += why != NO_CHECK
             if result.name not in self._needs:
                 batch = batch_of(result.name)
                 (self._batches.get(batch) or self._batches.setdefault(batch, _Batch())).add(result.name, result)
@@ -128,15 +141,17 @@ class Summary:
             cost = f"cost at least {dollars(spend.known_usd)} ({spend.unpriced_calls:,} of its calls had no known cost)"
         yield f"Run {run.run} {run.status}{f': {run.reason}' if run.reason else ''}".removesuffix(".") + "."
         yield f"Tasks: {tally(run.counts) or 'none'}; {cost}."
-        if self._unverified:
-            yield f"Unverified: {self._unverified:,} succeeded on the agent's own word, with no check of its work."
+        if self._unchecked:
+            yield f"Unverified: {self._unchecked:,} succeeded on the agent's own word, with no check of its work."
+        if self._unproven:
+            yield f"Unverified: {self._unproven:,} succeeded, but no check shows that the task was done. See why above."
         if self._advice:
             yield f"A soft failure was not re-spawned: {self._advice}."
         yield from run.notes
-        waiting = [(name, result.question) for name, result in run.tasks.items() if result.question]
-        for name, question in waiting[:_MOST_SHOWN]:
-            yield f"\n{name} asks:\n{indent(clip(question, 2000), '  │ ', lambda line: True)}"
-            yield f"Answer with: orchestrate approve {run.run} {shlex.quote(name)} --note TEXT"
+        waiting = [(result, result.question) for result in run.tasks.values() if result.question]
+        for result, question in waiting[:_MOST_SHOWN]:
+            yield f"\n{result.name} asks:\n{indent(clip(question, 2000), '  │ ', lambda line: True)}"
+            yield from answer_lines(run.run, result)
         for kind, pause in self._pauses.items():
             if kind in ("login", "quota", "transient") and run.counts.get("paused"):
                 resets = f" It resets at {when(pause.resets_at)}; --wait sleeps until then." if pause.resets_at else ""
@@ -158,7 +173,14 @@ def _why(result: TaskResult) -> Iterator[str]:
         if attempt.reason and attempt.reason != result.reason:
             yield f"{rung(attempt.model, attempt.effort)}: {one_line(attempt.reason)}"
     if result.reason and not result.question:
-        yield result.reason
+        yield _reason(result)
+    yield from evidence_lines(evidence_of(result), _MOST_SHOWN)
+    yield from delivery_lines(result, _MOST_SHOWN)
+
+
+def _reason(result: TaskResult) -> str:
+    why = why_unverified(result)
+    return f"unverified: {why}" if why else result.reason or ""
 
 
 def _batch_lines(batch: _Batch) -> list[str]:
@@ -166,7 +188,8 @@ def _batch_lines(batch: _Batch) -> list[str]:
     return [
         *table(paths).split("\n"),
         *(f"escalated {count:,} ×: {one_line(reason)}" for reason, count in batch.reasons.most_common(3)),
-        *(f"{name}: {one_line(result.reason or result.status)}" for name, result in batch.troubled),
+        *evidence_lines(batch.evidence, _MOST_SHOWN),
+        *(f"{name}: {one_line(_reason(result) or result.status)}" for name, result in batch.troubled),
     ]
 
 

@@ -9,6 +9,7 @@ import msgspec
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Status
 from orchestrator.core.findings import clip
+from orchestrator.results.evidence import answer_lines, set_answers
 from orchestrator.results.json_views import run_head, task_view
 from orchestrator.results.values import Run
 
@@ -77,6 +78,7 @@ def _next(run: Run) -> str | None:
         return "Call read_run with this `run` and `wait_seconds`."
     if run.status not in ("paused", "interrupted"):
         return None
-    asks = any(history.question for history in run.tasks.values())
-    approving = f"`orchestrate approve {run.run} TASK` for each `question`, then " * asks
-    return f"A person can go on with {approving}`orchestrate resume {run.run}`."
+    asking = [result for result in run.tasks.values() if result.question]
+    approving = f"`orchestrate approve {run.run} TASK` for each `question`, then " * bool(asking)
+    answers = [line for result in asking[:_MOST_TASKS] if set_answers(result) for line in answer_lines(run.run, result)]
+    return "\n".join([f"A person can go on with {approving}`orchestrate resume {run.run}`.", *answers])

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
+from orchestrator.core.evidence import Evidence, Group
+from orchestrator.results.check_logs import CheckLogs
+from orchestrator.results.evidence import evidence_of, why_unverified
 from orchestrator.results.values import Attempt, CheckResult, Run, TaskResult
 
 
-def run_view(run: Run, full: bool = False) -> dict[str, Any]:
-    return {**run_head(run), "tasks": {name: task_view(result, full) for name, result in run.tasks.items()}}
+def run_view(run: Run, full: bool = False, logs: CheckLogs | None = None) -> dict[str, Any]:
+    return {**run_head(run), "tasks": {name: task_view(result, full, logs) for name, result in run.tasks.items()}}
 
 
 def run_head(run: Run) -> dict[str, Any]:
@@ -22,16 +27,22 @@ def run_head(run: Run) -> dict[str, Any]:
     }
 
 
-def task_view(result: TaskResult, full: bool = False) -> dict[str, Any]:
-    """`full` adds each attempt's prompt, feedback, reply, findings and diff."""
+def task_view(result: TaskResult, full: bool = False, logs: CheckLogs | None = None) -> dict[str, Any]:
+    """`full` adds each attempt's prompt, feedback, reply, findings and diff, and `logs` what each check printed."""
+    attempts = list(result.attempts)
     view: dict[str, Any] = {
         "status": result.status,
         "verified": result.verified,
         "output": result.output,
         "reason": result.reason,
         "cost_usd": result.cost_usd,
-        "attempts": [attempt_view(attempt, full) for attempt in result.attempts],
+        "attempts": [attempt_view(attempt, full, logs) for attempt in attempts],
     }
+    if why := why_unverified(result):
+        view["unverified"] = why
+    if attempts and attempts[-1].work:
+        view |= {"branch": result.branch, "commit": result.commit, "files": result.files or {}}
+        view["evidence"] = _evidence_view(evidence_of(result))
     if result.question:
         view["question"] = result.question
     if result.judgement:
@@ -39,7 +50,7 @@ def task_view(result: TaskResult, full: bool = False) -> dict[str, Any]:
     return view
 
 
-def attempt_view(attempt: Attempt, full: bool = False) -> dict[str, Any]:
+def attempt_view(attempt: Attempt, full: bool = False, logs: CheckLogs | None = None) -> dict[str, Any]:
     view: dict[str, Any] = (
         {"check": attempt.check, "passed": attempt.passed} if isinstance(attempt, CheckResult) else {}
     )
@@ -63,5 +74,17 @@ def attempt_view(attempt: Attempt, full: bool = False) -> dict[str, Any]:
     if full and attempt.rule:
         view |= {"prompt": attempt.prompt, "feedback": attempt.feedback, "reply": attempt.reply, "work": attempt.work}
     if not isinstance(attempt, CheckResult):
-        view["checks"] = [attempt_view(check, full) for check in attempt.checks]
+        view["checks"] = [attempt_view(check, full, logs) for check in attempt.checks]
+        return view
+    if attempt.evidence:
+        view["evidence"] = _evidence_view(attempt.evidence)
+    if logs and (log := logs.of(attempt)):
+        view["log"] = log
     return view
+
+
+def _evidence_view(evidence: Evidence | None) -> dict[str, Any] | None:
+    if evidence is None:
+        return None
+    groups = {name: asdict(group) for name, group in asdict(evidence).items() if isinstance(group, Group)}
+    return {"summary": evidence.summary, **groups, "note": evidence.note or None}

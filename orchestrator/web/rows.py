@@ -8,6 +8,7 @@ from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import AUTO_RULE, SLOTS
 from orchestrator.core.steps import CHECK_FIRST
+from orchestrator.results.evidence import LABELS, set_answers
 from orchestrator.results.json_views import attempt_view, task_view
 from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import Attempt, TaskResult
@@ -50,7 +51,8 @@ def row_of(timeline: Timeline, result: TaskResult, state: str, node: str) -> Row
     if state == "running" and not attempt.finished:
         bars[-1].end = None
     rejected = next((one.reason for one in reversed(result.attempts) if one.outcome == "soft"), None)
-    reason = result.reason or (rejected and f"rejected: {rejected}")
+    tested = result.verified and result.evidence and result.evidence.summary
+    reason = result.reason or tested or (rejected and f"rejected: {rejected}")
     retries = len(timeline.retries.get(result.name, ()))
     return Row(result.name, node, state, result.cost_usd, bars, result.verified, reason and one_line(reason), retries)
 
@@ -66,6 +68,10 @@ def details_of(timeline: Timeline, result: TaskResult, state: str) -> dict[str, 
     for span, shown in zip(timeline.spans(result), view["attempts"], strict=True):
         shown["level"] = _level(span.attempt, result)
         shown["retries"] = [{"reason": retry.reason, "wait": retry.wait} for retry in span.retries]
+    if result.question:
+        view["answers"] = set_answers(result)
+    if "evidence" in view:
+        view["labels"] = LABELS
     return view | {"name": result.name, "state": state}
 
 

@@ -8,6 +8,7 @@ from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import batch_of
 from orchestrator.journal.records import Approve
 from orchestrator.journal.store import Journal
+from orchestrator.results.evidence import set_answers
 from orchestrator.results.follower import RunFollower
 from orchestrator.results.json_views import run_head
 from orchestrator.web.nodes import Node, nodes_of
@@ -40,6 +41,7 @@ class RunView(RunFollower):
     def view(self, since: str = "") -> dict[str, Any]:
         """The head, and the rows that have changed `since` an earlier version. With `nodes` come all the rows."""
         timeline, nodes, changed = self.timeline, self._nodes, self.changed(since)
+        asked = islice(self.questions.items(), _MOST_QUESTIONS)
         head = run_head(self.run) | {
             "notes": [*timeline.notices, *self.run.notes],
             "budget_usd": self.started.budget_usd,
@@ -48,7 +50,7 @@ class RunView(RunFollower):
             "seconds": timeline.clock(timeline.latest),
             "counts": +self.counts,
             "judged": timeline.judged,
-            "questions": list(islice(self.questions.items(), _MOST_QUESTIONS)),
+            "questions": [(name, text, set_answers(self.tasks[name])) for name, text in asked],
         }
         rows = [
             row_of(timeline, self.tasks[name], self.states[name], (nodes.get(name) or nodes[batch_of(name)]).name)

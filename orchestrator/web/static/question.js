@@ -5,7 +5,8 @@ import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { act, tell } from "./toasts.js";
 
-export function question(run, task, text) {
+/** `answers` maps each set answer to its note. With none, any note can be typed. */
+export function question(run, task, text, answers = {}) {
   const done = ({ goes_on }) =>
     tell(`Approved ${task}. ${goes_on ? "The run" : `\`orchestrate resume ${run}\``} goes on with it.`);
   const onsubmit = (event) => {
@@ -18,11 +19,15 @@ export function question(run, task, text) {
     "aria-label": `Answer to ${task}`,
     placeholder: "Your answer, if any",
   });
+  const buttons = Object.entries(answers).map(([label, note]) =>
+    h("button.button", { onclick: () => act("approve", { run, task, note }, done) }, label),
+  );
+  const form = h("form", { onsubmit }, input, h("button.button.primary", "Approve"));
   return h(
     "section.question",
     { key: task },
     h("h2", icon("waiting"), `${task} waits for you`),
     h("p", { tabindex: text.length > 400 ? 0 : null }, text),
-    !saved && h("form", { onsubmit }, input, h("button.button.primary", "Approve")),
+    !saved && (buttons.length ? h("div.answers", buttons) : form),
   );
 }

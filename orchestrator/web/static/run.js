@@ -47,7 +47,7 @@ export function runPage(run, wanted) {
         stopButton(head),
       ),
       notes(head),
-      head.questions.map(([name, text]) => question(run, name, text)),
+      head.questions.map((asked) => question(run, ...asked)),
       head.counts.waiting > head.questions.length && allWaiting(head),
       figures(board, spend),
       tabs("Views of the run", Object.entries(TABS).map(link)),

@@ -4,6 +4,7 @@ import { use } from "./api.js";
 import { costOf } from "./board.js";
 import { decisionCard } from "./decisions.js";
 import { h } from "./dom.js";
+import { delivery } from "./evidence.js";
 import { count, dollars, duration, rung, some } from "./format.js";
 import { icon } from "./icons.js";
 import { badge, empty, facts, loaded, note } from "./parts.js";
@@ -51,17 +52,18 @@ export function taskPanel(run, name, version) {
 
 function body(run, task) {
   const { attempts, state } = task;
-  const evidence = state === "succeeded" && (task.verified ? "its checks passed" : "none: the agent's own word");
+  const [mark, reason] = task.unverified ? ["info", `Unverified: ${task.unverified}`] : [state, task.reason];
   return [
     attempts.length > 0 &&
       facts({
         Attempts: count(attempts.length),
         "Total cost": costOf({ ...task, steps: attempts }),
-        Evidence: evidence,
+        Verified: state === "succeeded" && (task.verified ? "yes" : "no"),
       }),
-    task.reason && !task.question && h("p.note", { class: `is-${state}` }, icon(state), h("span", task.reason)),
-    state === "waiting" && question(run, task.name, task.question),
+    reason && !task.question && h("p.note", { class: `is-${mark}` }, icon(mark), h("span", reason)),
+    state === "waiting" && question(run, task.name, task.question, task.answers),
     state === "approved" && note("it has its answer, which the run has yet to pick up."),
+    delivery(task),
     task.decision && decisionCard(run, task.name, task.decision, "AUTO's decision"),
     attempts.map((attempt, at) => [
       at > 0 && attempt.attempt > attempts[at - 1].attempt && escalation(attempts[at - 1], attempt),
@@ -129,7 +131,8 @@ function check(made, running) {
   const verdict = made.in_flight ? "no reply yet" : made.passed ? "passed" : "did not pass";
   const name = made.rule ? `${made.agent} on ${rung(made.model, made.effort)}` : made.check;
   const summary = ["Check", h("code", name), h("small.verdict", { class: `is-${state}` }, icon(state), verdict)];
-  const found = made.findings || made.reason || `Passed in ${duration(made.seconds)}.`;
+  const tested = made.evidence?.summary ? `: ${made.evidence.summary}` : "";
+  const found = made.findings || made.reason || `Passed in ${duration(made.seconds)}${tested}.`;
   return fold(summary, state === "exhausted", made.rule ? h("div.checker", call(made, !made.passed)) : block(found));
 }
 
