@@ -169,9 +169,8 @@ def _old_failures(question: Question, run: Results | None) -> Callable[[str], bo
         if test in tests:
             return tests[test].outcome == "failed"
         # Failing to load does not show that a test still asks what it did, so its text must.
-        file = after[test].file
-        is_whole = question.texts.old(test, file) <= question.texts.new(test, file)
-        return is_whole and (nothing_ran or not unloaded.isdisjoint(_holders(test)))
+        is_unloaded = nothing_ran or not unloaded.isdisjoint(_holders(test))
+        return is_unloaded and question.texts.asks_no_less(test, after[test].file)
 
     return fails
 

@@ -14,8 +14,9 @@ _DEFINITION = re.compile(r"""\b(?:def|func|fn|void|fun) +(\w+)|\b(?:it|test)(?:\
 _TEST_DEFINITION = re.compile(r"""\b(?:def|func) +([Tt]est\w+)|\b(?:it|test)\(\s*(["'])(.*?)\2""")
 _TOKEN = re.compile(r"\w+|[=!<>]=+|[<>]")
 _SKIP = re.compile(rb"skip|xfail|\.todo|\bxit\b", re.IGNORECASE)
+_WAYS_AROUND = frozenset({"return", "try", "suppress", "if", "or", "lambda", "patch", "monkeypatch"})
 _LONGEST_BODY = 200
-# The share of a passing test's words that its successor must have. A failing test's must have them all.
+# The share of a passing test's words that a successor of another name must have. A failing test's needs them all.
 _ALIKE = 0.6
 # A test whose text changed along with its name is looked for among this many others.
 _MOST_COMPARED = 200
@@ -34,6 +35,11 @@ class Texts:
 
     def new(self, test: str, file: str | None) -> frozenset[str]:
         return self._words(test, file, 1)
+
+    def asks_no_less(self, test: str, file: str | None) -> bool:
+        """Whether a test has all the words that it had, and no new way around its assertions."""
+        old, new = self.old(test, file), self.new(test, file)
+        return not old or (old <= new and _WAYS_AROUND.isdisjoint(new - old))
 
     def dropped_from(self, file: str) -> set[str]:
         """The names of the tests that a file defined, and no longer does."""
@@ -90,7 +96,8 @@ def successors(
                 del pool[successor], free[successor]
 
     def keeps_its_words(test: str, other: str) -> bool:
-        return test not in failed or texts.old(test, gone[test]) <= texts.new(other, new[other])
+        old = texts.old(test, gone[test]) if test in failed else frozenset()
+        return not old or 2 * len(old & texts.new(other, new[other])) >= len(old)
 
     def is_alike(test: str, other: str) -> bool:
         old, words = texts.old(test, gone[test]), texts.new(other, new[other])
@@ -99,9 +106,7 @@ def successors(
             return not words and gone[test] == new[other] and (not old or test not in failed)
         return len(old & words) >= len(old) * (1 if test in failed else _ALIKE)
 
-    for key in (_from_file_name, _name, _leaf):
-        pair(key, key, keeps_its_words)
-    for key in (_whole_family, _leaf_family):
+    for key in (_from_file_name, _name, _leaf, _whole_family, _leaf_family):
         pair(key, key, keeps_its_words)
     pair(lambda test: texts.old(test, gone[test]), lambda test: texts.new(test, new[test]), is_alike)
     pair(gone.__getitem__, new.__getitem__, is_alike)

@@ -7,7 +7,6 @@ from weakref import WeakValueDictionary
 import anyio
 from anyio.abc import TaskGroup
 from msgspec import Struct
-from msgspec.structs import replace
 
 from orchestrator.checks import CheckInput, command, rendered_command
 from orchestrator.checks.runners import TestReport
@@ -106,6 +105,10 @@ class CheckRuns(Struct, frozen=True):
     ) -> Ran:
         """In a new tree, with no other check running, `after` the checks that may build what it needs."""
         async with self._scratch(commit, overlay) as place:
+            # An overlay has no modes, and a script that could not start would pass for a failing test.
+            for path in (anyio.Path(place.env["ORCHESTRATOR_WORKTREE"], path) for path in overlay):
+                if await path.is_file() and not await path.is_symlink():
+                    await path.chmod((await path.stat()).st_mode | 0o100)
             for earlier in after:
                 await self.run(earlier, place, reply)
             return await self.run(index, place, reply, alone=True)
@@ -151,9 +154,7 @@ class CheckRuns(Struct, frozen=True):
             while passed_over:
                 await self.run(passed_over.pop(0), place, "")
             ran = await self.run(index, place, "")
-        if not ran.results.tests:
-            return ran.results
-        return replace(ran.results, tests={test: replace(r, message="") for test, r in ran.report.tests.items()})  # type: ignore[union-attr]
+        return ran.results
 
     @asynccontextmanager
     async def _scratch(self, commit: str, overlay: Mapping[str, bytes | None]) -> AsyncIterator[WorkDir]:

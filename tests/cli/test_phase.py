@@ -54,7 +54,8 @@ def test_a_phase_with_a_checkpoint_runs_pauses_is_approved_and_finishes(tmp_path
     finished = report("resume", cwd=repo)
 
     assert set(statuses(finished).values()) == {"succeeded"}
-    assert [name for name, task in finished["tasks"].items() if not task["verified"]] == ["03-04"]
+    # The command of 03-03 passes without its work, and 03-04 has none.
+    assert [name for name, task in finished["tasks"].items() if not task["verified"]] == ["03-03", "03-04"]
     assert sorted(call[0] for call in agent.calls()) == ["03-01", "03-02", "03-02", "03-03", "03-04", "verify"]
     assert plans["03-02"].strip() in agent.calls("03-02")[0][3]
     assert "Looks right" in agent.calls("03-02")[1][3]
@@ -112,7 +113,7 @@ def test_a_summary_can_stop_its_plan_and_is_no_evidence_for_it(tmp_path, command
 
     task = report(*RUN, cwd=repo, code=code)["tasks"]["03-01-refunds"]
 
-    assert (task["status"], task["verified"]) == (status, bool(commands) and not code)
+    assert (task["status"], task["verified"]) == (status, False)
     assert bool(run_branches(repo)) == (not code)
     told = ["03-01-SUMMARY.md says" in call[3] for call in agent.calls("03-01-refunds")]
     assert told == ([False, True] if status == "exhausted" else [False])

@@ -1,0 +1,166 @@
+"""What verifies a task in a worktree, with real commands before and after a scripted agent's work."""
+
+import sys
+
+import anyio
+import pytest
+
+from orchestrator import Orchestrator, Task
+from orchestrator.checks.turns import turn
+from tests.support.repositories import git, repository
+from tests.support.scripted_agent import ScriptedAgent
+
+SHOP = {
+    "shop.py": "def total(a, b):\n    return a - b\n",
+    "test_shop.py": "from shop import *\ndef test_total():\n    assert total(2, 3) == 5\n"
+    "def test_zero():\n    assert total(2, 0) == 2\n",
+}
+OFFLINE = {"test_net.py": "def test_net():\n    assert False\n"}
+FIX = "sed -i 's/a - b/a + b/' shop.py"
+PYTEST = {"command": f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q -p no:cacheprovider"}
+MENDED = {"command": "grep -qF 'a + b' shop.py"}
+# A command that has always failed.
+OLD = {"command": "test -e server"}
+
+
+class Project:
+    def __init__(self, folder, script, files=SHOP):
+        self.repo = repository(folder / "repo", files)
+        self.agent = ScriptedAgent(folder / "agent", script)
+        self.orchestrator = Orchestrator(
+            self.agent.backend, cwd=self.repo, journal=folder / "journal.db", escalate=True, logger=False
+        )
+
+    async def run(self, *checks, resume=False, **keys):
+        task = Task("t", prompt="Mend it", ladder=["s", "m", "l"], workspace="worktree", checks=checks, **keys)
+        self.last = await (self.orchestrator.resume if resume else self.orchestrator.run)([task])
+        return self.last.tasks["t"]
+
+
+async def test_a_fix_is_verified_and_says_where_it_is(tmp_path):
+    project = Project(tmp_path, FIX)
+    result = await project.run(PYTEST)
+    assert (result.verified, result.evidence.summary, result.files) == (True, "fixed 1, 1 kept", {"shop.py": "changed"})
+    assert git(project.repo, "rev-parse", result.branch) == result.commit
+
+
+async def test_a_weakened_test_verifies_nothing(tmp_path):
+    result = await Project(tmp_path, "sed -i 's/== 5/== -1/' test_shop.py").run(PYTEST)
+    assert (result.status, result.verified) == ("succeeded", False)
+    assert "weakened test_shop.py::test_total" in result.unverified
+
+
+async def test_feedback_leads_with_the_broken_test_however_long_the_log(tmp_path):
+    project = Project(tmp_path, f"[ $ORCHESTRATOR_ATTEMPT = 0 ] && sed -i 's/a - b/5/' shop.py || {FIX}")
+    result = await project.run({"command": f"seq 20000; {PYTEST['command']}; code=$?; seq 20000; exit $code"})
+    assert [attempt.outcome for attempt in result.attempts] == ["soft", "success"]
+    start = result.attempts[1].feedback[:300]
+    assert "test_shop.py::test_zero" in start
+    assert "assert 5 == 2" in start
+
+
+@pytest.mark.parametrize(("removable", "outcome"), [((), "soft"), (["test_zero"], "success")])
+async def test_a_test_may_be_removed_only_with_leave(tmp_path, removable, outcome):
+    project = Project(tmp_path, f"{FIX}; [ $ORCHESTRATOR_ATTEMPT != 0 ] || sed -i '/def test_zero/,$d' test_shop.py")
+    result = await project.run(PYTEST, removable_tests=removable)
+    assert (result.attempts[0].outcome, result.verified) == (outcome, True)
+
+
+async def test_old_failures_pause_the_task_and_ignoring_them_finishes_it_with_no_call(tmp_path):
+    project = Project(tmp_path, FIX, SHOP | OFFLINE)
+    paused = await project.run(PYTEST)
+    assert (paused.status, "test_net.py::test_net" in paused.question) == ("paused", True)
+    result = await project.run(PYTEST, resume=True, ignore_failures=["test_net"])
+    assert (result.verified, result.evidence.summary) == (True, "fixed 1, 1 kept, 1 ignored")
+    assert len(project.agent.calls()) == 2
+
+
+@pytest.mark.parametrize("checks", [(MENDED, OLD), (OLD, MENDED)])
+async def test_a_person_may_accept_old_failures(tmp_path, checks):
+    project = Project(tmp_path, FIX)
+    await project.run(*checks)
+    project.orchestrator.approve("t", "", project.last.run)
+    result = await project.run(*checks, resume=True)
+    assert [attempt.outcome for attempt in result.attempts] == ["soft", "success"]
+    assert result.unverified == "a person accepted that these still fail: test -e server"
+    assert "a + b" in git(project.repo, "show", f"{result.commit}:shop.py")
+
+
+async def test_a_note_sends_the_task_on_to_the_next_rung(tmp_path):
+    project = Project(tmp_path, f"{FIX}; if grep -q 'those too' $call; then touch server; fi")
+    await project.run(MENDED, OLD)
+    project.orchestrator.approve("t", "Fix those too", project.last.run)
+    result = await project.run(MENDED, OLD, resume=True)
+    assert (result.verified, [attempt.model for attempt in result.attempts]) == (True, ["s", "m", "l"])
+
+
+async def test_old_failures_alone_do_not_stop_a_ladder(tmp_path):
+    result = await Project(tmp_path, "touch notes").run(MENDED)
+    assert (result.status, len(result.attempts)) == ("exhausted", 3)
+
+
+@pytest.mark.parametrize("unlucky_run", [1, 2])
+async def test_chance_neither_verifies_nor_escalates(tmp_path, unlucky_run):
+    check = {"command": f"echo >> {tmp_path}/runs; [ $(wc -l < {tmp_path}/runs) != {unlucky_run} ]"}
+    result = await Project(tmp_path, "touch notes").run(check)
+    assert (result.status, result.verified, len(result.attempts)) == ("succeeded", False, 1)
+
+
+@pytest.mark.parametrize(
+    ("script", "check", "verified"),
+    [
+        (FIX, {"command": "grep -q Done"}, False),
+        (FIX, {"matches": "Done"}, False),
+        ("true", {"matches": "Done"}, True),
+        (FIX, {"files": ["shop.py"]}, False),
+        ("mkdir out; touch out/a.md", {"files": ["shop.py", "out"]}, True),
+        ("touch b.py", {"files": ["*.py"]}, False),
+        ("echo 'exit 0' > gate; chmod +x gate", {"command": "./gate"}, False),
+        ("echo 'print(7)' > seven.py", {"command": f"{sys.executable} seven.py | grep 7"}, True),
+        (FIX, {"command": f"{MENDED['command']} || exec tail -f /dev/null", "timeout": 1}, True),
+    ],
+)
+async def test_only_a_check_that_needs_the_change_is_evidence(tmp_path, script, check, verified):
+    result = await Project(tmp_path, script).run(check)
+    assert (result.status, result.verified, bool(result.unverified)) == ("succeeded", verified, not verified)
+
+
+async def test_a_check_that_needs_an_earlier_one_has_it_on_the_old_code_too(tmp_path):
+    result = await Project(tmp_path, "touch notes").run({"command": "touch built"}, {"command": "test -e built"})
+    assert (result.status, result.evidence.summary) == ("succeeded", "2 kept")
+
+
+async def test_checks_that_pass_before_any_work_verify_nothing(tmp_path):
+    result = await Project(tmp_path, FIX).run({"command": "true"}, check_first=True)
+    assert result.unverified == "its checks passed before any work"
+
+
+async def test_tasks_with_one_base_share_its_run_and_each_commit_is_on_the_branch(tmp_path):
+    meet = "touch $meeting/$ORCHESTRATOR_TASK.here; until [ $(ls $meeting/*.here | wc -l) = 3 ]; do sleep 0.02; done"
+    project = Project(tmp_path, f"{meet}; touch $ORCHESTRATOR_TASK.new")
+    check = {"command": f"ls | grep -q new || echo >> {tmp_path}/base"}
+    tasks = [
+        Task(n, prompt="Add", model="s", workspace="worktree", checks=[check, {"files": [f"{n}.new"]}]) for n in "abc"
+    ]
+    run = await project.orchestrator.run(tasks)
+    assert (tmp_path / "base").read_text() == "\n"
+    for name, result in run.tasks.items():
+        assert (result.verified, git(project.repo, "show", f"{result.commit}:{name}.new")) == (True, "")
+
+
+async def test_a_turn_alone_waits_for_the_others_and_holds_back_the_next():
+    order, release = [], anyio.Event()
+
+    async def check(name, alone):
+        async with turn(alone):
+            order.append(name)
+            await release.wait()
+            await anyio.lowlevel.checkpoint()
+            order.append(name)
+
+    async with anyio.create_task_group() as group:
+        for name in ("a", "b", "alone", "c"):
+            group.start_soon(check, name, name == "alone")
+            await anyio.wait_all_tasks_blocked()
+        release.set()
+    assert (order[:2], order[4:]) == (["a", "b"], ["alone", "alone", "c", "c"])
