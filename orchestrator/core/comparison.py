@@ -146,7 +146,7 @@ def _tests_before(question: Question) -> dict[str, tuple[str, str | None]]:
         # An entry with no file may be a runner that crashed, and then no test is known to be behind it.
         if test in holders or test.rpartition("/")[2] in names or (after and file is None and "/" not in test):
             del tests[test]
-            dropped = question.texts.dropped_from(file) if file else ()
+            dropped = question.texts.dropped_from(file, tests)
             tests |= {f"{test}::{name}": ("failed", file) for name in dropped}
     for test, result in after.items():
         if result.outcome == "skipped" and not unloaded.isdisjoint(_holders(test)) and question.texts.adds_skips:

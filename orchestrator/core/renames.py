@@ -11,7 +11,9 @@ Changes = Mapping[str, tuple[bytes | None, bytes | None]]
 
 _PARAMETERS = re.compile(r"\[.*|(?: #\d+| \(line \d+\))$|(?<=\w)/.*", re.DOTALL)
 _DEFINITION = re.compile(r"""\b(?:def|func|fn|void|fun) +(\w+)|\b(?:it|test)(?:\.\w+)*\(\s*(["'`])(.*?)\2""")
-_TEST_DEFINITION = re.compile(r"""\b(?:def|func) +([Tt]est\w+)|\b(?:it|test)\(\s*(["'])(.*?)\2""")
+_TEST_DEFINITION = re.compile(
+    r"""(?:\bdef +(?=test)|\bfunc +(?=Test(?!Main\b))|#\[test\]\s*fn +)(\w+)|\b(?:it|test)\(\s*(["'])(.*?)\2"""
+)
 _TOKEN = re.compile(r"\w+|[=!<>]=+|[<>]")
 _SKIP = re.compile(rb"skip|xfail|\.todo|\bxit\b", re.IGNORECASE)
 _WAYS_AROUND = frozenset({"return", "try", "suppress", "if", "or", "lambda", "patch", "monkeypatch"})
@@ -41,13 +43,11 @@ class Texts:
         old, new = self.old(test, file), self.new(test, file)
         return not old or (old <= new and _WAYS_AROUND.isdisjoint(new - old))
 
-    def dropped_from(self, file: str) -> set[str]:
-        """The names of the tests that a file defined, and no longer does."""
-        old, new = (
-            {found[1] or found[3] for found in _TEST_DEFINITION.finditer((text or b"").decode(errors="replace"))}
-            for text in self._changes.get(file, (None, None))
-        )
-        return old - new
+    def dropped_from(self, file: str | None, known: Iterable[str]) -> set[str]:
+        """The names of the tests that a file, or any file, defined and no longer does, besides the `known` tests."""
+        pairs = [self._changes.get(file, (None, None))] if file else self._changes.values()
+        dropped = {name for old, new in pairs for name in _test_names(old) - _test_names(new)}
+        return dropped if file or not dropped else dropped - set(map(_leaf_family, known))
 
     @cached_property
     def adds_skips(self) -> bool:
@@ -138,6 +138,10 @@ def _whole_family(test: str) -> str:
 
 def _leaf_family(test: str) -> str:
     return _family(_leaf(test))
+
+
+def _test_names(text: bytes | None) -> set[str]:
+    return {found[1] or found[3] for found in _TEST_DEFINITION.finditer((text or b"").decode(errors="replace"))}
 
 
 def _bodies(lines: Sequence[str]) -> dict[str, frozenset[str]]:

@@ -164,3 +164,32 @@ async def test_a_turn_alone_waits_for_the_others_and_holds_back_the_next():
             await anyio.wait_all_tasks_blocked()
         release.set()
     assert (order[:2], order[4:]) == (["a", "b"], ["alone", "alone", "c", "c"])
+
+
+async def test_work_that_breaks_a_test_merged_meanwhile_is_rejected_on_the_merged_tree(tmp_path):
+    script = """case $ORCHESTRATOR_TASK in
+    a) until [ -e $meeting/b ]; do sleep 0.02; done
+       printf 'from shop import *\\ndef test_sign():\\n    assert total(0, 1) < 0\\n' > test_sign.py;;
+    b) touch $meeting/b; until [ -e $meeting/merged ]; do sleep 0.02; done; sed -i 's/a - b/a + b/' shop.py;;
+    merged) touch $meeting/merged;;
+    esac"""
+    keys = {"prompt": "Do", "ladder": ["s"], "workspace": "worktree"}
+    tasks = [
+        Task("a", checks=[PYTEST], ignore_failures=["test_total"], **keys),
+        Task("b", checks=[PYTEST], **keys),
+        Task("merged", needs=["a"], **keys),
+    ]
+    run = await Project(tmp_path, script).orchestrator.run(tasks)
+    assert run.tasks["b"].attempts[0].reason == "on the merged tree: broke test_sign.py::test_sign"
+
+
+async def test_the_whole_log_is_stored_without_secrets(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "sk-shop-0123456789abcdef")
+    leak = "import os\ndef test_key():\n    assert os.environ['SHOP_API_KEY'] == ''\n"
+    project = Project(tmp_path, "touch notes", {"test_key.py": leak})
+    check = {"command": f"seq 30000; {PYTEST['command']}"}
+    task = Task("t", prompt="Do", ladder=["s"], workspace="worktree", checks=[check], env=["SHOP_API_KEY"])
+    events = [event async for event in project.orchestrator.start([task]).events()]
+    checked = next(event for event in events if event.event == "check finished")
+    assert ("\n15000\n" in checked.log, "\n15000\n" in checked.findings) == (True, False)
+    assert key not in repr(events)
