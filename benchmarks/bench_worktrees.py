@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.measure import ORCHESTRATE, Row, seconds
 
 FILES = 5000
+INSTALLED = 50_000
 AGENT = 'cat >/dev/null; echo $ORCHESTRATOR_ATTEMPT > "$ORCHESTRATOR_TASK"; echo VERDICT: PASS'
 PLAN = """---
 depends_on: [{needs}]
@@ -40,18 +41,28 @@ class _Repository:
         assert len(json.loads(self.run(ORCHESTRATE, *args, "--json"))["tasks"]) == tasks
 
 
+def _chain(repo, length):
+    """The time for tasks of two attempts each: one rejected, and one merged."""
+    task = {"prompt": "Do it", "workspace": "worktree"}
+    tasks = {
+        f"t{n}": task | {"needs": [f"t{n - 1}"] * (n > 0), "checks": [{"command": f"grep 1 t{n}"}]}
+        for n in range(length)
+    }
+    workflow = repo.path.parent / "chain.yaml"
+    workflow.write_text(json.dumps({"backend": "quick", "tasks": tasks}))
+    return seconds(lambda: repo.orchestrate("run", workflow, "--escalate", tasks=length))
+
+
+def _node_modules(folder):
+    packages = {f"node_modules/p{n // 50}/lib{n % 5}/{n}.js": f"exports.n = {n}\n" * 50 for n in range(INSTALLED)}
+    repo = _Repository(folder, {"package.json": "{}", ".gitignore": "node_modules", **packages})
+    one, many = _chain(repo, 1), _chain(repo, 21)
+    yield Row(f"a run of two attempts, node_modules of {INSTALLED:,} files, whole process", one, "s")
+    yield Row(f"each further attempt, node_modules of {INSTALLED:,} files", (many - one) / 40 * 1000, "ms")
+
+
 def _attempts(folder):
     repo = _Repository(folder, {f"src/{n // 50}/{n}.py": f"value = {n}\n" * 200 for n in range(FILES)})
-
-    def chain(length):
-        """Tasks of two attempts each: one rejected, and one merged."""
-        task = {"prompt": "Do it", "workspace": "worktree"}
-        tasks = {
-            f"t{n}": task | {"needs": [f"t{n - 1}"] * (n > 0), "checks": [{"command": f"grep 1 t{n}"}]}
-            for n in range(length)
-        }
-        Path(folder, "chain.yaml").write_text(json.dumps({"backend": "quick", "tasks": tasks}))
-        return seconds(lambda: repo.orchestrate("run", f"{folder}/chain.yaml", "--escalate", tasks=length))
 
     numbers = count()
 
@@ -60,7 +71,7 @@ def _attempts(folder):
         repo.run("git", "worktree", "add", "--detach", tree)
         repo.run("git", "worktree", "remove", tree)
 
-    one, many = chain(1), chain(21)
+    one, many = _chain(repo, 1), _chain(repo, 21)
     yield Row(f"a run of two attempts, {FILES:,} files, whole process", one, "s")
     peer = ("git worktree add and remove", seconds(by_hand) * 1000)
     yield Row(f"each further attempt, {FILES:,} files, worktree included", (many - one) / 40 * 1000, "ms", *peer)
@@ -81,6 +92,6 @@ def _phase(folder, size):
 
 
 def rows():
-    for measure in (_attempts, lambda folder: _phase(folder, 8), lambda folder: _phase(folder, 80)):
+    for measure in (_attempts, _node_modules, lambda folder: _phase(folder, 8), lambda folder: _phase(folder, 80)):
         with tempfile.TemporaryDirectory() as folder:
             yield from measure(folder)

@@ -4,10 +4,17 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from orchestrator.processes.children import argv_of
+
 _STOPS_READING = re.compile(r"\|\s*+(head\b|grep(?= -\w{0,9}q))")
 # A count that is tested further may rightly be 0, and then the search before it has exited with 1.
 _TESTS_A_COUNT = re.compile(r"\b(?:wc -l *+|grep -\w{0,9}c\w{0,9} [^|;&]{0,500})(?:\|(?!\|)|\))")
 _HIDES_A_FAILURE = re.compile(r"\|\s*+(?:tail|head|tee)\b")
+_NEVER_ENDS = re.compile(r"(?:^|[\s;&(])(?:yes\b[^|]*|tail [^|]*-\w*[fF]\b[^|]*)\||/dev/(?:u?random|zero)\b")
+# 141 is the exit code after SIGPIPE, which is the only way that these writers end.
+_MAY_BE_CUT_OFF = "".join(
+    f'{name}() {{ command {name} "$@" || [ $? = 141 ]; }}; ' for name in ("yes", "tail", "cat", "tr")
+)
 _RUN_IT = 'eval "$1"'
 
 HOME_PATH = re.compile(r"(?<![\w.$/})-])(?:/home/|/Users/|/root/|~/|\$HOME/|[A-Z]:[\\/]Users[\\/])[^\s\"';&|)]*")
@@ -25,8 +32,13 @@ def strictly(line: str) -> list[str]:
 
 
 def argv_of_check(command: str | Sequence[str]) -> Sequence[str]:
-    """A list is run as it is. One string is a shell line, which a failure inside a pipe fails."""
-    return strictly(command) if isinstance(command, str) else command
+    """What to run for a check's command, so that a failure inside a pipe fails a shell line."""
+    line = line_of(command)
+    if line is None or "|" not in line.replace("||", ""):
+        return argv_of(command)
+    if _NEVER_ENDS.search(line):
+        return ["bash", "-c", f"set -o pipefail; {_MAY_BE_CUT_OFF}{_RUN_IT}", "bash", line]
+    return strictly(line)
 
 
 def line_of(command: str | Sequence[str]) -> str | None:

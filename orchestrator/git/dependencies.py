@@ -6,9 +6,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from orchestrator.git.build_caches import private_caches
 from orchestrator.git.command import Git
+from orchestrator.git.node_modules import NodeModules
+from orchestrator.git.worktree import Worktree
 
 _SITE = str(Path(__file__).with_name("worktree_site"))
+REDIRECTION = f"{_SITE}/sitecustomize.py"
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 _LARGEST_SCRIPT = 2**16
 
@@ -20,10 +24,10 @@ class Dependencies:
         self._checkout = checkout
         self._cwd = cwd
 
-    def provide_python(self, tree: Path, spare: Path, env: Mapping[str, str], installs: bool) -> dict[str, str]:
+    def provide_python(self, tree: Path, spare: Path, env: Mapping[str, str]) -> dict[str, str]:
         """Give the tree its virtual environments, and return the variables that make programs use them.
 
-        If the task `installs` things, an active environment outside the checkout also gets an overlay, under `spare`.
+        The overlay of an active environment outside the checkout lies under `spare`.
         """
         variables = {**os.environ, **env}
         active = [Path(entry).resolve().parent for entry in variables.get("PATH", "").split(os.pathsep) if entry]
@@ -31,7 +35,7 @@ class Dependencies:
         for venv in (*self._venvs, *filter(_is_venv, active)):
             if venv.is_relative_to(self._checkout):
                 overlays[venv] = tree / venv.relative_to(self._checkout)
-            elif installs:
+            else:
                 overlays.setdefault(venv, spare / str(len(overlays)))
         for venv, overlay in overlays.items():
             if not overlay.exists():
@@ -57,12 +61,20 @@ class Dependencies:
         place["UV_VENV_CLEAR"] = "1"
         return place | {"ORCHESTRATOR_CHECKOUT": str(self._checkout), "ORCHESTRATOR_WORKTREE": str(tree)}
 
-    def provide_node(self, tree: Path) -> None:
+    def provide_caches(self, tree: Worktree, env: Mapping[str, str]) -> dict[str, str]:
+        """The variables that keep the tree's builds apart from all others."""
+        folders = [tree.path / folder.relative_to(self._checkout) for folder in (self._cwd, *self._crates)]
+        return private_caches(tree.path, folders, tree.spare, {**os.environ, **env})
+
+    def provide_node(self, tree: Worktree) -> None:
         """Give the tree each `node_modules` that it lacks."""
-        for modules in self._node_modules:
-            copy = tree / modules.relative_to(self._checkout)
-            if copy.parent.is_dir() and not os.path.lexists(copy):
-                self._copy_packages(modules, copy, tree)
+        for number, modules in enumerate(self._node_modules):
+            copy = NodeModules(modules, self._checkout, tree.path, tree.folder / "lent" / str(number))
+            tree.node_modules.setdefault(modules, copy).lend()
+
+    @cached_property
+    def _crates(self) -> list[Path]:
+        return self._folders_with("Cargo.toml")
 
     @cached_property
     def _venvs(self) -> list[Path]:
@@ -78,22 +90,6 @@ class Dependencies:
     def _folders_with(self, name: str) -> list[Path]:
         return [(self._checkout / path).parent for path in Git(self._checkout).paths("ls-files", f":(glob)**/{name}")]
 
-    def _copy_packages(self, modules: Path, copy: Path, tree: Path) -> None:
-        """Copies, since a package manager writes through links. A workspace's link leads into the tree."""
-        copy.mkdir()
-        for entry in modules.iterdir():
-            if entry.is_symlink():
-                target = Path(os.path.normpath(modules / entry.readlink()))
-                inside = target.is_relative_to(self._checkout)
-                (copy / entry.name).symlink_to(tree / target.relative_to(self._checkout) if inside else target)
-            elif entry.is_file():
-                shutil.copy(entry, copy)
-            elif entry.name.startswith("@") or entry.name == ".bin":
-                self._copy_packages(entry, copy / entry.name, tree)
-            # Other hidden folders are caches.
-            elif not entry.name.startswith(".") or entry.name in (".pnpm", ".store", ".bun", ".prisma"):
-                shutil.copytree(entry, copy / entry.name, symlinks=True)
-
 
 def _is_venv(folder: Path) -> bool:
     return os.access(folder / "pyvenv.cfg", os.R_OK)
@@ -107,7 +103,9 @@ def _make_overlay(venv: Path, overlay: Path) -> None:
     for packages in venv.glob("lib/*/site-packages"):
         ours = overlay / packages.relative_to(venv)
         ours.mkdir(parents=True)
-        (ours / "~underneath.pth").write_text(f"import site; site.addsitedir({str(packages)!a})\n")
+        # Python reads this file even with `-I`, which makes it skip PYTHONPATH.
+        redirect = f"f = open({REDIRECTION!a}); exec(f.read(), {{'__name__': 'overlay'}}); f.close()"
+        (ours / "~underneath.pth").write_text(f"import site; site.addsitedir({str(packages)!a}); {redirect}\n")
     for program in venv.glob("bin/*"):
         copy = overlay / "bin" / program.name
         if program.is_symlink() or not program.is_file() or program.stat().st_size > _LARGEST_SCRIPT:

@@ -8,6 +8,7 @@ from orchestrator.git.command import Git
 # No slash, since git cannot hold `orchestrator/RUN` beside a user's branch called `orchestrator`.
 BRANCH_PREFIX = "orchestrator-"
 TRAILER = "Orchestrator-Task"
+WITHDRAWN = "Orchestrator-Withdrawn"
 
 
 def fingerprint(task: Task) -> str:
@@ -16,13 +17,18 @@ def fingerprint(task: Task) -> str:
     return f"{' '.join(task.name.split())} {digest}"
 
 
+def item_digest(task: Task) -> str:
+    return sha256(ascii(task.item).encode()).hexdigest()[:12]
+
+
 def merged_tasks(git: Git) -> dict[str, bool | str]:
     """The fingerprint of each accepted task, with True if HEAD holds it, or else the tip of the branch that does."""
     newest_last = ("for-each-ref", "--sort=committerdate", "--no-merged=HEAD", "--format=%(objectname)")
     tips = (git.ask(*newest_last, f"refs/heads/{BRANCH_PREFIX}*") or "").split()
-    log = ("log", f"--grep=^{TRAILER}: ", f"--format=%(trailers:key={TRAILER},valueonly)")
+    marked = (f"--grep=^{TRAILER}: ", f"--grep=^{WITHDRAWN}: ", f"--format=%(trailers:key={TRAILER},key={WITHDRAWN})")
     found: dict[str, bool | str] = {}
     for tip in (*tips, None):
-        marks = git.ask(*log, f"HEAD..{tip}" if tip else "HEAD", "--") or ""
-        found |= dict.fromkeys(filter(None, marks.splitlines()), tip or True)
+        lines = git.ask("log", "--topo-order", "--reverse", *marked, f"HEAD..{tip}" if tip else "HEAD", "--") or ""
+        latest = {mark: key for key, _, mark in (line.partition(": ") for line in lines.splitlines())}
+        found |= {mark: tip or True for mark, key in latest.items() if key == TRAILER}
     return found

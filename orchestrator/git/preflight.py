@@ -10,8 +10,10 @@ from pathlib import Path
 
 from orchestrator.checks.command import label
 from orchestrator.checks.shell import HOME_PATH, line_of
-from orchestrator.core.errors import CallError
+from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.tasks import Task
+from orchestrator.git.command import Git
+from orchestrator.git.dependencies import REDIRECTION
 from orchestrator.git.protocol import WorkDir
 from orchestrator.processes.children import run_process
 
@@ -23,6 +25,27 @@ _START = re.compile(r"""(?:cd (?P<folder>"[^"$]*"|'[^']*'|[^\s$]+) *&&\s*)?(?:\w
 _INSTALLS = re.compile(r"\b(?:npm|pnpm|yarn|bun) (?:install|ci|i)\b")
 _BARE_NAME = re.compile(r"\w[\w.+-]*")
 _FINDS = "import importlib.util, sys; sys.exit(3 if importlib.util.find_spec(sys.argv[1]) is None else 0)"
+# A Python that is started so that it does not see our entry in PYTHONPATH.
+_ISOLATED = re.compile(
+    r"(?P<own_path>PYTHONPATH=(?!\S*\$\{?PYTHONPATH)\S* +(?:\w+=\S* +)*)?(?P<python>[\w./~-]*python[\d.]*)"
+    r"(?(own_path)\s|(?: +-[A-Za-z]+)*? +-[bBdOPqsSuv]*[IE])"
+)
+_ABSOLUTE_PATH = re.compile(
+    r"""(?<=")/[^"]+(?=")|(?<=')/[^']+(?=')|(?<![\w.$/})*-])(?:~|\$HOME|\$\{HOME\})?/[^\s"';&|):]+"""
+)
+
+
+def refuse_paths_into(checkout: Path, task: Task) -> None:
+    """Raise `InputError` if a check names the checkout's own files, since it would test them in place of the work."""
+    for check in task.checks:
+        for named in _ABSOLUTE_PATH.findall(label(check)) if check.command else ():
+            path = Path(os.path.realpath(os.path.expanduser(re.sub(r"^\$\{?HOME\}?", "~", named))))  # noqa: PTH111
+            if path.is_relative_to(checkout) and Git(checkout).ask("ls-files", "--", path):
+                raise InputError(
+                    f"a check names {named}, so it would test your checkout and not the task's work. "
+                    "Give the path from the folder that you run in, or from $ORCHESTRATOR_WORKTREE.",
+                    at=("tasks", task.name),
+                )
 
 
 async def require_dependencies(task: Task, place: WorkDir, cwd: Path) -> None:
@@ -48,6 +71,14 @@ async def require_dependencies(task: Task, place: WorkDir, cwd: Path) -> None:
             case ["-m", module, *_] if found and name.startswith("python") and module in _PYTHON_TOOLS:
                 if (await run_process([found, "-c", _FINDS, module], cwd=here, env=place.env)).returncode == 3:
                     raise CallError(f"{module} is not installed for {program}. Install it, or do so in `setup`.")
+    for isolated in (found for check in task.checks if check.command for found in _ISOLATED.finditer(label(check))):
+        python = os.path.expanduser(isolated["python"])  # noqa: PTH111
+        found = shutil.which(Path(place.cwd, python) if "/" in python else python, path=place.env.get("PATH"))
+        if found and (await run_process([found, "-I", REDIRECTION], cwd=place.cwd, env=place.env)).returncode == 3:
+            raise CallError(
+                f"a check runs `{isolated[0].strip()}`, which would import your checkout and not the task's work. "
+                "Leave out `-I` and `-E`, keep $PYTHONPATH in PYTHONPATH, or activate its virtual environment."
+            )
 
 
 def _commands(task: Task) -> Iterator[tuple[str, Sequence[str]]]:

@@ -6,8 +6,16 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from orchestrator.core.findings import Edits, Finding
+from orchestrator.core.errors import CallError
+from orchestrator.core.findings import Edits, Finding, one_line
 from orchestrator.core.tasks import Task
+
+
+class SetupError(CallError):
+    """The task's `setup` command failed. From `enter` or `merge`, it is the work that made it fail."""
+
+    def finding(self) -> Finding:
+        return Finding("FLAG", one_line(f"with this work, {self}"), f"With your changes, {self}")
 
 
 class WorkDir(Struct, frozen=True):
@@ -37,7 +45,7 @@ class Workspaces(Protocol):
         """Commit the producer's edits under a ref. Files that match `reports` are left out of the returned diff."""
 
     async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
-        """The tree of `work` for a check: the one still open, or a new one after a resume."""
+        """A prepared tree with just the files of `work`, which its checks share."""
 
     async def merge(
         self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]

@@ -3,19 +3,21 @@
 Nothing here needs a working tree. Calls block.
 """
 
-import fcntl
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
 from orchestrator.core.findings import Edits, clip
+from orchestrator.git.clone import Checkout
 from orchestrator.git.command import Git, GitError, checkout_of
+from orchestrator.git.files import delete
 from orchestrator.git.merged_tasks import BRANCH_PREFIX
+from orchestrator.git.protected import trespasses
 
 _DEFAULT_IDENTITY = {"NAME": "Tier Orchestrator", "EMAIL": "orchestrator@localhost"}
 _KINDS = {"A": "added", "D": "deleted"}
@@ -33,6 +35,7 @@ class Branch:
 
     def __init__(self, cwd: str, run: str) -> None:
         self.root = checkout_of(cwd) or Path(cwd)
+        self.checkout = Checkout(self.root)
         self.name = BRANCH_PREFIX + _slug(run)
         self.refs = f"refs/orchestrator/{_slug(run)}"
         self.tip = ""
@@ -60,13 +63,16 @@ class Branch:
         digest = sha256(os.fsencode(self.git_folder)).hexdigest()[:10]
         return _private_folder(outside=self.root) / digest / self._run
 
-    @contextmanager
-    def worktree_lock(self) -> Iterator[None]:
-        """A lock for adding, removing and listing worktrees. Git fails if it lists one that is half made."""
-        self.folder.parent.mkdir(exist_ok=True)
-        with (self.folder.parent / ".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+    def remove_trees(self) -> None:
+        """Delete the run's folder, and the entries of any trees there that were made with `git worktree`."""
+        delete(self.folder)
+        # `git worktree prune` would also drop the user's worktrees on a disk that is not mounted.
+        for pointer in self.git_folder.glob("worktrees/*/gitdir"):
+            with suppress(OSError):
+                path = pointer.parent / pointer.read_text(errors="surrogateescape").rstrip("\n")
+                if path.resolve().is_relative_to(self.folder):
+                    delete(pointer.parent)
+                    pointer.parents[1].rmdir()
 
     def begin(self) -> None:
         """Start from HEAD, or go on from where the run's earlier process stopped."""
@@ -78,14 +84,13 @@ class Branch:
 
     def follow(self) -> None:
         """Move `tip` to any commits that the user added to the branch. Raises if the user has it checked out."""
-        with self.worktree_lock():
-            found = self.git("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{self.name}")
+        found = self.git("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{self.name}")
         commit, _, checkout = found.partition(" ")
-        if checkout and not Path(checkout).is_relative_to(self.folder):
+        if checkout:
             raise GitError(
                 f"the run's branch {self.name} is checked out in {checkout}. Switch to another branch there."
             )
-        if commit and not checkout:
+        if commit:
             self.tip = commit
 
     def holds(self, commit: str) -> bool:
@@ -95,12 +100,17 @@ class Branch:
         """A commit that holds both `tip` and `commit`. Raises `ConflictError` if there can be none."""
         if self.git.ask("merge-base", "--is-ancestor", self.tip, commit) is not None:
             return commit
-        merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", self.tip, commit)
+        tree, conflicts = self.merge_trees(self.tip, commit)
+        if conflicts:
+            raise ConflictError(printable(", ".join(conflicts)))
+        return self.commit(tree, [self.tip, commit], f"Merge {label}")
+
+    def merge_trees(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """The tree that merging two commits gives, and the files that conflict."""
+        merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
         conflicted, output = self.git.run(*merge, codes=(0, 1))
         tree, *files = output.rstrip("\0").split("\0")
-        if conflicted:
-            raise ConflictError(printable(", ".join(files)) or "renamed folders")
-        return self.commit(tree, [self.tip, commit], f"Merge {label}")
+        return tree, (files or ["renamed folders"]) if conflicted else []
 
     def advance(self, commit: str) -> None:
         self._update(f"update {self.refs}/tip {commit}", f"update refs/heads/{self.name} {commit}")
@@ -123,7 +133,7 @@ class Branch:
         git = Git(self._cwd)
         shown = ("--", ":/", *(f":(exclude,icase){pattern}" for pattern in besides))
         diff = git("-c", "core.bigFileThreshold=1m", "diff-tree", "--patch", "--find-renames", base, commit, *shown)
-        touched = git.paths("diff-tree", "-r", "--name-only", base, commit, *pathspecs(protected)) if protected else []
+        touched = trespasses(git, base, commit, protected) if protected else []
         listed = self.git.paths("diff-tree", "-r", "--name-status", base, commit)
         kinds = (_KINDS.get(letter, "changed") for letter in listed[::2])
         files = tuple(zip(map(printable, listed[1::2]), kinds, strict=True))
@@ -138,28 +148,12 @@ class Branch:
                 found[path] = self.git.run_for_bytes("cat-file", "--filters", f"{commit}:{path}")[1]
         return found
 
-    def heads(self) -> dict[str, str]:
-        """The commit of every branch in the repository."""
-        lines = self.git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads").splitlines()
-        return {name: commit for name, _, commit in (line.partition(" ") for line in lines)}
-
-    def put_back(self, ref: str, commit: str | None) -> None:
-        """Undo what an agent did to a branch that it switched to. None is for a branch that it made."""
-        if ref == f"refs/heads/{self.name}":
-            commit = self.tip
-        self._update(f"update {ref} {commit}" if commit else f"delete {ref}")
-
     def forget(self) -> None:
         """Delete the run's own refs. Its branch is the user's to delete."""
         self._update(*self.git("for-each-ref", "--format=delete %(refname)", self.refs).splitlines())
 
     def _update(self, *changes: str) -> None:
         self.git("update-ref", "--stdin", stdin="".join(f"{change}\n" for change in changes))
-
-
-def pathspecs(patterns: Sequence[str]) -> list[str]:
-    """Git's two readings of each pattern, so that `*.py` and `**/test_*.py` both match at any depth."""
-    return ["--", *(f"{magic}{pattern}" for pattern in patterns for magic in ("", ":(glob)"))]
 
 
 def printable(text: str) -> str:

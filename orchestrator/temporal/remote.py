@@ -135,7 +135,7 @@ class RemoteWorktrees:
         self._cwd, self._name = cwd, f"{_STEPS}-{os.getpid()}-{next(_numbers)}"
         self._remote = _Remote(cwd, run, url)
         self._refs = Branch(cwd, self._name).refs
-        self._trees = Worktrees(cwd, self._name)
+        self._trees = Worktrees(cwd, self._name, part_of=run)
 
     async def fetch(self, task: Task, work: Edits | None) -> None:
         """A remote that is out of reach is this worker's fault, not the task's, so it raises `NotReadyError`."""
@@ -153,6 +153,8 @@ class RemoteWorktrees:
     async def seal(self, task: Task, reports: Sequence[str] = ()) -> Edits:
         work = await self._trees.seal(task, reports)
         await self._push(work.commit, self._remote.ref_of(work.commit))
+        if work.incomplete and (saved := self._trees.saved_of(task)):
+            await self._push(saved, self._remote.ref_of(saved))
         return work
 
     async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.core.errors import CallError, InputError
-from orchestrator.core.findings import PASSED, Finding
+from orchestrator.core.findings import Finding
 from orchestrator.core.tasks import Check, Task
 from orchestrator.git.pool import Worktrees, check_repository, in_repository, prune_worktrees
-from orchestrator.processes.children import run_process
+from tests.git.steps import BRANCH, FILES, OTHER, TASK, attempt, kept, land, passes, shell
 from tests.support.repositories import (
     belongings,
     commit,
@@ -23,46 +23,6 @@ from tests.support.repositories import (
     worktree_count,
     write,
 )
-
-FILES = {"a.txt": "a", "b.txt": "b", "sub/c.txt": "c", "tests/test_a.py": "pass", ".gitignore": "*.log"}
-BRANCH = "orchestrator-r1"
-TASK = Task("fix", prompt="Mend the thing", checks=[Check(command="true")])
-OTHER = Task("other")
-
-
-@pytest.fixture
-def repo(tmp_path):
-    return repository(tmp_path / "repo", FILES)
-
-
-@pytest.fixture
-def trees(repo):
-    return Worktrees(str(repo), "r1")
-
-
-async def shell(place, script):
-    done = await run_process(["sh", "-ec", script], cwd=place.cwd, env=place.env)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
-
-
-async def attempt(trees, script, task=TASK, work=None):
-    await shell(await trees.open(task, {}, work), script)
-    return await trees.seal(task)
-
-
-async def passes(place):
-    return PASSED
-
-
-async def land(trees, script, task=TASK):
-    assert (await trees.merge(task, {}, await attempt(trees, script, task), passes)).verdict == "PASS"
-
-
-def kept(repo):
-    """The files of every attempt that the run keeps."""
-    refs = git(repo, "for-each-ref", "--format=%(refname)", "refs/orchestrator/r1/attempts").split()
-    return [files_at(repo, ref) for ref in refs]
 
 
 async def test_the_branch_holds_only_accepted_work_and_rejected_work_stays_reachable(repo, trees):
@@ -100,7 +60,7 @@ async def test_trees_are_private_and_outside_the_repository_even_if_it_is_the_ho
         "git update-index --assume-unchanged a.txt",
         "touch $(git rev-parse --git-dir)/index.lock",
         "echo broken > $(git rev-parse --git-dir)/index",
-        "rm .git",
+        "rm -r .git",
         "git init -q new",
     ],
 )
@@ -121,7 +81,7 @@ async def test_what_the_agent_does_with_git_changes_neither_its_work_nor_the_use
 
 async def test_an_agent_cannot_put_rejected_work_on_the_runs_branch(repo, trees):
     await land(trees, "echo one > a.txt")
-    await attempt(trees, f"git checkout -q {BRANCH}; echo bad > b.txt; git commit -qam bad", OTHER)
+    await attempt(trees, f"git checkout -qB {BRANCH}; echo bad > b.txt; git commit -qam bad", OTHER)
     assert files_at(repo, BRANCH) == FILES | {"a.txt": "one"}
 
 
@@ -319,9 +279,11 @@ async def test_two_runs_of_eight_tasks_share_a_repository(repo):
 
 async def test_pruning_drops_attempts_and_stray_trees_but_not_the_branch_or_another_run(repo, trees):
     await land(trees, "echo 1 > a.txt")
-    await attempt(Worktrees(str(repo), "r10"), "echo 2 > a.txt")
+    other = Worktrees(str(repo), "r10")
+    await attempt(other, "echo 2 > a.txt")
+    places = [await run.open(TASK, {}, None) for run in (trees, other)]
     await prune_worktrees(str(repo), "r1")
-    assert (kept(repo), run_branches(repo), worktree_count(repo)) == ([], [BRANCH], 2)
+    assert (kept(repo), run_branches(repo), [Path(p.cwd).exists() for p in places]) == ([], [BRANCH], [False, True])
     assert git(repo, "for-each-ref", "refs/orchestrator/r10/attempts")
 
 
@@ -376,11 +338,20 @@ def test_a_protected_path_that_matches_nothing_is_warned_of(repo):
     assert warnings == ["the protected path 'test' matches no committed file"]
 
 
-def test_a_folder_or_a_check_that_would_miss_the_worktrees_code_is_warned_of(repo):
+def test_a_folder_with_nothing_committed_is_warned_of(repo):
     write(repo, {"project/a.py": ""})
-    empty, aimed = check_repository(str(repo / "project"), [Task("fix", checks=[Check(command=f"cd {repo} && make")])])
-    assert "nothing in this folder is committed" in empty
-    assert "it may test your checkout" in aimed
+    [warning] = check_repository(str(repo / "project"), [TASK])
+    assert "nothing in this folder is committed" in warning
+
+
+def test_a_check_that_names_the_checkouts_files_is_refused(repo, tmp_path):
+    (tmp_path / "link").symlink_to(repo)
+    for command in (f"cd {repo} && make", ["pytest", f"--rootdir={repo}/tests"], f"cat '{tmp_path}/link/a.txt'"):
+        with pytest.raises(InputError, match="would test your checkout"):
+            check_repository(str(repo), [Task("fix", checks=[Check(command=command)])])
+    assert (
+        check_repository(str(repo), [Task("fix", checks=[Check(command=f"{repo}/.venv/bin/pytest /dev/null")])]) == []
+    )
 
 
 async def test_a_tree_whose_edits_cannot_be_saved_is_left_in_place_and_named(repo, trees):
@@ -396,7 +367,8 @@ async def test_setup_can_fill_submodules_for_one_attempt_after_another(repo, tre
     allowed = ["-c", "protocol.file.allow=always", "submodule"]
     git(repo, *allowed, "add", repository(tmp_path / "library", {"lib.txt": "lib"}))
     git(repo, "commit", "-qm", "Add a submodule")
-    assert "submodules are empty" in check_repository(str(repo), [TASK])[0]
+    git(repo, "submodule", "deinit", "-q", "library")
+    assert "are empty" in check_repository(str(repo), [TASK])[0]
     before = belongings(repo)
     task = Task("fix", setup=["git", *allowed, "update", "--init"])
     await attempt(trees, "echo wrong > library/lib.txt", task)

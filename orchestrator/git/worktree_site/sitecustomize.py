@@ -1,7 +1,8 @@
 """Makes any Python that starts in a worktree import the worktree's code where an editable install names the checkout.
 
 This folder is put on PYTHONPATH, so the file runs in the user's Python 3, however old, once the `.pth`
-files have been read. It imports nothing of ours.
+files have been read. It imports nothing of ours. An overlay runs it from a `.pth` file too. As a script, it exits with
+3 if this Python would import from the checkout.
 """
 
 import os
@@ -20,14 +21,19 @@ def _moved(value: object, checkout: str, tree: str) -> object:
     return tree + path[len(checkout) - 1 : -1]
 
 
-def _redirect(checkout: str, tree: str) -> None:
-    sys.path[:] = [str(_moved(entry, checkout, tree)) for entry in sys.path]
+def _redirect(checkout: str, tree: str) -> bool:
+    """Whether anything led into the checkout."""
+    paths = [str(_moved(entry, checkout, tree)) for entry in sys.path]
+    found, sys.path[:] = paths != sys.path, paths
     # An import hook keeps a table of modules and their paths: setuptools in its module, the others on their finder.
     hooks = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
     for hook in (*hooks, *sys.meta_path):
         for name, table in getattr(hook, "__dict__", {}).items():
             if isinstance(table, dict) and not name.startswith("__"):
-                table.update({key: _moved(value, checkout, tree) for key, value in table.items()})
+                moved = {key: _moved(value, checkout, tree) for key, value in table.items()}
+                found = found or moved != table
+                table.update(moved)
+    return found
 
 
 def _run_the_one_we_hide() -> None:
@@ -40,7 +46,9 @@ def _run_the_one_we_hide() -> None:
         sys.modules[__name__] = ours
 
 
+if __name__ in ("sitecustomize", "overlay", "__main__") and "ORCHESTRATOR_WORKTREE" in os.environ:
+    _found = _redirect(os.environ["ORCHESTRATOR_CHECKOUT"] + "/", os.environ["ORCHESTRATOR_WORKTREE"])
+    if _found and __name__ == "__main__":
+        sys.exit(3)
 if __name__ == "sitecustomize":
-    if "ORCHESTRATOR_WORKTREE" in os.environ:
-        _redirect(os.environ["ORCHESTRATOR_CHECKOUT"] + "/", os.environ["ORCHESTRATOR_WORKTREE"])
     _run_the_one_we_hide()
