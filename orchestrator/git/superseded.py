@@ -75,7 +75,8 @@ class EarlierWork:
             return []
         name, _, prompt = fingerprint(task).rpartition(" ")
         group = task.batch or name
-        redone, waiting = set(), [group]
+        redone: set[str] = set()
+        waiting = [group]
         while waiting:
             new = self._dependants.get(waiting.pop(), set()) - redone
             redone |= new

@@ -101,7 +101,7 @@ def test_a_run_that_is_cut_off_resumes_with_no_stray_tree_and_no_lost_edit(tmp_p
             next(line for line in process.stderr if "Ctrl-C again" in line)
             process.send_signal(ending)
         process.communicate()
-    assert worktree_count(repo) == (1 if ending == signal.SIGINT else 2)
+    assert worktree_count(repo) == 1
 
     report("resume", cwd=repo)
 
