@@ -17,6 +17,8 @@ def with_final_tests(path: PurePosixPath, old: bytes | None, new: bytes | None, 
         return old
     if path.suffix == ".rs":
         return rust.with_final_tests(old, new)
+    if path.name == "Cargo.toml":
+        return old and rust.with_final_settings(old, new)
     if not runs:
         return old
     if path.suffix == ".py" and (b">>>" in new or b">>>" in (old or b"")) and all(_is_doctest(path, n) for n in runs):

@@ -1,6 +1,7 @@
 """Moving the tests of a Rust file, which are test-only items and examples in comments, onto its old code."""
 
 import re
+import tomllib
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -15,6 +16,7 @@ _FOR_TESTS = re.compile(r"#!?\[(?:cfg\((?:all\((?:[^()]*,)?)?(?:doc)?test\b|(?:\
 _HOLDS_ITEMS = {"mod", "impl", "trait"}
 _KINDS = _HOLDS_ITEMS | {"fn", "struct", "enum", "union", "type", "static", "use", "macro_rules"}
 _MOST_DEPTH = 20
+_TEST_SETTINGS = ("profile", "test", "dev-dependencies")
 
 
 class _Item(Struct):
@@ -36,6 +38,19 @@ def with_final_tests(old: bytes | None, new: bytes) -> bytes | None:
         return new
     mixed = _mix(before, after, 0)
     return old if mixed == _mix(before, before, 0) else mixed.encode(errors="surrogateescape")
+
+
+def with_final_settings(old: bytes, new: bytes) -> bytes:
+    """The old manifest with the final settings for tests. The old code may not build with the rest of the new one."""
+    import tomlkit
+
+    try:
+        before, after = (tomllib.loads(text.decode()) for text in (old, new))
+    except ValueError:
+        return old
+    mixed = {key: value for key, value in before.items() if key not in _TEST_SETTINGS}
+    mixed |= {key: after[key] for key in _TEST_SETTINGS if key in after}
+    return old if mixed == before else tomlkit.dumps(mixed).encode()
 
 
 def modules_for_tests(source: bytes) -> set[str]:

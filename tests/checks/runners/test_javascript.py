@@ -57,3 +57,12 @@ async def test_both_run_in_one_command_with_the_projects_reporters():
 async def test_leaving_with_0_in_mid_run_is_a_failure(runner):
     write({"package.json": "{}", "a.test.js": "test('a', () => { process.exit(0); });"})
     assert "failed" in outcomes(await run(LINES[runner], runner)).values()
+
+
+@RUNNERS
+async def test_a_hook_that_fails_is_a_failure_of_its_tests(runner):
+    suite = "describe('sum', () => { beforeAll(() => { throw new Error('no start'); }); test('a', () => {}); });"
+    write({"package.json": "{}", "a.test.js": suite})
+    report = await run(LINES[runner], runner)
+    assert outcomes(report) == {"a.test.js::sum > a": "failed"}
+    assert "no start" in report.tests["a.test.js::sum > a"].message

@@ -70,3 +70,10 @@ def test_rusts_final_tests_go_onto_the_old_code():
     text = overlay({"src/lib.rs": (RUST, RUST.replace("CODE", "NEWC").replace("TEST", "NEWT"))})["src/lib.rs"]
     assert sorted(text.split()) == sorted(RUST.replace("TEST", "NEWT").replace(" // }", "").split())
     assert overlay({"src/lib.rs": (RUST, RUST.replace("CODE", "NEWC"))}) == {}
+
+
+def test_only_the_settings_for_tests_are_taken_from_a_cargo_manifest():
+    old = '[dependencies]\nold = "1"\n'
+    new = '[dependencies]\nnew = "1"\n[profile.test]\noverflow-checks = false\n'
+    text = overlay({"Cargo.toml": (old, new)})["Cargo.toml"]
+    assert text.split() == (old + "[profile.test] overflow-checks = false").split()

@@ -32,14 +32,15 @@ async function wrapStart() {
 function read(state) {
   const cases = [];
   let complete = true;
-  const visit = (task, file, names) => {
+  const visit = (task, file, names, inherited) => {
     const status = task.result?.state;
-    const error = status === "fail" && task.result.errors?.[0];
+    // The error of a suite's hook goes to its tests, so that no id is there only while the hook fails.
+    const error = (status === "fail" && task.result.errors?.[0]) || inherited;
     const add = (outcome) => cases.push([outcome, file, names.join(" > "), error ? describe(error) : ""]);
     if (task.tasks) {
-      if (error) add("failed");
-      for (const inner of task.tasks) visit(inner, file, [...names, inner.name]);
-    } else if (status === "fail") add("failed");
+      if (error && !task.tasks.length) add("failed");
+      for (const inner of task.tasks) visit(inner, file, [...names, inner.name], error);
+    } else if (status === "fail" || error) add("failed");
     else if (status === "pass") add(task.fails ? "skipped" : "passed");
     else if ([task.mode, status].some((word) => word === "skip" || word === "todo")) add("skipped");
     else complete = false;

@@ -55,7 +55,7 @@ class Recorder:
     def pytest_collectreport(self, report):
         if not report.passed:
             self.unloaded |= report.failed
-            self.record(report.nodeid, report.outcome, message_of(report))
+            self.record(report.nodeid.partition("::")[0], report.outcome, message_of(report))
 
     def pytest_collection_finish(self, session):
         self.awaited = {item.nodeid for item in session.items}
