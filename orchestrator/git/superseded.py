@@ -51,7 +51,9 @@ class EarlierWork:
         self._accepted: dict[str, _Accepted] = {}
         fields = (f"%(trailers:key={key},valueonly,separator=%x02)" for key in (TRAILER, *_KEYS))
         form = "--format=" + "%x01".join(("%H", *fields))
-        entries = branch.git.paths("log", "--topo-order", "--reverse", form, f"{since}..{branch.tip}", "--")
+        # A worker's clone may have no HEAD.
+        later = ("--ignore-missing", branch.tip, f"^{since}", "--")
+        entries = branch.git.paths("log", "--topo-order", "--reverse", form, *later)
         # A commit that names no run is this run's if it is among the attempts.
         ours = set(branch.git("for-each-ref", "--format=%(objectname)", branch.refs).split()) if entries else ()
         for commit, mark, its_run, item, needs, undone, restored in (entry.split("\x01") for entry in entries):
