@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from orchestrator.core.evidence import Evidence, combined
+from orchestrator.core.evidence import Evidence
 from orchestrator.results.values import TaskResult
 
 NO_CHECK = "no check looked at its work"
@@ -23,10 +23,11 @@ _ON_OLD_FAILURES = {"Accept the work as it is": "", "Have those tests mended too
 
 
 def evidence_of(result: TaskResult) -> Evidence | None:
-    """For a task that has not ended, that of its latest attempt."""
+    """For a task that has not ended, that of the check at which it stands."""
     if result.ended or not result.attempts:
         return result.evidence
-    return combined(check.evidence for check in result.attempts[-1].checks)
+    checks = result.attempts[-1].checks
+    return checks[-1].evidence if checks else None
 
 
 def why_unverified(result: TaskResult) -> str | None:
@@ -58,7 +59,8 @@ def delivery_lines(result: TaskResult, most: int) -> Iterator[str]:
 def set_answers(result: TaskResult) -> Mapping[str, str]:
     """The choices that a task's question leaves, each with the note that makes it. An open question has none."""
     evidence = evidence_of(result)
-    return _ON_OLD_FAILURES if evidence and evidence.still_failing else {}
+    # Any other question after a failed check, such as one about a denied tool, closes its attempt.
+    return _ON_OLD_FAILURES if evidence and evidence.still_failing and not result.attempts[-1].finished else {}
 
 
 def answer_lines(run: str, result: TaskResult) -> list[str]:

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from orchestrator.cli.main import main
 from tests.support.collector import Collector
+from tests.support.evidence_project import FIX, OLD_FAILURE, project
 from tests.support.mcp_host import GREET, MINE, hosting
 from tests.support.mock_decisions import KEY, KEY_VARIABLE, MockDecisions
 from tests.support.programs import orchestrate
@@ -187,3 +188,12 @@ async def test_the_servers_checks_apply_unless_the_host_opts_out(agent, asked, r
         task = (await host.call("delegate_task", prompt="Mend it", **asked))["tasks"]["task"]
     assert [check["check"] for check in task["attempts"][0]["checks"]] == ran
     assert task["verified"] == bool(ran)
+
+
+async def test_the_host_is_given_the_branch_commit_files_and_tests(tmp_path):
+    repo, _ = project(tmp_path, FIX, OLD_FAILURE)
+    async with hosting(*MINE, "--check", "tests=pytest -q", "--ignore-failure", "test_old.py", cwd=repo) as host:
+        task = (await host.call("delegate_task", prompt="Mend the total"))["tasks"]["task"]
+    assert ([task["branch"]], task["files"]) == (run_branches(repo), {"shop.py": "changed"})
+    assert files_at(repo, task["commit"])["shop.py"].strip() == "def total(): return 3"
+    assert (task["verified"], task["evidence"]["summary"]) == (True, "fixed 1, 1 kept, 1 ignored")

@@ -28,6 +28,6 @@ export function question(run, task, text, answers = {}) {
     { key: task },
     h("h2", icon("waiting"), `${task} waits for you`),
     h("p", { tabindex: text.length > 400 ? 0 : null }, text),
-    !saved && (buttons.length ? h("div.answers", buttons) : form),
+    !saved && (buttons.length ? h("div.set-answers", buttons) : form),
   );
 }
