@@ -61,10 +61,10 @@ def test_a_worker_that_starts_clears_away_the_tree_of_one_that_was_killed(cluste
     project.await_calls(1)
     killed.kill()
     killed.wait()
-    assert worktree_count(killed.folder) == 2
+    [tree] = cluster.folder.glob(".local/state/orchestrator/worktrees/*/*/*/tree")
 
     cluster.spawn(killed.args, killed.folder, "Taking", TEMPORAL_TASK_QUEUE="unused").kill()
-    assert (worktree_count(killed.folder), git(killed.folder, "for-each-ref")) == (1, "")
+    assert (tree.exists(), git(killed.folder, "for-each-ref")) == (False, "")
 
 
 @pytest.mark.parametrize(
