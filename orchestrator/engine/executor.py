@@ -28,7 +28,7 @@ from orchestrator.engine.model_call import RETRYABLE, CallState, ModelCaller, fa
 from orchestrator.engine.protocols import Host, Judge, Needs
 from orchestrator.engine.task_context import TaskContext
 from orchestrator.engine.timeouts import timeout
-from orchestrator.git.protocol import WorkDir, Workspaces
+from orchestrator.git.protocol import SetupError, WorkDir, Workspaces
 from orchestrator.routing.router import Router
 
 if TYPE_CHECKING:
@@ -261,6 +261,8 @@ class LocalExecutor:
         start, redact = self._now(), self._secrets.redact
         try:
             finding = await look()
+        except SetupError as error:
+            finding = error.finding()
         except BaseException as error:
             finding = failure_of(error, self._secrets)
         checked = e.Checked(task.name, index, name, finding.verdict, seconds=self._now() - start)

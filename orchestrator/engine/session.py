@@ -132,7 +132,7 @@ async def keep_deadline(deadline: float, scheduler: Scheduler, elapsed: float = 
 
 
 async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watchers: Sequence[Watcher]) -> Run:
-    workspaces: Workspaces | None = None
+    workspaces = None
     kept = None
     if prepared.worktrees:
         from orchestrator.engine.check_runs import KeptRuns
@@ -171,6 +171,11 @@ async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watc
         raise
     finally:
         with anyio.CancelScope(shield=True):
+            if workspaces and recorder.earlier:
+                accepted = (h.attempts[-1].work for h in recorder.histories.values() if h.output is not None)
+                # Without `keep`, the histories of a batch's finished items are gone.
+                known = recorder.histories.keys() if session.keep else recorder.histories.keys() & prepared.needs
+                await workspaces.settle({work.commit for work in accepted if work}, known)
             run = await scheduler.finish(await workspaces.finish() if workspaces else ())
     return run
 
