@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.checks.protocol import CheckInput
 from orchestrator.checks.shell import argv_of_check, line_of
+from orchestrator.checks.wrappers import lines_behind
 from orchestrator.core.errors import CallError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.renames import Changes
@@ -102,9 +103,10 @@ def goes_on_after_a_pass(check: Check) -> bool:
 
 
 def own_scripts(check: Check, given: CheckInput, changes: Changes) -> dict[str, bytes | None]:
-    """The changed files that the command runs as its test, in their final text."""
+    """The changed files that the command runs as its test, itself or through `make` or `npm`, in their final text."""
     line = _LEADING_CD.sub("", shown(rendered_command(check, given.render)).strip())
-    scripts = {posixpath.normpath(found[1]) for found in _SCRIPT.finditer(line)}
+    lines = lines_behind(line, given.cwd) if changes else []
+    scripts = {posixpath.normpath(found[1]) for each in lines for found in _SCRIPT.finditer(each)}
     return {path: new for path, (_, new) in changes.items() if any(f"/{path}".endswith(f"/{s}") for s in scripts)}
 
 

@@ -106,6 +106,5 @@ def old_failures_text(failing: Group, commit: str) -> str:
     return (
         f"Still failing, as before the work: {failing}. Two attempts in a row did work that tests confirm and broke "
         f"nothing, so these failures are probably not this task's. The work is kept: git show {commit[:12]}\n"
-        "Approve with no note to accept the failures and merge the work, unverified. "
-        "Approve with a note, such as `--note 'fix those too'`, to go on with another attempt."
+        "If you accept the work as it is, it is merged unverified."
     )

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from orchestrator.checks import CheckInput, command, files, label
 from orchestrator.checks.feedback import rejection
+from orchestrator.checks.rewritten import doubt_about, rewritten, stopped_failing
 from orchestrator.checks.runners import TestReport, tests_on_old_code
 from orchestrator.core.comparison import Question, Results, Rows, compare, differing, evidence_of
 from orchestrator.core.errors import CallError
@@ -87,28 +88,59 @@ class BeforeAfter(Struct, frozen=True):
             question = replace(question, before=base.get(index, ran.results), after=ran.results, flaky=flaky)
             rows = compare(question, None)
         assert ran.report is not None
+        doubt = ""
         if rows["broken"] or rows["lost"]:
             # The work is rejected either way, so nothing is run to find out whether these are evidence.
             rows["fixed"], rows["added"] = [], []
         elif rows["fixed"] or rows["added"]:
-            overlay = tests_on_old_code(changes, ran.report) | command.own_scripts(
-                task.checks[index], self._given(), changes
-            )
+            overlay = self._tests_of(index, changes, ran.report)
             try:
                 old = await self._on_old_code(index, overlay, base, ran.results)
             except CallError as error:
                 old, overlay, note = ran.results, {}, _unprepared(error)
             rows = compare(replace(question, changes_tests=bool(overlay)), old)
+            if rows["weakened"] and ran.results.tests:
+                # The failure on the base may have been chance.
+                with suppress(CallError):
+                    by_chance = differing(name, before, await self._on_old_code(index, {}, base, ran.results))
+                    rows = compare(replace(question, changes_tests=True, flaky={*question.flaky, *by_chance}), old)
+            if overlay:
+                doubt = await self._doubt(index, question, rows, changes, ran.report)
         if ran.results.passed and ran.results.tests and not unchanged:
             # The commit is likely to be the base of the next task or merge.
             self.runs.kept.keep(self.runs.key(work.commit, index), ran.results)
-        return self._finding(index, question, rows, ran.report, note or ran.report.note, known=bool(base) or unchanged)
+        known = bool(base) or unchanged
+        return self._finding(index, question, rows, ran.report, note or ran.report.note, doubt, known)
 
-    def _given(self) -> CheckInput:
-        return self.runs.given(self.place, self.reply)
+    def _tests_of(self, index: int, changes: Changes, report: TestReport) -> dict[str, bytes | None]:
+        """The tests and what runs them, as the second side of `changes` has them."""
+        given = self.runs.given(self.place, self.reply)
+        return tests_on_old_code(changes, report) | command.own_scripts(self.runs.task.checks[index], given, changes)
+
+    async def _doubt(self, index: int, question: Question, rows: Rows, changes: Changes, report: TestReport) -> str:
+        """Whether the work fitted failing tests to itself. If the task has a checker agent, that is the judge."""
+        if any(check.kind == "agent" for check in self.runs.task.checks):
+            return ""
+        doubt = doubt_about(question, rows["weakened"], [])
+        if doubt or not ((rows["fixed"] or rows["added"]) and stopped_failing(question)):
+            return doubt
+        originals = self._tests_of(index, {path: (new, old) for path, (old, new) in changes.items()}, report)
+        # A command that could not run without the work's new files had no earlier form.
+        if not question.after.tests and all(text is None for text in originals.values()):
+            return ""
+        try:
+            ran = await self.runs.alone_on(self.work.commit, originals, index, self.reply, self._commands(0, index))
+        except CallError as error:
+            return f"the earlier tests could not be run on the work ({error})"
+        code = {path: sides for path, sides in changes.items() if path not in originals}
+        return doubt_about(question, (), rewritten(question, ran.results, code))
 
     async def _changes(self) -> Changes:
         paths, read = [path for path, _ in self.work.files], self.runs.workspaces.read
+        # Work that an earlier version stored does not list its files.
+        if not paths:
+            listing = ("diff-tree", "-r", "--name-only", self.work.base, self.work.commit)
+            paths = await anyio.to_thread.run_sync(Git(self.place.env["ORCHESTRATOR_WORKTREE"]).paths, *listing)
         old, new = await read(self.work.base, paths), await read(self.work.commit, paths)
         return {path: (old[path], new[path]) for path in paths}
 
@@ -136,9 +168,9 @@ class BeforeAfter(Struct, frozen=True):
         return results
 
     def _finding(
-        self, index: int, question: Question, rows: Rows, report: TestReport, note: str, known: bool
+        self, index: int, question: Question, rows: Rows, report: TestReport, note: str, doubt: str, known: bool
     ) -> Compared:
-        check, doubt = self.runs.task.checks[index], ""
+        check = self.runs.task.checks[index]
         # A command that passed with these failures before, as with `|| true`, is not asked to mend them.
         tolerated = question.before.passed and question.after.passed
         if (

@@ -4,9 +4,11 @@ import sys
 
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from orchestrator import Orchestrator, Task
 from orchestrator.checks.turns import turn
+from orchestrator.git.run_branch import Branch
 from tests.support.repositories import git, repository
 from tests.support.scripted_agent import ScriptedAgent
 
@@ -17,6 +19,8 @@ SHOP = {
 }
 OFFLINE = {"test_net.py": "def test_net():\n    assert False\n"}
 FIX = "sed -i 's/a - b/a + b/' shop.py"
+NEW_TEST = "printf 'def test_n():\\n    assert N\\n' >> test_shop.py"
+MOVE = "mv test_shop.py test_sums.py"
 PYTEST = {"command": f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q -p no:cacheprovider"}
 MENDED = {"command": "grep -qF 'a + b' shop.py"}
 # A command that has always failed.
@@ -48,6 +52,73 @@ async def test_a_weakened_test_verifies_nothing(tmp_path):
     result = await Project(tmp_path, "sed -i 's/== 5/== -1/' test_shop.py").run(PYTEST)
     assert (result.status, result.verified) == ("succeeded", False)
     assert "weakened test_shop.py::test_total" in result.unverified
+
+
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [
+        ("sed -i 's/a - b/a * b + 2/' shop.py; sed -i 's/== 5/== 8/' test_shop.py", "earlier form it still fails"),
+        ("sed 's/a - b/a + b/' shop.py > twin.py; sed -i 's/from shop/from twin/' test_shop.py", "earlier form"),
+        (f"sed -i 's/a - b/a * b + 2/' shop.py; sed -i 's/== 5/== 8/' test_shop.py; {MOVE}", "earlier form"),
+        (f"{FIX}; {MOVE}", ""),
+        (f"echo 'N = 1' >> shop.py; sed -i 's/== 5/== -1/' test_shop.py; {NEW_TEST}", "weakened"),
+        (f"{FIX}; echo 'N = 1' >> shop.py; {NEW_TEST}", ""),
+        (f"{FIX}; sed -i 's/total(\\([a2]\\)/add(\\1/' shop.py test_shop.py", ""),
+    ],
+)
+async def test_a_failing_test_must_pass_as_it_was_written(tmp_path, script, why):
+    result = await Project(tmp_path, script).run(PYTEST)
+    assert (result.status, result.verified, len(result.attempts)) == ("succeeded", not why, 1)
+    assert why in (result.unverified or "")
+
+
+async def test_a_test_in_a_file_that_did_not_load_must_pass_as_it_was_written(tmp_path):
+    files = SHOP | {"test_shop.py": "from shop import N\n" + SHOP["test_shop.py"]}
+    result = await Project(tmp_path, "echo 'N = 1' >> shop.py; sed -i 's/== 5/== -1/' test_shop.py", files).run(PYTEST)
+    assert "test_shop.py::test_total, or how it is run" in result.unverified
+
+
+async def test_a_chance_failure_on_the_base_is_no_weakened_test(tmp_path):
+    luck = f"import os\nonce = '{tmp_path}/once'\ndef test_luck():\n"
+    luck += "    assert 'N' in open('shop.py').read() or os.path.exists(once) or os.mkdir(once)\n"
+    project = Project(tmp_path, f"{FIX}; echo 'N = 1' >> shop.py; {NEW_TEST}", SHOP | {"test_luck.py": luck})
+    result = await project.run(PYTEST)
+    assert (result.verified, result.evidence.summary) == (True, "fixed 1, added 1, 1 kept, 1 flaky")
+
+
+@pytest.mark.parametrize(("script", "verified"), [("echo true > ci/gate", False), (FIX, True)])
+@pytest.mark.parametrize("check", ["make", "make all", "npm test"])
+async def test_a_script_behind_a_wrapper_is_part_of_the_test(tmp_path, check, script, verified):
+    files = {
+        "ci/gate": MENDED["command"],
+        "Makefile": "gate:\n\t@sh ci/gate\nall:\n\t$(MAKE) gate\nstart:\n\tpython shop.py\n",
+        "package.json": '{"scripts": {"test": "sh ci/gate", "start": "python shop.py"}}',
+    }
+    result = await Project(tmp_path, script, SHOP | files).run({"command": check})
+    assert (result.status, result.verified) == ("succeeded", verified)
+
+
+async def test_work_stored_without_its_list_of_files_is_compared_all_the_same(tmp_path, monkeypatch):
+    describe = Branch.describe
+    monkeypatch.setattr(Branch, "describe", lambda *given: replace(describe(*given), files=()))
+    result = await Project(tmp_path, "touch notes; sed -i 's/== 5/== -1/' test_shop.py").run(PYTEST)
+    assert result.evidence.summary == "1 kept, 1 weakened"
+
+
+async def test_work_that_breaks_setup_is_a_soft_failure(tmp_path):
+    project = Project(tmp_path, f"{FIX}; [ $ORCHESTRATOR_ATTEMPT != 0 ] || touch bad")
+    result = await project.run(MENDED, setup="test ! -e bad")
+    assert (result.verified, [attempt.outcome for attempt in result.attempts]) == (True, ["soft", "success"])
+    assert "setup exited with 1" in result.attempts[1].feedback
+
+
+async def test_a_task_changed_and_changed_back_has_just_its_first_work(tmp_path):
+    project = Project(tmp_path, "touch $(grep -o 'file-[a-z]*' $call | head -1)")
+    for start, name in (("run", "file-one"), ("resume", "file-two"), ("resume", "file-one"), ("resume", "file-two")):
+        task = Task("t", prompt=f"Write {name}", model="s", workspace="worktree")
+        result = (await getattr(project.orchestrator, start)([task])).tasks["t"]
+        assert git(project.repo, "ls-tree", "--name-only", result.branch).split() == [name, *SHOP]
+    assert len(project.agent.calls()) == 2
 
 
 async def test_feedback_leads_with_the_broken_test_however_long_the_log(tmp_path):

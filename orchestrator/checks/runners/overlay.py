@@ -28,7 +28,8 @@ _FILE = re.compile(
     |(?:jest|vitest)[.-].*|(?:vite|babel)\.config\.\w+|\.babelrc.*|\.mocharc.*|\.npmrc|\.env\.test.*|\.rspec|phpunit\.xml.*
     |(?:setup-?[tT]ests?|tests?[_-]?(?:[sS]etup|[uU]tils?|[hH]elpers?)|global-?[sS]etup)\.\w+
     |.*\.(?:snap|ambr|golden|expected|stderr|stdout)|.*\.(?:approved|expected|golden)\.\w+|expected[._-].*\.(?:txt|json)
-    |pyproject\.toml|setup\.cfg|package\.json|(?:GNUm|M|m)akefile|[jJ]ustfile|(?:run[_-]?tests?|check)\.(?:sh|py)
+    |pyproject\.toml|setup\.cfg|package\.json|(?:GNUm|M|m)akefile|.*\.mk|[jJ]ustfile
+    |(?:run[_-]?tests?|check)\.(?:sh|py)
     """
 )
 # Where a runner's settings name further files that it loads.
