@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.checks.protocol import CheckInput
 from orchestrator.checks.shell import argv_of_check, line_of
-from orchestrator.checks.wrappers import lines_behind
+from orchestrator.checks.wrappers import lines_behind, wrappers_in
 from orchestrator.core.errors import CallError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.renames import Changes
@@ -102,12 +102,29 @@ def goes_on_after_a_pass(check: Check) -> bool:
     return bool(_SEQUENCE.search(_LEADING_CD.sub("", label(check).strip())))
 
 
-def own_scripts(check: Check, given: CheckInput, changes: Changes) -> dict[str, bytes | None]:
+def own_scripts(
+    check: Check, given: CheckInput, changes: Changes, prerequisites: bool = False
+) -> dict[str, bytes | None]:
     """The changed files that the command runs as its test, itself or through `make` or `npm`, in their final text."""
     line = _LEADING_CD.sub("", shown(rendered_command(check, given.render)).strip())
-    lines = lines_behind(line, given.cwd) if changes else []
+    lines = lines_behind(line, wrappers_in(given.cwd), prerequisites) if changes else []
     scripts = {posixpath.normpath(found[1]) for each in lines for found in _SCRIPT.finditer(each)}
     return {path: new for path, (_, new) in changes.items() if any(f"/{path}".endswith(f"/{s}") for s in scripts)}
+
+
+def earlier_wrappers(check: Check, given: CheckInput, changes: Changes) -> dict[str, bytes]:
+    """The earlier text of the shell scripts, Makefile or package.json in which the work changed what the check runs."""
+    scripts = own_scripts(check, given, changes, prerequisites=True)
+    found = {path: old for path in scripts if path.endswith(".sh") and (old := changes[path][0])}
+    line, now = shown(rendered_command(check, given.render)), wrappers_in(given.cwd)
+    folder = posixpath.relpath(given.cwd, given.env["ORCHESTRATOR_WORKTREE"])
+    for name in now:
+        path = posixpath.normpath(posixpath.join(folder, name))
+        if old := changes.get(path, (None, None))[0]:
+            before = lines_behind(line, now | {name: old}, prerequisites=True)
+            if not set(before).issubset(lines_behind(line, now, prerequisites=True)):
+                found[path] = old
+    return found
 
 
 def _require_start(check: Check, command: str | Sequence[str], code: int, error: str) -> None:

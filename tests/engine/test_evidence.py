@@ -98,6 +98,20 @@ async def test_a_script_behind_a_wrapper_is_part_of_the_test(tmp_path, check, sc
     assert (result.status, result.verified) == ("succeeded", verified)
 
 
+@pytest.mark.parametrize(
+    ("script", "verified"),
+    [
+        ("touch untidy; sed -i 's/^test: lint/test:/' Makefile", False),
+        ("touch untidy; echo true > lint.sh", False),
+        ("sed -i 's/sh lint/sh -e lint/' Makefile", True),
+    ],
+)
+async def test_work_must_pass_the_steps_that_it_took_out_of_a_check(tmp_path, script, verified):
+    files = {"Makefile": "test: lint\n\ttrue\nlint:\n\tsh lint.sh\n", "lint.sh": "test ! -e untidy"}
+    result = await Project(tmp_path, f"{FIX}; {script}", SHOP | files).run(MENDED, {"command": "make test"})
+    assert (result.status, result.verified) == ("succeeded", verified)
+
+
 async def test_work_stored_without_its_list_of_files_is_compared_all_the_same(tmp_path, monkeypatch):
     describe = Branch.describe
     monkeypatch.setattr(Branch, "describe", lambda *given: replace(describe(*given), files=()))
