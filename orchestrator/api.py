@@ -115,6 +115,11 @@ class RunHandle:
         """Whether the run is in progress, and took the answer."""
         return bool(self._controls and not self.ended.is_set() and self._controls.approve(task, note))
 
+    @property
+    def is_halted(self) -> bool:
+        """Whether the run starts no more calls."""
+        return bool(self._controls and self._controls.is_halted)
+
     def connect(self, controls: Controls) -> None:
         """Called by the engine as the run starts."""
         self._controls = controls
@@ -334,10 +339,13 @@ class Orchestrator:
 
     def approve(self, task: str, note: str = "", run: str | None = None) -> bool:
         """Answer a task that waits for a person. The agent gets the note. False means that the run needs `resume`."""
-        if any(handle.answer(task, note) for handle in list(self._runs.values()) if run in (None, handle.run)):
-            return True
+        for handle in list(self._runs.values()):
+            if run in (None, handle.run) and handle.answer(task, note):
+                return not handle.is_halted
         with self._open_journal() as journal:
-            return control.approve_task(journal, journal.find(run) if run else journal.waiting_for(task), task, note)
+            found = journal.find(run) if run else journal.waiting_for(task)
+            # A run of ours that did not take the answer is ending.
+            return control.approve_task(journal, found, task, note) and found not in self._runs
 
     def _add(self, name: str, backend: AnyBackend) -> str:
         if isinstance(backend, str | Mapping):

@@ -251,3 +251,21 @@ async def test_a_reader_of_a_run_that_was_cancelled_before_it_began_is_told():
     handle.task.cancel()
     with anyio.fail_after(30), pytest.raises(asyncio.CancelledError):
         await anext(handle.results())
+
+
+async def test_an_answer_to_a_run_that_is_ending_says_that_it_needs_a_resume():
+    released = anyio.Event()
+
+    async def backend(call):
+        if call.task == "slow":
+            await released.wait()
+        return "ok"
+
+    orchestrator, tasks = Orchestrator(backend, {}, journal="j.db"), [Task("slow"), Task("ask", approval=True)]
+    handle = orchestrator.start(tasks)
+    async for result in handle.results():
+        if result.question:
+            handle.stop()
+            assert handle.approve("ask") is False
+            released.set()
+    assert (await orchestrator.resume(tasks)).status == "succeeded"

@@ -122,6 +122,10 @@ class FlowControl(Protocol):
 class Controls(Protocol):
     """Steering a run in progress."""
 
+    @property
+    def is_halted(self) -> bool:
+        """Whether it starts no more calls, so that only a resume can go on with it."""
+
     def stop(self, reason: str, now: bool = False) -> None: ...
 
     def approve(self, name: str, note: str = "") -> bool:

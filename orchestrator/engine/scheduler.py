@@ -95,6 +95,10 @@ class Scheduler:
             return replace(run, status="paused", reason=f"{error} Calls since its last commit will be made again.")
         return run
 
+    @property
+    def is_halted(self) -> bool:
+        return self.halted is not None
+
     def stop(self, reason: str, now: bool = False) -> None:
         """Start nothing new. Attempts in flight finish, with their checks, unless `now`."""
         if self.suspended:
