@@ -199,7 +199,7 @@ class Orchestrator:
         check_limits(self._options)
         pool = BackendPool(parts.clock, parts.create_backend)
         own_prices = {model: convert(price, Price, ("prices", model)) for model, price in prices.items()}
-        self._setup = Setup(pool, parts.clock, self._given, own_prices, auto)
+        self._setup = Setup(pool, parts.clock, self._given, own_prices, auto, self._retries.patience)
         self._resources = Resources(pool, concurrency, budget_usd)
         self._runs: dict[str, RunHandle] = {}
         self._loop: object = None

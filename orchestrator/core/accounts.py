@@ -11,6 +11,8 @@ from orchestrator.core.steps import Spawn
 _OUTAGE = 8
 # How long an account stays closed when the provider does not say.
 CLOSED_SECONDS = 60.0
+# A call that fails this long after the last one begins a new outage.
+_SAME_OUTAGE = 900.0
 
 
 class Accounts:
@@ -18,6 +20,8 @@ class Accounts:
 
     def __init__(self) -> None:
         self.failing: dict[tuple[Hashable, ...], int] = {}
+        # When the first and the latest of the `failing` calls gave up.
+        self._down: dict[tuple[Hashable, ...], tuple[float, float]] = {}
         # Each refusal, with the time until which it stands.
         self.closed: dict[tuple[Hashable, ...], tuple[NoReply, float]] = {}
 
@@ -34,6 +38,13 @@ class Accounts:
         entry = self.closed[(*account, step.route.model)] = (refusal, refusal.resets_at or now + CLOSED_SECONDS)
         self.closed.setdefault(account, entry)
         return was_open
+
+    def down_since(self, backend: Hashable, step: Spawn, now: float) -> float:
+        """When the account began to fail, given that a call has just failed on it."""
+        account = (backend, step.route.provider)
+        first, latest = self._down.get(account, (now, now))
+        self._down[account] = (first if account in self.failing and now - latest < _SAME_OUTAGE else now, now)
+        return self._down[account][0]
 
     def answered(self, backend: Hashable, step: Spawn) -> None:
         self.failing.pop((backend, step.route.provider), None)

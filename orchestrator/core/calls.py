@@ -1,11 +1,12 @@
 """The one protocol of a back end: `Call` in, `Reply` out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from orchestrator.core.prompts import EDITOR_VERDICT
+from orchestrator.core.actions import Action
+from orchestrator.core.prompts import EDITOR_VERDICT, INTERRUPTED
 from orchestrator.core.routes import Route
 from orchestrator.core.tasks import Effort
 
@@ -29,6 +30,13 @@ class Turn(Struct, frozen=True):
 
     role: Literal["user", "assistant"]
     text: str
+
+
+class Progress(Struct, frozen=True):
+    """News from a call in flight: what the agent has just done, and what this try has used so far."""
+
+    action: Action | None = None
+    spent: "Reply | None" = None
 
 
 class Call(Struct):
@@ -60,6 +68,14 @@ class Call(Struct):
     rules: str = ""
     # Whether `message` ends with a request for a verdict. None leaves that to a coding agent's back end.
     asks_verdict: bool | None = None
+    # Whether the reply's `confidence` will be read.
+    wants_confidence: bool = False
+    # Whether an earlier try at this call was cut short, so that `cwd` may hold its edits.
+    interrupted: bool = False
+    # For a back end that `edits_files`: a private folder that every try at this call gets, also after a resume.
+    state_dir: str | None = None
+    # For the same back ends: where to tell what the agent is doing.
+    report: Callable[[Progress], None] | None = None
 
     @property
     def postscript(self) -> str:
@@ -69,7 +85,8 @@ class Call(Struct):
     @property
     def message(self) -> str:
         """The feedback and then the prompt: a small model answers whatever it read last."""
-        text = f"{self.feedback}\n\nThe task:\n{self.prompt}" if self.feedback else self.prompt
+        feedback = f"{self.feedback or ''}\n\n{INTERRUPTED}".lstrip() if self.interrupted else self.feedback
+        text = f"{feedback}\n\nThe task:\n{self.prompt}" if feedback else self.prompt
         return f"{text}\n\n{self.postscript}" if self.asks_verdict or self.rules else text
 
 
@@ -90,6 +107,12 @@ class Reply(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     # Whether the back end passed on `Call.asks_verdict`, so that a loosely spelt verdict in the text counts.
     was_asked: bool = False
+    # From 0 to 1: how sure the model is of this answer.
+    confidence: float | None = None
+    # `usage` request by request, where a call made several. A long prompt's rate applies to each by itself.
+    requests: tuple[Usage, ...] = ()
+    # The vendor's tier of service, such as `flex`, where that changes the price.
+    service_tier: str | None = None
 
 
 @runtime_checkable

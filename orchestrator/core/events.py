@@ -117,11 +117,14 @@ class Judged(TaskEvent, tag="task judged"):
 
 
 class TaskPaused(TaskEvent, tag="task paused"):
+    """A task that `waits` goes on by itself at `resets_at`."""
+
     level = "warning"
     kind: PauseKind
     reason: str
     question: str | None = None
     resets_at: float | None = None
+    waits: bool = False
 
 
 class Approved(TaskEvent, tag="task approved"):
@@ -189,6 +192,7 @@ class Replied(CallEnded, tag="reply received"):
     allowed: tuple[str, ...] = ()
     work: Edits | None = None
     answered: bool = True
+    confidence: float | None = None
 
 
 class NoReply(CallEnded, tag="no reply"):
@@ -199,6 +203,8 @@ class NoReply(CallEnded, tag="no reply"):
     resets_at: float | None = None
     # How many tries the call has had, where it is to be repeated under a new reservation.
     tries: int = 0
+    # Whether the run sleeps until `resets_at`, and then makes the call again.
+    waits: bool = False
 
 
 class AttemptEvent(TaskEvent):

@@ -47,6 +47,7 @@ class AttemptRecord(Struct, gc=False):
     checks: Sequence["AttemptRecord"] = ()
     finished: bool = False
     evidence: Evidence | None = None
+    confidence: float | None = None
 
     @property
     def passed(self) -> bool:
@@ -190,6 +191,7 @@ def _replied(history: History, event: e.Replied) -> None:
     if event.denied:
         call.denied, call.allowed = event.denied, event.allowed
     call.work = event.work
+    call.confidence = event.confidence
     history.in_flight = None
     history.refusals = ()
     history.outgrown_usd, history.tries = 0.0, 0

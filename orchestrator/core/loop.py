@@ -11,7 +11,7 @@ from orchestrator.core import events as e
 from orchestrator.core.evidence import old_failures_text
 from orchestrator.core.findings import one_line
 from orchestrator.core.history import AttemptRecord, History
-from orchestrator.core.prompts import rejection_text, unmet_checks_text
+from orchestrator.core.prompts import denial_text, rejection_text, unmet_checks_text
 from orchestrator.core.routes import Ladder, Policy, Route
 from orchestrator.core.steps import CHECK_FIRST, Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
 from orchestrator.core.success import succeeded
@@ -40,10 +40,11 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
     failed = last if checker_is_unsure else attempt
     ladder = _ladder_of(task, history, policy, failed)
 
-    question = _question(task, history, failed)
+    lacks_a_tool = failed is attempt and _lacks_a_tool(history, ladder)
+    question = _question(task, history, lacks_a_tool)
     if question and not history.approved:
         return _ask(task, question, _closing(task, failed, None))
-    not_the_models_fault = question or last.verdict == "CONFLICT" or (failed is attempt and attempt.denied)
+    not_the_models_fault = question or last.verdict == "CONFLICT" or lacks_a_tool
     if not_the_models_fault:
         return _repeat(task, history, ladder, failed)
     return _after_soft_failure(task, history, ladder, failed)
@@ -161,6 +162,8 @@ def _following(
         step.feedback = (
             unmet_checks_text(findings) if failed.checks_only else rejection_text(findings, failed.work, kept)
         )
+        if failed.denied and set(task.allow) <= set(failed.allowed):
+            step.feedback += f"\n\n{denial_text(failed.denied)}"
     elif not failed.by_checker and (rejected := [a for a in history.attempts if a.outcome == "soft"]):
         # A question does not make the findings that led to this attempt any less true.
         step.feedback = rejection_text(rejected[-1].last.findings or rejected[-1].reason or "", None, False)
@@ -176,8 +179,11 @@ def _spawn(task: Task, history: History, ladder: Ladder, step: Spawn, events: _E
         step.route, step.fallback = ladder.fallbacks[len(refusals) - 1], True
     if step.by_checker:
         step.output, step.work = history.attempts[-1].reply, history.attempts[-1].work
-    elif step.attempt == 0 and len(ladder.routes) > 1:
-        step.rungs = ladder.models
+    else:
+        if step.attempt == 0 and len(ladder.routes) > 1:
+            step.rungs = ladder.models
+        if task.checks or task.match_top or task.trial:
+            step.wants_confidence = task.reads_confidence
     if history.answers:
         step.feedback = "\n\n".join(filter(None, (step.feedback, *history.answers)))
     return step
@@ -189,7 +195,18 @@ def _checkpoint(task: Task, history: History) -> str | None:
     return task.checkpoints[passed] if passed < len(task.checkpoints) else None
 
 
-def _question(task: Task, history: History, failed: AttemptRecord) -> str | None:
+def _lacks_a_tool(history: History, ladder: Ladder) -> bool:
+    """Whether the latest attempt was denied something, and no higher rung is likely to manage without it."""
+    attempt = history.attempts[-1]
+    if not attempt.denied:
+        return False
+    paused_already = attempt.finished and attempt.outcome is None
+    on_last_rung = ladder.disabled is not None or attempt.attempt >= ladder.max_escalations
+    twice_running = len(history.attempts) > 1 and not set(attempt.denied).isdisjoint(history.attempts[-2].denied)
+    return paused_already or on_last_rung or twice_running
+
+
+def _question(task: Task, history: History, lacks_a_tool: bool) -> str | None:
     """What a person must settle before this task can go on, where a bigger model would not help."""
     attempt = history.attempts[-1]
     last = attempt.last
@@ -200,7 +217,7 @@ def _question(task: Task, history: History, failed: AttemptRecord) -> str | None
     if last.verdict == "CONFLICT":
         again = any(earlier.last.verdict == "CONFLICT" for earlier in history.attempts[:-1])
         return f"It met a second merge conflict ({last.reason}). Approve to redo it once more." if again else None
-    if failed is attempt and attempt.denied and set(task.allow) <= set(attempt.allowed):
+    if lacks_a_tool and set(task.allow) <= set(attempt.allowed):
         return (
             f"The agent was denied {', '.join(attempt.denied)}, and its work was not accepted ({last.reason}). "
             "Grant that with `orchestrate resume --allow RULE` or the task's `allow:`, or approve to try again without."
@@ -214,9 +231,10 @@ def _ask(task: Task, question: str, events: _Events = ()) -> Pause:
 
 def _wait(task: Task, refusals: tuple[e.NoReply, ...], events: _Events) -> Pause:
     cause = refusals[0]
-    resets_at = min((refusal.resets_at for refusal in refusals if refusal.resets_at), default=None)
-    paused = e.TaskPaused(task.name, cause.cause, cause.reason, resets_at=resets_at)
-    return Pause(cause.cause, resets_at, events=(*events, paused))
+    awaited = [refusal for refusal in refusals if refusal.waits]
+    resets_at = min((refusal.resets_at for refusal in awaited or refusals if refusal.resets_at), default=None)
+    paused = e.TaskPaused(task.name, cause.cause, cause.reason, resets_at=resets_at, waits=bool(awaited))
+    return Pause(cause.cause, resets_at if awaited else None, events=(*events, paused))
 
 
 def _closing(task: Task, attempt: AttemptRecord, outcome: e.Outcome | None) -> _Events:

@@ -1,5 +1,7 @@
 """The words that the loop itself says to an agent."""
 
+from collections.abc import Sequence
+
 from orchestrator.core.findings import Edits, clip
 from orchestrator.core.tasks import Agent, Task, VerdictMode
 
@@ -25,6 +27,10 @@ precisely enough for it to be put right. End your reply with one line of the for
 - FLAG if it does not,
 - INCONCLUSIVE if you cannot tell,
 - NEEDS_HUMAN if only a person can decide; put your question above that line."""
+
+INTERRUPTED = """\
+An earlier try at this task was cut short. Any edits that it made are still in your working folder: look at them, and \
+go on from there."""
 
 
 def asks_for_verdict(agent: Agent, verdict: VerdictMode | None) -> bool:
@@ -63,6 +69,10 @@ def rejection_text(findings: str, work: Edits | None, kept: bool) -> str:
         where = "are still in your working folder" if kept else "have been discarded"
         text += f"\n\nIts edits {where}:\n{work.diff}"
     return text
+
+
+def denial_text(denied: Sequence[str]) -> str:
+    return f"It was denied these, and you will be too. Do the task without them: {', '.join(denied)}"
 
 
 def unmet_checks_text(findings: str) -> str:

@@ -43,6 +43,7 @@ class Spawn(Step):
     budgeted: bool = False
     # How many tries of this call came before.
     tries: int = 0
+    wants_confidence: bool = False
 
     @property
     def by_checker(self) -> bool:
@@ -65,8 +66,10 @@ class Merge(Step):
 
 
 class Pause(Step):
+    """With `until`, the task goes on by itself at that time."""
+
     kind: PauseKind
-    resets_at: float | None = None
+    until: float | None = None
 
 
 class Finish(Step):

@@ -15,7 +15,7 @@ Verdict = Literal["PASS", "FLAG", "INCONCLUSIVE", "NEEDS_HUMAN", "FAILED", "CONF
 
 DEFAULT_AGENT = "default"
 DEFAULT_TIMEOUT = 1800.0
-CHECK_KINDS = ("command", "agent", "schema", "matches", "files", "function")
+CHECK_KINDS = ("command", "agent", "schema", "matches", "files", "confidence", "agree", "function")
 
 
 class Agent(Struct, frozen=True, omit_defaults=True):
@@ -63,6 +63,9 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     effort: Effort | None = None
     # The JUnit XML file that a `command` writes.
     junit: str | None = None
+    # The least confidence that the reply must have, and how many independent replies must give its answer.
+    confidence: float | None = None
+    agree: int | None = None
 
     @property
     def kind(self) -> str:
@@ -123,6 +126,14 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     # Patterns for the tests that the work may remove or skip, and for those whose failure fails no check.
     removable_tests: Sequence[str] = ()
     ignore_failures: Sequence[str] = ()
+    # The share of a batch's outputs that must be what the last rung would have answered.
+    match_top: float | None = None
+    # Whether two outputs are the same answer, for `match_top` and `agree`.
+    compare: Callable[[str, str], Any] | None = None
+
+    @property
+    def reads_confidence(self) -> bool:
+        return self.match_top is not None or any(check.confidence is not None for check in self.checks)
 
     def for_item(self, index: int, item: Any) -> "Task":
         """The task that this batch makes for one of its items."""

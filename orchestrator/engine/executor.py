@@ -186,6 +186,11 @@ class LocalExecutor:
         """The reply without its reasoning and secrets. What it says of itself goes into `replied`."""
         redact = self._secrets.redact
         replied.served_model, replied.usage = reply.served_model and redact(reply.served_model), reply.usage
+        # NaN fails both comparisons.
+        if reply.confidence is not None and 0 <= reply.confidence <= 1:
+            replied.confidence = reply.confidence
+        elif reply.confidence is not None:
+            host.record(e.Notice(f"replies to '{task.batch or task.name}' gave a confidence that is not from 0 to 1"))
         if reply.denied:
             replied.denied, replied.allowed = tuple(map(redact, reply.denied)), tuple(map(redact, task.allow))
         for warning in reply.warnings:

@@ -150,10 +150,7 @@ class ModelCaller:
             return prices.per_call(model)
         if reply.cost_usd is not None or (reply.usage is None and not prices.has_own):
             return reply.cost_usd
-        served = reply.served_model
-        if served and served != model and not prices.is_own(model) and prices.knows(served):
-            model = served
-        return prices.cost(model, reply.usage)
+        return prices.of_reply(model, reply)
 
     def _hold(self, state: CallState, step: Spawn, host: Host, error: TransientError, tries: int, wait: float) -> None:
         call, route = state.call, state.route
@@ -205,8 +202,11 @@ def _checked(reply: object) -> Reply:
         fields = asdict(reply)
         # Joining makes plain text of a subclass, such as an enum's member.
         fields["text"], fields["usage"] = "".join((reply.text, "")), reply.usage and asdict(reply.usage)
+        fields["requests"] = tuple(map(asdict, reply.requests))
+        # NumPy's floats are welcome.
+        fields["confidence"] = None if reply.confidence is None else float(reply.confidence)
         reply = convert(fields, Reply, strict=False)
-    except (TypeError, ValidationError) as error:
+    except (TypeError, ValueError, ValidationError) as error:
         raise CallError(f"the back end's Reply is malformed: {error}") from None
     if reply.cost_usd is not None and not 0 <= reply.cost_usd < math.inf:
         raise CallError(f"the back end reported a cost of {reply.cost_usd}")

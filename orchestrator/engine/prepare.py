@@ -20,6 +20,7 @@ from orchestrator.core.events import Options
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
+from orchestrator.core.waits import ANY_OUTAGE
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.config_watcher import ConfigWatcher, auto_overlay
@@ -48,6 +49,7 @@ class Setup(Struct):
     given: Mapping[str | None, Backend] = {}
     prices: Mapping[str, Price] = {}
     auto: bool | Mapping[str, Any] | None = None
+    outlast: float = 0.0
 
 
 def prepare_run(
@@ -86,6 +88,7 @@ def prepare_run(
             project,
             backends,
             specs,
+            ANY_OUTAGE if options.wait else setup.outlast,
         )
         _choose_workspaces(prepared, distinct)
         _check_routes(prepared, distinct, ready)

@@ -36,6 +36,8 @@ class PreparedRun(Struct, dict=True):
     project: Project | None = None
     backends: Mapping[str | None, Backend] = {}
     specs: Mapping[str | None, BackendSpec] = {}
+    # How many seconds of an outage are waited out.
+    outlast: float = 0.0
     worktrees: bool = False
     # The workflow's source as the journal keeps it.
     source: Mapping[str, Any] | None = None

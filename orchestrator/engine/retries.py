@@ -1,4 +1,4 @@
-"""Repeating a call after a transient error. This is the only retry layer: SDKs and CLIs have theirs switched off."""
+"""Repeating a call after a transient error. `core/waits.py` decides what follows when the tries are used up."""
 
 import random
 from collections.abc import Awaitable, Callable
@@ -13,15 +13,28 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_TRIES, _FIRST_WAIT, _OUTLAST = 6, 1.0, 300.0
+
 
 class Retries(Struct, frozen=True):
-    """Waits double from `first_wait`. A Retry-After above `longest_wait` is a usage limit, and is not waited for."""
+    """Waits double from `first_wait`. A Retry-After above `longest_wait` is a usage limit, and is not waited for.
 
-    tries: int = 6
-    first_wait: float = 1.0
+    Rounds of `tries` follow each other until an outage has lasted `outlast` seconds. That is five minutes unless
+    `tries` or `first_wait` is set, which asks for one round.
+    """
+
+    tries: int = _TRIES
+    first_wait: float = _FIRST_WAIT
     longest_wait: float = 300.0
     # The source of jitter, for a run that must be repeatable.
     jitter: Callable[[], float] = random.random
+    outlast: float | None = None
+
+    @property
+    def patience(self) -> float:
+        if self.outlast is not None:
+            return self.outlast
+        return _OUTLAST if (self.tries, self.first_wait) == (_TRIES, _FIRST_WAIT) else 0.0
 
     def is_usage_limit(self, error: TransientError) -> bool:
         return (error.retry_after or 0) > self.longest_wait

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from orchestrator.core import events as e
 from orchestrator.core.errors import JournalError
 from orchestrator.core.history import History
+from orchestrator.core.hopeless import HopelessBatches, hopeless_text
 from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Executor, FlowControl, Needs, WithdrawnError
@@ -32,7 +33,7 @@ _NO_NEEDS: Needs = {}
 
 
 class Scheduler:
-    """`held` names paused tasks that are not to be tried again. For `on_result` and `keep`, see `TaskQueue`."""
+    """`held` names paused tasks and batches that stay paused. For `on_result` and `keep`, see `TaskQueue`."""
 
     def __init__(
         self,
@@ -51,6 +52,9 @@ class Scheduler:
         # Why no new call may start, once that is so. A run that is `draining` also waits for nothing more.
         self.halted: str | None = None
         self.draining = self.suspended = self.over = False
+        # The batches that start no new call, each with the reason.
+        self.held_batches = {name: hopeless_text(name) for name in prepared.sizes if name in held}
+        self._hopeless = HopelessBatches()
         self._prepared = prepared
         self._executor = executor
         self._limits = limits
@@ -78,14 +82,18 @@ class Scheduler:
         recorder, flow = self.recorder, self._flow
         recorder.write_off(recorder.histories)
         for task, history in self.tasks.take_earlier():
-            self.tasks.settle(task, history, self.halted)
+            self.tasks.settle(task, history, self._why_stopped(task))
             if flow:
                 flow.taken(history)
                 if flow.is_behind:
                     await flow.catch_up(self)
         batches, tasks, counts = self.tasks.results()
         status = "failed" if self._failed_fast else run_status(counts)
-        reason = self.halted if status == "paused" or self._failed_fast else None
+        reason = (
+            self.halted or next(iter(self.held_batches.values()), None)
+            if status == "paused" or self._failed_fast
+            else None
+        )
         self.record(e.RunFinished(status, recorder.spend.cost_usd, batches, reason, notes))
         run = Run(recorder.run, self._prepared.workflow.name, status, tasks, recorder.spend, counts, reason, notes)
         try:
@@ -120,6 +128,11 @@ class Scheduler:
         self.halted = self.halted or reason
         # A run that is queued for a slot has no worker that would notice.
         self._workers.fill()
+
+    def hold_batch(self, batch: str, reason: str | None) -> None:
+        """Given a reason, start no new call for a batch. The run's other tasks go on."""
+        if reason:
+            self.held_batches.setdefault(batch, reason)
 
     def approve(self, name: str, note: str = "") -> bool:
         history = self.recorder.histories.get(name)
@@ -169,6 +182,9 @@ class Scheduler:
         others = max(slots.count - slots.free - self._at_work, 0) + len(slots.queued) - (self._workers in slots.queued)
         return min(slots.count, self._at_work + self.tasks.graph.ready(slots.count) + others)
 
+    def _why_stopped(self, task: Task) -> str | None:
+        return self.halted or self.held_batches.get(task.batch or "")
+
     def _has_ready(self) -> bool:
         return self.halted is None and self.tasks.has_ready()
 
@@ -187,7 +203,7 @@ class Scheduler:
                 flow.taken(history)
             if workers not in slots.queued:
                 workers.fill()
-            if history.status == "pending" or (history.status == "paused" and task.name not in self._held):
+            if is_new := history.status == "pending" or (history.status == "paused" and task.name not in self._held):
                 self._at_work += 1
                 await self._runner.run(task, history, self.tasks.graph.outputs(task) if task.needs else _NO_NEEDS)
                 self._at_work -= 1
@@ -195,6 +211,8 @@ class Scheduler:
                     self._failed_fast = True
                     self.stop(f"{task.name} did not succeed, and the run was told to fail fast", now=True)
             if history.status not in ("pending", "paused"):
+                if task.batch and task.batch not in self._hopeless.cleared and not task.trial:
+                    self.hold_batch(task.batch, self._hopeless.note(task.batch, history, is_new))
                 self.tasks.settle(task, history)
             else:
                 await self._set_aside(task, history)
@@ -209,14 +227,15 @@ class Scheduler:
         tasks = self.tasks
         if self.suspended:
             tasks.paused[task.name] = task
-        elif history.status == "pending" and history.approved and self.halted is None:
+        elif history.status == "pending" and history.approved and self._why_stopped(task) is None:
             # It was answered in the moment between its question and now.
             tasks.put_back(task)
         else:
             for_its_account = self._limits.accounts.closed and not history.question
-            if task.batch and for_its_account and len(tasks.paused) > _MOST_PAUSED:
+            too_many = for_its_account and len(tasks.paused) > _MOST_PAUSED
+            if task.batch and (too_many or task.batch in self.held_batches):
                 tasks.graph.shelve(task.batch)
-            tasks.settle(task, history, self.halted)
+            tasks.settle(task, history, self._why_stopped(task))
         if self._flow and history.question:
             with suppress(WithdrawnError):
                 await self._flow.offer_question(self)

@@ -53,6 +53,7 @@ class TaskContext:
         call.max_tokens, call.allow = task.max_tokens, task.allow
         if task.workspace == "worktree":
             call.rules, call.asks_verdict = worktree_rules(task), call.asks_verdict is None
+        call.wants_confidence = step.wants_confidence
         if task.checks:
             rendering = partial(self.render, task, needs)
             call.commands = [rendered_command(check, rendering) for check in task.checks if check.command]

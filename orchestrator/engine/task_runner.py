@@ -14,14 +14,13 @@ from orchestrator.core.loop import next_step
 from orchestrator.core.replies import checker_finished
 from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
 from orchestrator.core.tasks import Task
+from orchestrator.core.waits import Waits
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Executor, Host, Needs, WithdrawnError, WorkerLostError, WorkerUnfitError
 from orchestrator.engine.recorder import lost_calls
 from orchestrator.engine.resources import Limits
 from orchestrator.routing.router import Router
 
-# How often `--wait` asks again about a usage limit that names no reset, or one that has passed.
-_BLIND_WAIT = 900.0
 # A task that has lost this many workers is probably what kills them.
 _MOST_LOSSES = 3
 
@@ -32,6 +31,8 @@ class RunInProgress(Host, Protocol):
     # Why no new call may start, once that is so. A run that is `draining` also waits for nothing more.
     halted: str | None
     draining: bool
+    # The batches that start no new call, each with the reason.
+    held_batches: dict[str, str]
 
     def policy(self) -> Router: ...
 
@@ -61,7 +62,7 @@ class TaskRunner:
         self._limits = limits
         self._accounts = limits.accounts
         self._clock = prepared.clock
-        self._waits_for_resets = prepared.options.wait
+        self._waits = Waits(prepared.outlast, prepared.options.wait)
         self._budgeted = limits.gate.budget.cap_usd is not None or prepared.budget_usd is not None
 
     async def run(self, task: Task, history: History, needs: Needs) -> None:
@@ -101,22 +102,22 @@ class TaskRunner:
         elif type(step) is Judge:
             return self._run.halted is None and await self._judge(task, history, needs)
         elif type(step) is Pause:
-            if not (step.kind == "quota" and self._waits_for_resets and step.resets_at):
+            if step.until is None:
                 return False
-            await self._run.wait(partial(self._clock.sleep_until, step.resets_at))
+            await self._run.wait(partial(self._clock.sleep_until, step.until))
         return True
 
     async def _spawn(self, task: Task, history: History, needs: Needs, step: Spawn) -> bool:
         run = self._run
         # A checker belongs to an attempt that is in flight, so a stop lets it run.
-        if run.halted and not (step.by_checker and run.can_store()):
+        if (run.halted or task.batch in run.held_batches) and not (step.by_checker and run.can_store()):
             return False
         if step.escalating:
             self._record(step.escalating)
         if self._accounts.closed and (
             known := self._accounts.refusal(self._backend(step), task.name, step, self._clock.now())
         ):
-            self._record(self._with_reset(known))
+            self._record(self._with_wait(step, known))
             return True
         if not self._budgeted and task.budget_usd is None:
             self._note(step, await self._executor.spawn(task, needs, step, run))
@@ -143,10 +144,11 @@ class TaskRunner:
 
     def _note(self, step: Spawn, ended: e.CallEnded) -> None:
         if type(ended) is e.NoReply:
-            if self._accounts.close(self._backend(step), step, self._with_reset(ended), self._clock.now()):
+            if self._accounts.close(self._backend(step), step, self._with_wait(step, ended), self._clock.now()):
                 self._run.withdraw()
-        elif self._accounts.failing:
+        elif self._accounts.failing or self._waits.troubled:
             self._accounts.answered(self._backend(step), step)
+            self._waits.troubled.pop(ended.task, None)
         self._record(ended)
         if step.checker_index is not None and type(ended) is e.Replied:
             self._record(checker_finished(step, ended))
@@ -154,10 +156,10 @@ class TaskRunner:
     def _backend(self, step: Spawn) -> object:
         return self._limits.backends.get(step.route.backend, step.route.backend)
 
-    def _with_reset(self, refusal: e.NoReply) -> e.NoReply:
-        if refusal.cause == "quota" and self._waits_for_resets and (refusal.resets_at or 0) <= self._clock.now():
-            refusal.resets_at = self._clock.now() + _BLIND_WAIT
-        return refusal
+    def _with_wait(self, step: Spawn, refusal: e.NoReply) -> e.NoReply:
+        now = self._clock.now()
+        since = self._accounts.down_since(self._backend(step), step, now) if refusal.cause == "transient" else now
+        return self._waits.decide(refusal, since, now)
 
     async def _judge(self, task: Task, history: History, needs: Needs) -> bool:
         quote, router = self._executor.quote_judgement(), self._run.policy

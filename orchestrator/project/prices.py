@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
 
-from orchestrator.core.calls import Usage
+from orchestrator.core.calls import Reply, Usage
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.project.settings import Price
 from orchestrator.routing.ids import bare_id
@@ -62,6 +62,15 @@ class Prices:
         if own is not None:
             return _cost_at(own, usage)
         return _listed_cost(model, usage) if _listed(model) else None
+
+    def of_reply(self, model: str, reply: Reply) -> float | None:
+        """What a reply that reports no cost of its own came to, when `model` was asked."""
+        served = reply.served_model
+        if served and served != model and not self.is_own(model) and self.knows(served):
+            model = served
+        if reply.requests and self.per_call(model) is None and self.knows(model):
+            return sum(self.cost(model, usage) or 0.0 for usage in reply.requests)
+        return self.cost(model, reply.usage)
 
     def is_own(self, model: str) -> bool:
         return self._own_price(model) is not None

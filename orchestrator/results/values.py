@@ -44,6 +44,7 @@ class Attempt(Struct, frozen=True, gc=False):
     work: Edits | None
     # Whether its checks have all run.
     finished: bool
+    confidence: float | None
     checks: list["CheckResult"] = []
 
     @property

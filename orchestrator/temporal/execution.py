@@ -108,7 +108,7 @@ class Execution:
             self._continuation.retry_failed,
             self._continuation.elapsed + workflow.time() - self._began,
             sorted({*self._reached, *recorder.histories}),
-            sorted(self._held),
+            sorted({*self._held, *scheduler.held_batches}),
             sorted(recorder.noticed),
         )
         assert earlier.started is not None
@@ -138,6 +138,5 @@ class Execution:
             recorder.record(e.Approved(name, answer.note))
 
     def _note_pause(self, event: e.Event) -> None:
-        # One that sleeps until a reset is still at work.
-        if type(event) is e.TaskPaused and not (event.resets_at and self.prepared.options.wait):
+        if type(event) is e.TaskPaused and not event.waits:
             self._held.add(event.task)

@@ -58,6 +58,7 @@ class Order(Struct, frozen=True):
     overlay: dict[str, Any]
     aliases: dict[str, str] = {}
     shared: SharedCap | None = None
+    outlast: float = 0.0
 
 
 class Routing(Struct, frozen=True):

@@ -67,6 +67,7 @@ def whole_order(prepared: PreparedRun, run: str) -> Order:
         {task.name: list(prepared.items(task)) for task in prepared.tasks if task.for_each is not None},
         dict(workflow.agents),
         dict(workflow.config),
+        outlast=prepared.outlast,
     )
 
 
@@ -134,15 +135,13 @@ def prepared_from(order: Order, policy: PolicySource, clock: Clock) -> PreparedR
     def items(task: Task) -> Iterator[Any]:
         return iter(order.items[task.name])
 
-    return PreparedRun(
-        workflow, order.options, tasks, sizes, items, order.setup.cwd, policy, clock, Secrets({}), Prices({})
-    )
+    about = (workflow, order.options, tasks, sizes, items, order.setup.cwd)
+    return PreparedRun(*about, policy, clock, Secrets({}), Prices({}), outlast=order.outlast)
 
 
 def _check_limits(prepared: PreparedRun) -> None:
-    if prepared.backends.keys() - prepared.specs.keys() or any(
-        check.function for t in prepared.tasks for check in t.checks
-    ):
+    functions = (task.compare or any(check.function for check in task.checks) for task in prepared.tasks)
+    if prepared.backends.keys() - prepared.specs.keys() or any(functions):
         raise InputError("a Python function cannot be sent to Temporal's workers. Use a `command` in its place.")
     if prepared.concurrency > MOST_CONCURRENCY:
         raise InputError(f"a run on Temporal has a concurrency of at most {MOST_CONCURRENCY:,}. Start several runs.")
