@@ -130,10 +130,12 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     match_top: float | None = None
     # Whether two outputs are the same answer, for `match_top` and `agree`.
     compare: Callable[[str, str], Any] | None = None
+    # A trial whose reply will be held against a known answer.
+    labelled: bool = False
 
     @property
     def reads_confidence(self) -> bool:
-        return self.match_top is not None or any(check.confidence is not None for check in self.checks)
+        return self.labelled or self.match_top is not None or any(check.confidence is not None for check in self.checks)
 
     def for_item(self, index: int, item: Any) -> "Task":
         """The task that this batch makes for one of its items."""
