@@ -52,6 +52,7 @@ from orchestrator.project.settings import Price
 from orchestrator.results.values import Run, TaskResult
 from orchestrator.routing.keys import merged
 from orchestrator.sources.resuming import find_earlier
+from orchestrator.sources.stages import in_stages
 from orchestrator.sources.stored import stored
 from orchestrator.workflow.convert import convert
 from orchestrator.workflow.inputs import check_inputs
@@ -421,8 +422,25 @@ class Orchestrator:
         takers: Sequence[Callable[[TaskResult], None]],
         feed: Feed | None,
     ) -> Run:
-        token, writer = _driving.set((*_driving.get(), self)), None
-        tell = Subscribers(handle.run, session.subscribers, prepared.secrets, prepared.clock.now)
+        token, drive = _driving.set((*_driving.get(), self)), partial(self._session, session, takers)
+        try:
+            await self._resources.backends.enter()
+            if prepared.workflow.after_session is None:
+                return await drive(prepared)
+            options, cwd = prepared.options, prepared.cwd
+            return await in_stages(
+                prepared, session, drive, lambda longer: self._prepare(self._workflow(longer, {}), options, cwd=cwd)
+            )
+        finally:
+            _driving.reset(token)
+            self._forget(handle, feed)
+            await self._leave_backends()
+
+    async def _session(
+        self, session: Session, takers: Sequence[Callable[[TaskResult], None]], prepared: PreparedRun
+    ) -> Run:
+        writer = None
+        tell = Subscribers(session.run, session.subscribers, prepared.secrets, prepared.clock.now)
 
         def on_result(task: Task, result: TaskResult) -> None:
             if writer:
@@ -430,7 +448,6 @@ class Orchestrator:
             tell.give(result, takers)
 
         try:
-            await self._resources.backends.enter()
             if prepared.options.out:
                 from orchestrator.git.links import refuse_committed_link
                 from orchestrator.results.export import ResultWriter
@@ -442,13 +459,8 @@ class Orchestrator:
             run: Run = await go(prepared, session)
             return run
         finally:
-            try:
-                if writer:
-                    writer.close()
-            finally:
-                _driving.reset(token)
-                self._forget(handle, feed)
-                await self._leave_backends()
+            if writer:
+                writer.close()
 
     async def _leave_backends(self) -> None:
         with anyio.CancelScope(shield=True):

@@ -86,6 +86,9 @@ class Summary:
             self._advice = event.advice
         elif type(event) is e.TaskPaused:
             self._pauses[event.kind] = event
+        elif type(event) is e.RunStarted:
+            # A run in stages has more tasks in each session, and gives its earlier results again.
+            self._needs, self._unchecked, self._unproven = event.needs, 0, 0
 
     def add(self, result: TaskResult) -> None:
         if result.ended:
@@ -204,7 +207,8 @@ class JsonReport:
         self._spans = {name: array("q") for name in sizes}
 
     def hear(self, event: e.Event) -> None:
-        return
+        if type(event) is e.RunStarted:
+            self._needs = event.needs
 
     def add(self, result: TaskResult) -> None:
         if result.ended and result.name not in self._needs:

@@ -31,6 +31,8 @@ class Workflow(Struct, frozen=True):
     `backend` and each task's `backend` name a key of `backends`, a back end of the project's settings, or a type.
     `source` is JSON from which `sources.load` builds this workflow again, for `resume`.
     `locate` turns an `InputError.at` into `FILE:LINE`.
+    `after_session` is given the `Run` and its `Options` as each session ends. It returns the run's closing notes,
+    and a longer workflow if the run has more to do.
     """
 
     tasks: Sequence[Task]
@@ -48,3 +50,4 @@ class Workflow(Struct, frozen=True):
     source: Mapping[str, Any] | None = None
     warnings: Sequence[str] = ()
     locate: Callable[[tuple[str | int, ...]], str] | None = None
+    after_session: Callable[[Any, Any], tuple[Sequence[str], Any]] | None = None

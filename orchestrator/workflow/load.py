@@ -22,7 +22,7 @@ MAX_TASKS = 100_000
 
 # Fields of the structs that are not keys of the file.
 HIDDEN: dict[type, tuple[str, ...]] = {
-    Workflow: ("folder", "source", "warnings", "locate"),
+    Workflow: ("folder", "source", "warnings", "locate", "after_session"),
     Task: ("name", "extras", "batch", "index", "item", "trial", "labelled", "builds_on", "compare"),
     Check: ("function",),
     Agent: ("name", "profiles"),
