@@ -6,7 +6,8 @@ from orchestrator.checks import command, files, function, matches, schema
 from orchestrator.checks.command import rendered_command
 from orchestrator.checks.protocol import CheckInput, CheckKind
 from orchestrator.core.findings import Finding, one_line
-from orchestrator.core.tasks import Check
+from orchestrator.core.signals import signal_label
+from orchestrator.core.tasks import SIGNALS, Check
 
 __all__ = ["CheckInput", "label", "rendered_command", "run_check", "verify_check"]
 
@@ -29,10 +30,11 @@ async def run_check(check: Check, given: CheckInput) -> Finding:
 
 def verify_check(check: Check, cwd: str) -> None:
     """Raise `InputError` now for a check that could only fail to start after an attempt had been paid for."""
-    if check.agent is None:
+    if check.kind in _KINDS:
         _KINDS[check.kind].verify(check, cwd)
 
 
 def label(check: Check, redact: Callable[[str], str] = str) -> str:
     """A short name for people."""
-    return one_line(redact(check.name or check.agent or _KINDS[check.kind].label(check)))
+    own = check.name or check.agent
+    return one_line(redact(own or (signal_label(check) if check.kind in SIGNALS else _KINDS[check.kind].label(check))))

@@ -40,7 +40,10 @@ def _lines(view: dict[str, Any]) -> Iterator[str]:
         if task["auto"]:
             yield f"  auto    {judged_line(task['auto'])}"
         yield f"  models  {_ladder(task['routes'])}  [{', '.join(dict.fromkeys(r['rule'] for r in task['routes']))}]"
-        if task["fallbacks"]:
+        if task["match_top"]:
+            promise = f"{task['match_top'] * 100:.4g}% of the outputs as {task['routes'][-1]['model']} would answer"
+            yield f"  match   {promise}; at worst every item is put to every rung: {counted(task['max_calls'], 'call')}"
+        elif task["fallbacks"]:
             yield f"  on a limit  {_ladder(task['fallbacks'])}"
         if task["setup"]:
             yield f"  setup   {task['setup']}"

@@ -29,7 +29,8 @@ def _plain(value: Any) -> Any:
 _json = msgspec.json.Encoder(enc_hook=_plain, order="deterministic").encode
 
 
-def _encode(value: Any) -> bytes:
+def encoded(value: Any) -> bytes:
+    """Any value as bytes that are the same in the next process."""
     try:
         return _json(value)
     # JSON has no lone surrogates, and no keys but text.
@@ -43,8 +44,8 @@ def _hash(data: bytes) -> str:
 
 class Digests:
     def __init__(self, workflow: Workflow) -> None:
-        self._inputs = {name.encode(): _encode(value) for name, value in sorted(workflow.inputs.items())}
-        self._agents = {name: _encode(agent) for name, agent in workflow.agents.items()}
+        self._inputs = {name.encode(): encoded(value) for name, value in sorted(workflow.inputs.items())}
+        self._agents = {name: encoded(agent) for name, agent in workflow.agents.items()}
         self._batches: dict[str, tuple[bytes, str, dict[int, int]]] = {}
         self._stamps: dict[str, int] = {}
 
@@ -56,11 +57,15 @@ class Digests:
             definition = self._definition(replace(task, name=task.batch, index=0, item=None))
             self._batches[task.batch] = (_hash(definition).encode(), self._given(task), {})
         definition, given, seen = self._batches[task.batch]
-        own = _hash(definition + _encode(task.item))
+        own = _hash(definition + encoded(task.item))
         # Equal items are separate tasks, told apart by their order.
         key = int(own[:15], 16)
         copies = seen[key] = seen.get(key, -1) + 1
         return (_hash(f"{own}{copies}".encode()) if copies else own) + given
+
+    def of_batch(self, task: Task) -> str:
+        """What all of a batch's items have in common."""
+        return _hash(self._definition(task)) + self._given(task)
 
     def ended(self, task: Task, history: History) -> None:
         name = task.batch or task.name
@@ -85,10 +90,10 @@ class Digests:
         )
         if any(check.junit for check in task.checks):
             work = replace(work, checks=[replace(check, junit=None) for check in task.checks])
-        definition = _encode(work)
+        definition = encoded(work)
         if task.extras:
             # Stored digests have these as fields of the task itself.
-            extras = _encode(task.extras)
+            extras = encoded(task.extras)
             definition = definition.replace(b'"extras":' + extras, extras[1:-1])
         parts = [definition]
         if self._inputs and task.template:

@@ -9,10 +9,12 @@ from typing import Any, ClassVar, Literal, get_args
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
+from orchestrator.core.actions import Action
 from orchestrator.core.calls import Role, Usage
 from orchestrator.core.evidence import Evidence
 from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
+from orchestrator.core.samples import Answer, MatchSummary, Plan
 from orchestrator.core.tasks import Effort, Tier, Verdict
 
 Outcome = Literal["success", "soft", "hard"]
@@ -85,6 +87,7 @@ class RunFinished(Event, tag="run finished"):
     batches: Mapping[str, int | None] = {}
     reason: str | None = None
     notes: Sequence[str] = ()
+    matches: Mapping[str, MatchSummary] = {}
 
 
 class Notice(Event, tag="notice"):
@@ -98,6 +101,26 @@ class PolicyChanged(Event, tag="policy changed"):
     """The config was edited under the run. `routing` is its `dynamic_routing` as it now acts."""
 
     routing: Mapping[str, Any]
+
+
+class SamplePlanned(Event, tag="sample planned"):
+    """A `match_top` batch has entered a stage."""
+
+    level = "debug"
+    batch: str
+    plan: Plan
+
+
+class ItemCounted(Event, tag="item counted"):
+    """An item of a `match_top` batch has ended, with the output of `model`. A sampled one has a `place`."""
+
+    level = "debug"
+    batch: str
+    cost_usd: float | None
+    model: str | None = None
+    trusted: bool = False
+    place: int | None = None
+    answers: tuple[Answer, ...] = ()
 
 
 class TaskEvent(Event):
@@ -162,6 +185,15 @@ class Checked(TaskEvent, tag="check finished"):
     log: str = ""
     branch: str | None = None
     commit: str | None = None
+
+
+class Acted(TaskEvent, tag="agent acted"):
+    """News of the call in flight: its latest action, how many went unrecorded before that, and its cost so far."""
+
+    level = "debug"
+    action: Action | None = None
+    left_out: int = 0
+    cost_usd: float | None = None
 
 
 class CallEnded(TaskEvent):
@@ -276,6 +308,9 @@ AnyEvent = (
     | RunFinished
     | Notice
     | PolicyChanged
+    | SamplePlanned
+    | ItemCounted
+    | Acted
     | TaskStarted
     | Judged
     | TaskPaused

@@ -8,23 +8,26 @@ from typing import Any
 from orchestrator.core.history import History
 from orchestrator.core.tasks import Task
 
-_END = object()
+# A batch's items with their indexes, in any order. None says that the next must wait until an earlier one has ended.
+Items = Iterator[tuple[int, Any] | None]
+
+_END = (-1, None)
 
 
 class _Batch:
-    def __init__(self, task: Task, items: Iterator[Any], needed: bool) -> None:
+    def __init__(self, task: Task, items: Items, needed: bool) -> None:
         self.task = task
         self.items = items
         # Reading one item ahead means that a batch is known to be complete when its last item ends.
-        self.ahead = next(items, _END)
+        self.ahead: tuple[int, Any] | None = None
         self.taken = self.open = self.failures = 0
-        self.results: list[dict[str, Any]] | None = [] if needed else None
+        self.results: dict[int, dict[str, Any]] | None = {} if needed else None
 
 
 class Graph:
     """`tasks` have unique names and no cycle. `items` opens the stream of a task with `for_each`."""
 
-    def __init__(self, tasks: Sequence[Task], items: Callable[[Task], Iterator[Any]]) -> None:
+    def __init__(self, tasks: Sequence[Task], items: Callable[[Task], Items]) -> None:
         self._items = items
         self._unmet: dict[str, int] = {}
         self._batches: dict[str, _Batch] = {}
@@ -62,15 +65,11 @@ class Graph:
         entry = self._ready.popleft()
         if not isinstance(entry, _Batch):
             return entry
-        index, item = entry.taken, entry.ahead
-        entry.ahead = next(entry.items, _END)
+        assert entry.ahead is not None
+        index, item = entry.ahead
         entry.taken += 1
         entry.open += 1
-        if entry.results is not None:
-            entry.results.append({"item": item, "status": "pending", "output": None})
-        if entry.ahead is not _END:
-            # To the back, so that a long batch does not keep other ready tasks waiting.
-            self._ready.append(entry)
+        self._read_ahead(entry)
         return entry.task.for_item(index, item)
 
     def shelve(self, batch: str) -> None:
@@ -80,8 +79,12 @@ class Graph:
             self._shelved.append(self._batches[batch])
 
     def unshelve(self) -> None:
+        """Also ask again for the items that had to wait."""
         self._ready += self._shelved
         self._shelved = []
+        for batch in self._batches.values():
+            if batch.ahead is None:
+                self._read_ahead(batch)
 
     def outputs(self, task: Task) -> dict[str, Any]:
         return {name: self._outputs[name] for name in task.needs}
@@ -96,11 +99,19 @@ class Graph:
         batch.open -= 1
         batch.failures += history.status != "succeeded"
         if batch.results is not None:
-            batch.results[task.index].update(status=history.status, output=history.output)
+            batch.results[task.index] = {"item": task.item, "status": history.status, "output": history.output}
+        if batch.ahead is None:
+            self._read_ahead(batch)
         if batch.open or batch.ahead is not _END:
             return ()
         trouble = f"{batch.failures} of {batch.taken} items did not succeed" if batch.failures else None
-        return self._settle(batch.task, trouble, batch.results)
+        return self._settle(batch.task, trouble, [row for _, row in sorted((batch.results or {}).items())])
+
+    def _read_ahead(self, batch: _Batch) -> None:
+        batch.ahead = next(batch.items, _END)
+        if batch.ahead is not None and batch.ahead is not _END:
+            # To the back, so that a long batch does not keep other ready tasks waiting.
+            self._ready.append(batch)
 
     def _release(self, task: Task) -> bool:
         """Make a task ready, unless it is a batch with no items."""
@@ -108,8 +119,7 @@ class Graph:
             self._ready.append(task)
             return True
         batch = self._batches[task.name] = _Batch(task, self._items(task), task.name in self.dependants)
-        if batch.ahead is not _END:
-            self._ready.append(batch)
+        self._read_ahead(batch)
         return batch.ahead is not _END
 
     def _settle(self, first: Task, trouble: str | None, output: Any) -> list[tuple[Task, str]]:

@@ -6,12 +6,13 @@ from typing import Any
 from msgspec import Struct
 
 from orchestrator.core import events as e
+from orchestrator.core.actions import MOST_ACTIONS, Action
 from orchestrator.core.calls import Role, Usage
 from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.prompts import answer_text
-from orchestrator.core.steps import CHECK_FIRST, MERGE
+from orchestrator.core.steps import AGREE, CHECK_FIRST, MERGE
 from orchestrator.core.tasks import Effort, Tier, Verdict
 
 
@@ -48,6 +49,9 @@ class AttemptRecord(Struct, gc=False):
     finished: bool = False
     evidence: Evidence | None = None
     confidence: float | None = None
+    # What the agent did, over all the call's tries. Those that are left out came in the middle.
+    actions: tuple[Action, ...] = ()
+    actions_left_out: int = 0
 
     @property
     def passed(self) -> bool:
@@ -121,6 +125,8 @@ class History(Struct, gc=False):
     files: Mapping[str, str] | None = None
     # The digest of the old failures that a person has accepted.
     accepted: str = ""
+    # The present call as it stood when its last try ended with no reply.
+    cut_short: AttemptRecord | None = None
 
     @property
     def ended(self) -> bool:
@@ -175,6 +181,18 @@ def _started(history: History, event: e.AttemptStarted) -> None:
         event.index,
         event.reserved_usd,
     )
+    if before := history.cut_short:
+        history.in_flight.actions, history.in_flight.actions_left_out = before.actions, before.actions_left_out
+
+
+def _acted(history: History, event: e.Acted) -> None:
+    if call := history.in_flight:
+        call.cost_usd, call.actions_left_out = event.cost_usd, call.actions_left_out + event.left_out
+        if event.action and len(call.actions) >= MOST_ACTIONS:
+            call.actions = call.actions[: MOST_ACTIONS // 4] + call.actions[MOST_ACTIONS // 4 + 1 :]
+            call.actions_left_out += 1
+        if event.action:
+            call.actions += (event.action,)
 
 
 def _replied(history: History, event: e.Replied) -> None:
@@ -192,7 +210,7 @@ def _replied(history: History, event: e.Replied) -> None:
         call.denied, call.allowed = event.denied, event.allowed
     call.work = event.work
     call.confidence = event.confidence
-    history.in_flight = None
+    history.in_flight = history.cut_short = None
     history.refusals = ()
     history.outgrown_usd, history.tries = 0.0, 0
     history.escalated = history.approved = False
@@ -200,13 +218,14 @@ def _replied(history: History, event: e.Replied) -> None:
     if call.index is None:
         history.attempts.append(call)
     else:
-        call.check = f"agent {call.agent}"
+        call.check = AGREE if call.rule == AGREE else f"agent {call.agent}"
         history.attempts[-1].checks = [*history.attempts[-1].checks, call]
 
 
 def _no_reply(history: History, event: e.NoReply) -> None:
     if event.cause == "budget" and history.in_flight:
         history.outgrown_usd = history.in_flight.reserved_usd
+    history.cut_short = history.in_flight or history.cut_short
     history.in_flight, history.tries = None, event.tries
     history.other_usd += event.cost_usd or 0.0
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
@@ -277,6 +296,7 @@ def _ended(history: History, event: e.TaskFinished) -> None:
 
 REDUCERS: dict[type[e.Event], Callable[[History, Any], None]] = {
     e.AttemptStarted: _started,
+    e.Acted: _acted,
     e.Replied: _replied,
     e.NoReply: _no_reply,
     e.Checked: _checked,

@@ -7,13 +7,17 @@ The engine calls `next_step`, performs the step, adds what happened to the histo
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from orchestrator.core import events as e
 from orchestrator.core.evidence import old_failures_text
-from orchestrator.core.findings import one_line
+from orchestrator.core.findings import Finding, one_line
 from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.prompts import denial_text, rejection_text, unmet_checks_text
 from orchestrator.core.routes import Ladder, Policy, Route
-from orchestrator.core.steps import CHECK_FIRST, Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
+from orchestrator.core.samples import MATCH_TOP
+from orchestrator.core.signals import confidence_finding, is_doubt, repeat_route, repeats_left, signal_label
+from orchestrator.core.steps import AGREE, CHECK_FIRST, Finish, Judge, Merge, Note, Pause, RunCheck, Spawn, Step
 from orchestrator.core.success import succeeded
 from orchestrator.core.tasks import Task
 
@@ -36,7 +40,7 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
         return _after_old_failures(task, history, policy)
 
     # A checker that rejects the work has done its job. Only one that cannot decide is asked again.
-    checker_is_unsure = last.by_checker and last.verdict != "FLAG"
+    checker_is_unsure = last.by_checker and last.verdict != "FLAG" and last.rule != AGREE
     failed = last if checker_is_unsure else attempt
     ladder = _ladder_of(task, history, policy, failed)
 
@@ -72,14 +76,34 @@ def _after_pass(task: Task, history: History, policy: Policy) -> Step:
     attempt = history.attempts[-1]
     last_check = attempt.last.index
     due = 0 if last_check is None else last_check + 1
+    if due and attempt.last.rule == AGREE and repeats_left(task.checks[due - 1], due - 1, attempt):
+        due -= 1
     if due < len(task.checks):
-        if task.checks[due].agent is None:
-            return RunCheck(due, attempt.reply, attempt.work, history.accepted)
-        ladder = policy.ladder(task.checker(due))
-        return _spawn(task, history, ladder, Spawn(ladder.agent, 0, ladder.routes[0], checker_index=due))
+        return _check(task, history, policy, due)
+    if task.match_top and due == len(task.checks) and (finding := policy.weigh(task, history)):
+        return _noted(task, due, MATCH_TOP, finding)
     if attempt.work and due == len(task.checks) and not task.trial:
         return Merge(attempt.reply, attempt.work, history.accepted)
     return Finish(events=(_closed(task, attempt, "success"), succeeded(task, attempt, history)))
+
+
+def _check(task: Task, history: History, policy: Policy, index: int) -> Step:
+    check, attempt = task.checks[index], history.attempts[-1]
+    if check.agent:
+        ladder = policy.ladder(task.checker(index))
+        return _spawn(task, history, ladder, Spawn(ladder.agent, 0, ladder.routes[0], checker_index=index))
+    if check.agree:
+        ladder = policy.ladder(task, history.judgement)
+        step = Spawn(ladder.agent, attempt.attempt, repeat_route(ladder, attempt), checker_index=index)
+        step.feedback = attempt.feedback
+        return _spawn(task, history, replace(ladder, fallbacks=()), step)
+    if check.confidence is not None:
+        return _noted(task, index, check.name or signal_label(check), confidence_finding(task, check, attempt))
+    return RunCheck(index, attempt.reply, attempt.work, history.accepted)
+
+
+def _noted(task: Task, index: int, check: str, finding: Finding) -> Note:
+    return Note(events=(e.Checked(task.name, index, check, finding.verdict, finding.reason),))
 
 
 def _after_hard_failure(task: Task, attempt: AttemptRecord) -> Finish:
@@ -156,6 +180,9 @@ def _following(
     failed_to_merge = last.index == len(task.checks)
     if keep_edits and not failed.by_checker and not failed_to_merge:
         step.work = failed.work
+    is_independent = task.match_top and not failed.by_checker and number < len(ladder.routes)
+    if is_independent or (last is not failed and is_doubt(task, last)):
+        return step
     if last.verdict not in (*_PASSES, "NEEDS_HUMAN"):
         findings = last.findings or last.reason or ""
         kept = step.work is not None
@@ -183,8 +210,9 @@ def _spawn(task: Task, history: History, ladder: Ladder, step: Spawn, events: _E
         if step.attempt == 0 and len(ladder.routes) > 1:
             step.rungs = ladder.models
         if task.checks or task.match_top or task.trial:
-            step.wants_confidence = task.reads_confidence
-    if history.answers:
+            is_weighed = task.match_top is not None and step.attempt < len(ladder.routes) - 1
+            step.wants_confidence = is_weighed or task.reads_confidence
+    if history.answers and step.route.rule != AGREE:
         step.feedback = "\n\n".join(filter(None, (step.feedback, *history.answers)))
     return step
 

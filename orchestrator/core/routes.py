@@ -1,12 +1,16 @@
 """What routing answers, and the questions that the loop asks it."""
 
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
+from orchestrator.core.findings import Finding
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.tasks import Agent, Effort, Task, Tier
+
+if TYPE_CHECKING:
+    from orchestrator.core.history import History
 
 
 class Route(Struct, frozen=True, gc=False):
@@ -49,3 +53,6 @@ class Policy(Protocol):
 
     def judges(self, task: Task) -> bool:
         """Whether AUTO is asked about this task before it starts."""
+
+    def weigh(self, task: Task, history: "History") -> Finding | None:
+        """Under `match_top`, whether to keep an answer that has passed its checks. None for one that stands anyway."""

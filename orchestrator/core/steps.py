@@ -11,12 +11,18 @@ from orchestrator.core.tasks import Agent
 CHECK_FIRST = Route("", rule="check_first")
 # The name of the merge among an attempt's checks.
 MERGE = "merge"
+# The rule of a call that repeats an attempt for an `agree` check.
+AGREE = "agree"
 
 
 class Step(Struct, kw_only=True, tag=True, gc=False):
     """`events` are what the decision itself establishes. The engine records them, then performs the step."""
 
     events: tuple[TaskEvent, ...] = ()
+
+
+class Note(Step):
+    """The decision was all in its events, so there is nothing to perform."""
 
 
 class Judge(Step):
@@ -26,6 +32,7 @@ class Judge(Step):
 class Spawn(Step):
     """Call the producer, starting from `work`; or the checker at `checks[checker_index]`, about `output` and `work`.
 
+    Where that check is `agree`, the producer is called again, and its reply is compared with `output`.
     `escalating` is apart from `events` because a run that is stopping closes the last attempt but does not climb.
     """
 

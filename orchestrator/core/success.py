@@ -3,7 +3,7 @@
 from orchestrator.core.events import TaskFinished
 from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.history import AttemptRecord, History
-from orchestrator.core.tasks import Task
+from orchestrator.core.tasks import SIGNALS, Task
 
 _ON_THE_REPLY = ("schema", "matches", "function")
 
@@ -16,6 +16,8 @@ def succeeded(task: Task, attempt: AttemptRecord, history: History) -> TaskFinis
         return TaskFinished(task.name, "succeeded", why, not why, evidence, why, *where)
     if not task.checks:
         return TaskFinished(task.name, "succeeded", _denial(attempt) if attempt.denied else None)
+    if task.checks[0].kind in SIGNALS and all(check.kind in SIGNALS for check in task.checks):
+        return TaskFinished(task.name, "succeeded", unverified="its checks show only that the model was sure")
     if task.check_first and attempt.checks_only and all(check.kind in ("schema", "matches") for check in task.checks):
         why = "its checks on the reply passed before there was one"
         return TaskFinished(task.name, "succeeded", why, unverified=why)

@@ -16,6 +16,8 @@ Verdict = Literal["PASS", "FLAG", "INCONCLUSIVE", "NEEDS_HUMAN", "FAILED", "CONF
 DEFAULT_AGENT = "default"
 DEFAULT_TIMEOUT = 1800.0
 CHECK_KINDS = ("command", "agent", "schema", "matches", "files", "confidence", "agree", "function")
+# These checks say how sure a model is, which is no evidence that it is right.
+SIGNALS = ("confidence", "agree")
 
 
 class Agent(Struct, frozen=True, omit_defaults=True):
@@ -63,8 +65,9 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     effort: Effort | None = None
     # The JUnit XML file that a `command` writes.
     junit: str | None = None
-    # The least confidence that the reply must have, and how many independent replies must give its answer.
-    confidence: float | None = None
+    # The least confidence that a reply must have, or that for each of some models.
+    confidence: float | Mapping[str, float] | None = None
+    # How many independent replies must give the same answer.
     agree: int | None = None
 
     @property
@@ -135,7 +138,8 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 
     @property
     def reads_confidence(self) -> bool:
-        return self.labelled or self.match_top is not None or any(check.confidence is not None for check in self.checks)
+        """Whether every reply's confidence is wanted. `match_top` wants it below the last rung."""
+        return self.labelled or any(check.confidence is not None for check in self.checks)
 
     def for_item(self, index: int, item: Any) -> "Task":
         """The task that this batch makes for one of its items."""

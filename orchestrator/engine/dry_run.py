@@ -58,6 +58,7 @@ def _task(prepared: PreparedRun, task: Task) -> dict[str, Any]:
         for index, check in enumerate(task.checks)
     ]
     checker_calls = sum(check.get("max_attempts", 0) for check in checks)
+    checker_calls += sum(check.agree - 1 for check in task.checks if check.agree)
     calls = own["max_attempts"] + (own["max_attempts"] + task.check_first) * checker_calls
     items = prepared.sizes.get(task.name)
     return {
@@ -67,6 +68,7 @@ def _task(prepared: PreparedRun, task: Task) -> dict[str, Any]:
         "auto": _judged(router, task),
         "checks": checks,
         "items": items,
+        "match_top": task.match_top,
         "workspace": task.workspace or "shared",
         "setup": task.setup and shown(task.setup),
         "allow": task.allow,

@@ -22,7 +22,8 @@ from orchestrator.core.judgements import Judgement
 from orchestrator.core.reasoning import without_reasoning
 from orchestrator.core.replies import bare_pass, classify
 from orchestrator.core.secrets import Secrets
-from orchestrator.core.steps import CHECK_FIRST, MERGE, Merge, RunCheck, Spawn
+from orchestrator.core.signals import agreement_finding
+from orchestrator.core.steps import AGREE, CHECK_FIRST, MERGE, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Check, Task
 from orchestrator.engine.model_call import RETRYABLE, CallState, ModelCaller, failure_of, timeout_of
 from orchestrator.engine.protocols import Host, Judge, Needs
@@ -57,7 +58,7 @@ class LocalExecutor:
         self._now = now
 
     async def quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
-        asked = task if step.checker_index is None else task.checker(step.checker_index)
+        asked = _asked(task, step)
         # After an `InputError` the spawn fails in the same way, before it calls anything.
         with suppress(InputError):
             if step.route != CHECK_FIRST:
@@ -67,8 +68,8 @@ class LocalExecutor:
     async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded:
         """Raises `WithdrawnError` if the host does so before anything was sent."""
         route, agent = step.route, step.agent
-        asked = task if step.checker_index is None else task.checker(step.checker_index)
-        by_producer = asked is task
+        by_producer = step.checker_index is None
+        asked = task if by_producer else _asked(task, step)
         started = e.AttemptStarted(
             task.name,
             agent.name,
@@ -116,7 +117,7 @@ class LocalExecutor:
             replied.answered, finding = False, state.failure
         else:
             reply = self._cleaned(task, state.reply, replied, host)
-            reading = (reply, agent, asked.verdict or agent.verdict, bool(asked.checks), not by_producer)
+            reading = (reply, agent, asked.verdict or agent.verdict, bool(asked.checks), asked is not task)
             if agent.markers and has_own_markers(agent):
                 try:
                     finding, replied.output = await with_time_limit(partial(classify, *reading), asked.timeout)
@@ -127,6 +128,9 @@ class LocalExecutor:
             if (task.checks or task.extras) and by_producer and finding.verdict in (None, "PASS"):
                 replied.output = _for_checks(replied.output, task)
                 finding = self._review(task, call) or finding
+            elif not by_producer and route.rule == AGREE:
+                replied.output = _for_checks(replied.output, task)
+                finding = self._agreement(task, step.output, replied.output, finding)
         if task.workspace == "worktree" and by_producer:
             replied.work, finding = await self._seal(task, finding)
         if finding is None or finding.verdict is None:
@@ -202,6 +206,12 @@ class LocalExecutor:
         if text is reply.text and not reply.incomplete:
             return reply
         return replace(reply, text=text, incomplete=reply.incomplete and redact(reply.incomplete))
+
+    def _agreement(self, task: Task, first: str, repeat: str, own: Finding) -> Finding:
+        try:
+            return agreement_finding(task, first, repeat, own)
+        except Exception as error:
+            return replace(failure_of(error, self._secrets), verdict="INCONCLUSIVE")
 
     def _review(self, task: Task, call: Call) -> Finding | None:
         for extension, value in self._context.extensions(task):
@@ -280,6 +290,11 @@ class LocalExecutor:
             checked.evidence, checked.log = finding.evidence, clip(redact(finding.log), MAX_LOG)
             checked.branch, checked.commit = finding.branch, finding.commit
         return checked
+
+
+def _asked(task: Task, step: Spawn) -> Task:
+    """The task that a call is made as: itself, also for a repeat, or else its checker."""
+    return task if step.checker_index is None or step.route.rule == AGREE else task.checker(step.checker_index)
 
 
 def _for_checks(output: str, task: Task) -> str:

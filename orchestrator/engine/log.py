@@ -13,7 +13,7 @@ from orchestrator.engine.subscribers import Subscriber
 # Prompts, replies and the like are in the journal. A log is for reading, and often goes somewhere less private.
 _UNLOGGED = frozenset(
     {"prompt", "feedback", "output", "findings", "work", "needs", "source", "mark", "options", "cwd", "root", "rungs"}
-    | {"log", "files"}
+    | {"log", "files", "plan", "answers", "action"}
 )
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
 _KINDS_FROM = {least: [kind for kind in KINDS if _LEVELS[kind.level] >= least] for least in _LEVELS.values()}

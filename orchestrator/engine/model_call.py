@@ -19,6 +19,7 @@ from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.backend_pool import PooledBackend
 from orchestrator.engine.protocols import Host, WithdrawnError
+from orchestrator.engine.reporter import Reporter
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.timeouts import timeout
 from orchestrator.project.prices import Prices
@@ -108,6 +109,7 @@ class ModelCaller:
     async def try_once(self, state: CallState, host: Host) -> None:
         pooled = self._backends[state.route.backend]
         limiter = pooled.limiter
+        reporter = None
         if queued := limiter.active:
             await limiter.enter(state.route.provider, host)
         try:
@@ -117,6 +119,9 @@ class ModelCaller:
                 if state.announcement.reserved_usd:
                     await host.sync()
             start = self._now()
+            if pooled.backend.edits_files:
+                cost_of = partial(self._cost_so_far, state)
+                reporter = state.call.report = Reporter(state.call.task, host.record, cost_of, self._secrets, self._now)
             try:
                 if not pooled.is_open:
                     with timeout(state.task.timeout):
@@ -141,8 +146,14 @@ class ModelCaller:
                 state.cost_usd = self._cost(state.route, state.reply)
             state.seconds = self._now() - start
         finally:
+            if reporter:
+                reporter.close()
             if queued:
                 limiter.leave()
+
+    def _cost_so_far(self, state: CallState, spent: Reply | None) -> float | None:
+        cost = self._cost(state.route, spent) if spent else None
+        return state.earlier_usd + cost if cost is not None else state.earlier_usd or None
 
     def _cost(self, route: Route, reply: Reply | None) -> float | None:
         model, prices = route.model, self._prices[route.backend]

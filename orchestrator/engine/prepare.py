@@ -19,13 +19,14 @@ from orchestrator.core.errors import InputError, NotReadyError
 from orchestrator.core.events import Options
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
-from orchestrator.core.tasks import Task
+from orchestrator.core.tasks import SIGNALS, Task
 from orchestrator.core.waits import ANY_OUTAGE
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.config_watcher import ConfigWatcher, auto_overlay
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Clock
+from orchestrator.engine.signal_routes import check_signal_routes
 from orchestrator.project.agents import Agents
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
@@ -91,6 +92,9 @@ def prepare_run(
             ANY_OUTAGE if options.wait else setup.outlast,
         )
         _choose_workspaces(prepared, distinct)
+        for task in distinct:
+            if task.match_top or (task.checks and any(check.kind in SIGNALS for check in task.checks)):
+                check_signal_routes(prepared, task)
         _check_routes(prepared, distinct, ready)
         return prepared
 
@@ -145,7 +149,7 @@ def _distinct(tasks: Sequence[Task]) -> list[Task]:
         routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.trial, *(t.extras or ()))
         place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected)
         tests = (not t.removable_tests, not t.ignore_failures)
-        distinct.setdefault((routing, place, tests, id(t.checks), t.budget_usd), t)
+        distinct.setdefault((routing, place, tests, id(t.checks), t.budget_usd, t.match_top), t)
     return list(distinct.values())
 
 
@@ -215,7 +219,7 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
 def _judged_routes(prepared: PreparedRun, task: Task) -> Iterator[Route]:
     """Every route that AUTO could give a task. Refuses an explicit choice that cannot be had."""
     router = prepared.policy.current()
-    if router.auto is None or router.auto.settings.mode == "manual":
+    if router.auto is None or router.auto.settings.mode == "manual" or task.match_top:
         return
     from orchestrator.auto.load import unaccepted
     from orchestrator.auto.rules import Unjudged

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.digests import Digests, definition_of
-from orchestrator.core.history import REDUCERS, History
+from orchestrator.core.history import REDUCERS, AttemptRecord, History
+from orchestrator.core.samples import Sample
 from orchestrator.core.tasks import Task
 from orchestrator.engine.protocols import RunStore
 from orchestrator.engine.subscribers import Subscribers
@@ -35,6 +36,7 @@ class Recorder:
         self.earlier = earlier
         self.spend = earlier.spend if earlier else Spend()
         self.histories: dict[str, History] = {}
+        self.samples: dict[str, Sample] = earlier.samples if earlier else {}
         # The notices that have been given, each of which is given once.
         self.noticed: set[str] = set()
         self._now = now
@@ -124,4 +126,11 @@ class Recorder:
 def lost_calls(histories: Mapping[str, History]) -> list[e.NoReply]:
     """The end of each call that was in flight when the run was cut short. It may have been billed, so it is charged."""
     calls = ((name, history.in_flight) for name, history in histories.items() if history.in_flight)
-    return [e.NoReply(name, c.model, None, c.reserved_usd, reason="the run ended during the call") for name, c in calls]
+    return [_lost(name, call) for name, call in calls]
+
+
+def _lost(task: str, call: AttemptRecord) -> e.NoReply:
+    """What the agent had reported of its cost is known, and the rest is not."""
+    known = call.cost_usd
+    assumed = max(call.reserved_usd - (known or 0.0), 0.0)
+    return e.NoReply(task, call.model, known, assumed, int(known is not None), reason="the run ended during the call")

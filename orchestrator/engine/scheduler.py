@@ -24,6 +24,7 @@ from orchestrator.engine.worker_pool import WorkerPool
 from orchestrator.results.run_state import run_status
 from orchestrator.results.values import Run
 from orchestrator.routing.router import Router
+from orchestrator.sampling.tally import summary_lines, summary_of
 
 # A back end that never awaits would otherwise keep timers, signals and other workers from running.
 _TASKS_BETWEEN_YIELDS = 256
@@ -89,13 +90,13 @@ class Scheduler:
                     await flow.catch_up(self)
         batches, tasks, counts = self.tasks.results()
         status = "failed" if self._failed_fast else run_status(counts)
-        reason = (
-            self.halted or next(iter(self.held_batches.values()), None)
-            if status == "paused" or self._failed_fast
-            else None
-        )
-        self.record(e.RunFinished(status, recorder.spend.cost_usd, batches, reason, notes))
-        run = Run(recorder.run, self._prepared.workflow.name, status, tasks, recorder.spend, counts, reason, notes)
+        why = self.halted or next(iter(self.held_batches.values()), None)
+        reason = why if status == "paused" or self._failed_fast else None
+        matches = {name: summary_of(recorder.samples[name]) for name in self.tasks.sampled if name in recorder.samples}
+        notes = (*(line for entry in matches.items() for line in summary_lines(*entry)), *notes) if matches else notes
+        self.record(e.RunFinished(status, recorder.spend.cost_usd, batches, reason, notes, matches))
+        name = self._prepared.workflow.name
+        run = Run(recorder.run, name, status, tasks, recorder.spend, counts, reason, notes, matches)
         try:
             if recorder.store:
                 recorder.store.finish(status, run.cost_usd, counts)
@@ -205,7 +206,11 @@ class Scheduler:
                 workers.fill()
             if is_new := history.status == "pending" or (history.status == "paused" and task.name not in self._held):
                 self._at_work += 1
-                await self._runner.run(task, history, self.tasks.graph.outputs(task) if task.needs else _NO_NEEDS)
+                needs = self.tasks.graph.outputs(task) if task.needs else _NO_NEEDS
+                if task.match_top is None:
+                    await self._runner.run(task, history, needs, self.policy)
+                else:
+                    await self._run_sampled(task, history, needs)
                 self._at_work -= 1
                 if self._prepared.options.fail_fast and history.status in ("failed", "exhausted"):
                     self._failed_fast = True
@@ -213,6 +218,8 @@ class Scheduler:
             if history.status not in ("pending", "paused"):
                 if task.batch and task.batch not in self._hopeless.cleared and not task.trial:
                     self.hold_batch(task.batch, self._hopeless.note(task.batch, history, is_new))
+                if task.match_top:
+                    self.tasks.sampled[task.batch or ""].ended(task, history, is_new)
                 self.tasks.settle(task, history)
             else:
                 await self._set_aside(task, history)
@@ -221,6 +228,13 @@ class Scheduler:
                 await anyio.lowlevel.checkpoint()
             if len(slots.queued) > (workers in slots.queued):
                 return
+
+    async def _run_sampled(self, task: Task, history: History, needs: Needs) -> None:
+        name = task.batch or ""
+        batch = self.tasks.sampled[name]
+        self.hold_batch(name, batch.obstacle(self.policy()))
+        if name not in self.held_batches:
+            await self._runner.run(task, history, needs, lambda: batch.policy_for(task, history, self.policy()))
 
     async def _set_aside(self, task: Task, history: History) -> None:
         """File a task that has not ended."""

@@ -2,16 +2,21 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
+from itertools import repeat
+from typing import TYPE_CHECKING
 
 from orchestrator.core import events as e
-from orchestrator.core.graph import Graph
+from orchestrator.core.graph import Graph, Items
 from orchestrator.core.history import History
 from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.recorder import Recorder
 from orchestrator.results.run_state import gathered
 from orchestrator.results.values import TaskResult, task_result
+
+if TYPE_CHECKING:
+    from orchestrator.sampling.batch import SampledBatch
 
 # Hears of each task as it ends or pauses.
 OnResult = Callable[[Task, TaskResult], None]
@@ -33,6 +38,9 @@ class TaskQueue:
     ) -> None:
         self.ended: Counter[e.Status] = Counter()
         self.paused: dict[str, Task] = {}
+        # The batches with `match_top` that have been released.
+        self.sampled: dict[str, SampledBatch] = {}
+        self._is_closing = False
         self._prepared = prepared
         self._recorder = recorder
         self._on_unreadable = on_unreadable
@@ -54,8 +62,11 @@ class TaskQueue:
 
     def take_earlier(self) -> Iterator[tuple[Task, History]]:
         """The tasks that an earlier session began and this one has not reached. Each belongs in the result."""
-        self.graph.unshelve()
-        earlier = self._recorder.earlier
+        earlier, self._is_closing = self._recorder.earlier, True
+        for batch in self.sampled.values():
+            batch.is_closing = True
+        if earlier and earlier.has_unclaimed:
+            self.graph.unshelve()
         while earlier and earlier.has_unclaimed and (task := self.graph.take()):
             if history := self._recorder.existing(task):
                 yield task, history
@@ -93,12 +104,23 @@ class TaskQueue:
         if task.batch and not self._keep:
             del self._recorder.histories[task.name]
 
-    def _items(self, task: Task) -> Iterator[Any]:
+    def _items(self, task: Task) -> Items:
         try:
-            yield from self._prepared.items(task)
+            yield from self._sampled_items(task) if task.match_top else enumerate(self._prepared.items(task))
         # A file can go in the middle of a run, and a generator is the user's own code.
         except Exception as error:
             said = self._prepared.secrets.redact(str(error))
             self._on_unreadable(f"the items of {task.name} could not be read: {said}")
-            # One item that never starts keeps the batch from passing for complete.
-            yield None
+            # An item that never comes keeps the batch from passing for complete.
+            yield from repeat(None)
+
+    def _sampled_items(self, task: Task) -> Items:
+        from orchestrator.sampling.batch import SampledBatch
+
+        prepared, recorder = self._prepared, self._recorder
+        read = partial(prepared.items, task)
+        batch = SampledBatch(task, prepared.policy.current(), read, recorder.samples, recorder.record)
+        batch.is_closing |= self._is_closing
+        self.sampled[task.name] = batch
+        definition = recorder.digests.of_batch(task) if recorder.digests else ""
+        return batch.items(prepared.sizes[task.name] or 0, definition, f"{recorder.run}/{task.name}")

@@ -1,5 +1,6 @@
 """Running one task: ask `next_step` what to do, have the executor do it, record what happened, and ask again."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
@@ -12,6 +13,7 @@ from orchestrator.core.errors import JournalError
 from orchestrator.core.history import History
 from orchestrator.core.loop import next_step
 from orchestrator.core.replies import checker_finished
+from orchestrator.core.routes import Policy
 from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
 from orchestrator.core.tasks import Task
 from orchestrator.core.waits import Waits
@@ -65,9 +67,9 @@ class TaskRunner:
         self._waits = Waits(prepared.outlast, prepared.options.wait)
         self._budgeted = limits.gate.budget.cap_usd is not None or prepared.budget_usd is not None
 
-    async def run(self, task: Task, history: History, needs: Needs) -> None:
+    async def run(self, task: Task, history: History, needs: Needs, policy: Callable[[], Policy]) -> None:
         """Take a task as far as it can go now."""
-        record, policy, losses = self._record, self._run.policy, 0
+        record, losses = self._record, 0
         while True:
             step = next_step(task, history, policy())
             for event in step.events:

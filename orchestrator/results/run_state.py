@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.history import REDUCERS, AttemptRecord, History
+from orchestrator.core.samples import Sample
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.values import Run, TaskResult, task_result
+from orchestrator.sampling.tally import add_to_samples
 
 
 def run_status(counts: Mapping[e.Status, int]) -> e.RunStatus:
@@ -58,6 +60,7 @@ class RunState:
         self.histories: dict[str, History] = {}
         # Also holds work that a changed workflow no longer names, which was paid for all the same.
         self.by_digest: dict[str, History] = {}
+        self.samples: dict[str, Sample] = {}
         self._dependants: dict[str, list[str]] | None = None
 
     def add(self, event: e.Event) -> None:
@@ -71,6 +74,8 @@ class RunState:
                 self.ended(task, history)
         elif type(event) is e.TaskStarted:
             self._start_task(event)
+        elif type(event) is e.ItemCounted or type(event) is e.SamplePlanned:
+            add_to_samples(self.samples, event)
         elif type(event) is e.RunStarted:
             self.started, self.finished, self._dependants = event, None, None
         elif type(event) is e.RunFinished:
@@ -84,9 +89,8 @@ class RunState:
         tasks = {name: task_result(name, self.histories.get(name)) for name in names}
         counts = Counter(result.status for result in tasks.values())
         if finished:
-            return Run(
-                self.run, started.name, finished.status, tasks, self.spend, counts, finished.reason, finished.notes
-            )
+            ending = (finished.reason, finished.notes, finished.matches)
+            return Run(self.run, started.name, finished.status, tasks, self.spend, counts, *ending)
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
         lost = len(self.lost_calls(live))
         spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost) if lost else self.spend

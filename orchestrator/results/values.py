@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from orchestrator.core.actions import Action
 from orchestrator.core.budget import Spend
 from orchestrator.core.calls import Role, Usage
 from orchestrator.core.events import Outcome, RunStatus, Status
@@ -13,6 +14,7 @@ from orchestrator.core.evidence import Evidence
 from orchestrator.core.findings import Edits
 from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.judgements import Judgement
+from orchestrator.core.samples import MatchSummary
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.core.tasks import Effort, Tier, Verdict
 
@@ -45,6 +47,9 @@ class Attempt(Struct, frozen=True, gc=False):
     # Whether its checks have all run.
     finished: bool
     confidence: float | None
+    # What a coding agent did. Those that are left out came in the middle.
+    actions: tuple[Action, ...]
+    actions_left_out: int
     checks: list["CheckResult"] = []
 
     @property
@@ -82,7 +87,7 @@ class TaskResult(Struct, frozen=True):
     cost_usd: float | None = 0.0
     attempts: list[Attempt] = []
     judgement: Judgement | None = None
-    # The call that has started and has no reply yet.
+    # The call that has started and has no reply yet, with its actions and its cost so far.
     pending_call: Attempt | None = None
     item: Any = None
     # For a task in a worktree: what its tests showed, why a success is not verified, and where the work is.
@@ -115,6 +120,8 @@ class Run(Struct, frozen=True):
     # Why it stopped early.
     reason: str | None = None
     notes: Sequence[str] = ()
+    # What came of each batch with `match_top`.
+    matches: Mapping[str, MatchSummary] = {}
 
     @property
     def cost_usd(self) -> float | None:

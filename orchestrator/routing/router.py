@@ -75,7 +75,12 @@ class Router:
         return ladder
 
     def judges(self, task: Task) -> bool:
-        return self.auto is not None and self.auto.settings.mode != "manual" and self.case(task).is_judged
+        if self.auto is None or self.auto.settings.mode == "manual" or task.match_top:
+            return False
+        return self.case(task).is_judged
+
+    def weigh(self, task: Task, history: object) -> None:
+        """Only a batch's sample can say that an answer is not to be trusted."""
 
     def case(self, task: Task) -> "Case | Unjudged":
         """What AUTO would ask about the task, or why it would not."""

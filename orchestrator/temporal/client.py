@@ -149,6 +149,7 @@ async def _start(attached: ClientSession, order: Order, continuation: Continuati
     # The journal comes first, so that no workflow can be at work without a record of where it is.
     sync.commit()
     past = past_of(before, state.spend, state.histories, state.by_digest.values(), prepared.tasks)
+    past.samples = state.samples
     # A stop that is sent afterwards would come too late for the first calls.
     unread: list[Steering] = [attached.stopped] if attached.stopped else []
     addressee.set(sync.handle.id)
@@ -173,7 +174,7 @@ def _result(prepared: PreparedRun, session: Session, past: EarlierRun, order: Or
     _, tasks, counts = queue.results()
     left = e.RunFinished("interrupted", None, reason="this client has left, and Temporal has not confirmed the stop")
     end = past.finished or left
-    return Run(past.run, sent.workflow.name, end.status, tasks, past.spend, counts, end.reason, end.notes)
+    return Run(past.run, sent.workflow.name, end.status, tasks, past.spend, counts, end.reason, end.notes, end.matches)
 
 
 def _lost_after() -> float:

@@ -116,7 +116,8 @@ class Execution:
             earlier.histories | recorder.histories,
             (*earlier.by_digest.values(), *recorder.histories.values()),
         )
-        return continuation, past_of(earlier.started, recorder.spend, named, every, self.prepared.tasks)
+        past = past_of(earlier.started, recorder.spend, named, every, self.prepared.tasks)
+        return continuation, replace(past, samples=recorder.samples)
 
     def steer(self, message: Steering) -> None:
         match message:

@@ -9,6 +9,7 @@ from orchestrator.core.budget import Quote, Spend
 from orchestrator.core.events import AnyEvent, Options, Status
 from orchestrator.core.gaps import Gap
 from orchestrator.core.history import History
+from orchestrator.core.samples import Sample
 from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
 from orchestrator.core.tasks import Agent, Effort
 from orchestrator.core.workflows import BackendSpec
@@ -95,6 +96,7 @@ class Past(Struct):
     names: dict[str, str]
     ended: list[Ended]
     unended: list[History]
+    samples: dict[str, Sample] = {}
 
 
 class Stop(Struct, tag=True):

@@ -30,6 +30,7 @@ def past_of(
 def state_of(run: str, past: Past) -> EarlierRun:
     state = EarlierRun(run)
     state.started, state.spend = RunStarted("", dict.fromkeys(past.tasks, ()), past.batches), past.spend
+    state.samples = past.samples
     state.by_digest = {history.digest: history for history in past.unended}
     for ended in past.ended:
         attempts = [AttemptRecord(0, reply=ended.output or "")]

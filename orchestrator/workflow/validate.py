@@ -16,6 +16,7 @@ from orchestrator.core.tasks import CHECK_KINDS, Agent, Check, Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.workflow.convert import At, Reader, fault
 from orchestrator.workflow.items import item_source, numbered_items
+from orchestrator.workflow.signal_checks import check_signals
 from orchestrator.workflow.template_checks import TemplateCheck, refuse_splicing, templates_of
 from orchestrator.workflow.templates import is_template
 
@@ -43,6 +44,10 @@ def prepare_tasks(
                 template_check.fill()
             else:
                 task = tasks[index] = replace(task, for_each=item_source(task, workflow, cwd))
+                if task.match_top and isinstance(task.for_each, Iterator) and not _is_spent(task.for_each):
+                    from orchestrator.workflow.spooled_items import SpooledItems
+
+                    task = tasks[index] = replace(task, for_each=SpooledItems(islice(task.for_each, limit)))
                 sizes[task.name] = _count_items(task, template_check, limit, warn)
         except InputError as error:
             raise fault(error.at or ("tasks", task.name, "for_each"), str(error)) from None
@@ -98,6 +103,8 @@ def _convert_task(task: Task, agents: Mapping[str, Agent]) -> Task:
     _check_caller(task, agents, at)
     for index, check in enumerate(task.checks):
         _check_check(check, agents, (*at, "checks", index))
+    if task.checks or task.match_top is not None:
+        check_signals(task, at)
     if task.check_first and not task.checks:
         raise fault((*at, "check_first"), "the task has no checks to run first.")
     for key in ("removable_tests", "ignore_failures"):
@@ -124,7 +131,7 @@ def _function(value: Any, at: At) -> Any:
     return value
 
 
-_READER = Reader({"for_each": _for_each, "function": _function})
+_READER = Reader({"for_each": _for_each, "function": _function, "compare": _function})
 
 
 def _check_caller(caller: Task | Check, agents: Mapping[str, Agent], at: At) -> None:
@@ -143,7 +150,8 @@ def _check_check(check: Check, agents: Mapping[str, Agent], at: At) -> None:
         raise fault(at, f"`{kinds[0]}` and `{kinds[1]}` are two checks. Give each its own item in the list.")
     kind, value = kinds[0], getattr(check, kinds[0])
     # An empty schema asks for any JSON. Anything else that is empty would pass whatever the agent did.
-    if kind not in ("schema", "function") and not (value and (value if isinstance(value, str) else value[0]).strip()):
+    is_words = kind in ("command", "agent", "matches", "files")
+    if is_words and not (value and (value if isinstance(value, str) else value[0]).strip()):
         raise fault((*at, kind), "it is empty.")
     if check.exit_code and kind != "command":
         raise fault((*at, "exit_code"), "only a `command` check has an exit code.")
@@ -195,7 +203,7 @@ def _count_items(
     task: Task, template_check: TemplateCheck, limit: int | None, warn: Callable[[str], None]
 ) -> int | None:
     source = task.for_each
-    if isgenerator(source) and getgeneratorstate(source) == GEN_CLOSED:
+    if _is_spent(source):
         raise InputError("this generator has been read to its end already. Make a new one, or give a list.")
     if source is None or isinstance(source, Iterator):
         return None
@@ -209,3 +217,7 @@ def _count_items(
     if isinstance(source, str) and not count and limit != 0:
         raise InputError(f"{source} holds no items.")
     return count
+
+
+def _is_spent(source: object) -> bool:
+    return isgenerator(source) and getgeneratorstate(source) == GEN_CLOSED

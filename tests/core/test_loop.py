@@ -153,11 +153,32 @@ async def test_a_task_with_approval_waits_before_it_starts():
     assert "Only staging" in harness.calls[0].message
 
 
-@pytest.mark.parametrize(("passes", "status"), [(True, "succeeded"), (False, "paused")])
-async def test_after_a_denied_tool_the_checks_decide_and_the_tier_stays(passes, status):
-    harness, task = await play([Reply("", denied=("Bash(npm test)",))], checks=[lambda text: passes])
-    assert (task.status, len(harness.calls)) == (status, 1)
-    assert passes or "Bash(npm test)" in task.question
+def denied(*needs):
+    return Reply("", denied=needs)
+
+
+async def test_after_a_denied_tool_the_checks_decide():
+    harness, task = await play([denied("npm test")], checks=[lambda text: text == ""])
+    assert (task.status, len(harness.calls)) == ("succeeded", 1)
+
+
+async def test_the_next_rung_is_told_of_a_denial():
+    harness, task = await play([denied("python -c"), "'done'"], checks=[lambda text: text == "done"])
+    assert (task.status, [call.attempt for call in harness.calls]) == ("succeeded", [0, 1])
+    assert "denied" in harness.calls[1].feedback and "python -c" in harness.calls[1].feedback
+
+
+@pytest.mark.parametrize(
+    ("replies", "calls"),
+    [
+        ([denied("curl"), denied("make", "curl")], 2),
+        ([denied("make"), denied("npm"), denied("curl")], 3),
+        ([denied("curl"), "'no'", denied("curl")], 3),
+    ],
+)
+async def test_a_task_pauses_on_the_same_denial_twice_running_or_on_the_last_rung(replies, calls):
+    harness, task = await play(replies, checks=[lambda text: text == "done"])
+    assert (task.status, len(harness.calls), "curl" in task.question) == ("paused", calls, True)
 
 
 async def test_a_batch_fans_in_in_input_order():

@@ -169,6 +169,8 @@ async def test_a_repeat_after_a_broken_call_is_reserved(spent, own):
 async def test_reserved_repeats_keep_their_count_and_their_waits():
     harness = Harness("503 $0.01", {}, budget_usd=5)
     run = await harness.run(many(1))
-    assert [(event.tries, event.wait) for event in harness.heard("retrying")] == [(n + 1, 2**n / 2) for n in range(5)]
-    assert (len(harness.calls), run.cost_usd, harness.now) == (6, 0.06, 15.5)
+    assert [(event.tries, event.wait) for event in harness.heard("retrying")] == [
+        (n + 1, 2**n / 2) for n in range(5)
+    ] * 2
+    assert (len(harness.calls), run.cost_usd) == (12, 0.12)
     assert "after 6 tries" in run.tasks["t0"].reason

@@ -112,14 +112,14 @@ async def test_granting_a_denied_tool_lifts_the_pause_and_redoes_nothing_else():
     def tasks(*allow):
         return [Task(name, allow=allow, checks=[lambda text: text != "denied"]) for name in ("a", "b")]
 
-    harness = harness_for({"a": [Reply("denied", denied=("npm test",)), Reply("ok")]})
+    harness = harness_for({"a": [Reply("denied", denied=("npm test",))] * 2 + [Reply("ok")]})
     await harness.run(tasks("ls"))
     assert (await redone(harness, tasks("ls")))[0] == []
     calls, run = await redone(harness, tasks("ls", "npm"))
     assert (calls, run.status, harness.models("a"), run.tasks["a"].question) == (
         ["a"],
         "succeeded",
-        ["haiku"] * 2,
+        ["haiku", "sonnet", "sonnet"],
         None,
     )
 

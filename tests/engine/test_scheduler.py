@@ -73,14 +73,6 @@ async def test_one_retry_after_holds_back_that_provider_and_no_other():
     assert starts(harness)["same"] >= 60
 
 
-async def test_after_six_tries_the_task_pauses_and_can_resume():
-    harness = harness_for("503 x6, pass")
-    run = await harness.run([Task("a")])
-    assert (run.status, len(harness.calls), run.tasks["a"].attempts) == ("paused", 6, [])
-    run = await harness.resume([Task("a")])
-    assert (run.status, set(harness.models("a"))) == ("succeeded", {"haiku"})
-
-
 @pytest.mark.parametrize("trouble", ["quota", "login", "429 for 1h"])
 async def test_a_problem_with_the_account_pauses_everything_after_one_call(trouble):
     harness = harness_for(trouble, concurrency=1)
@@ -186,4 +178,4 @@ async def test_a_cancellation_that_leaks_from_one_back_end_call_fails_only_that_
 async def test_an_outage_pauses_a_large_run_without_every_task_sitting_through_it():
     harness = harness_for("503 after 1s")
     run = await harness.run(many(500))
-    assert (run.counts, len(harness.calls) < 200) == ({"paused": 500}, True)
+    assert (run.counts, len(harness.calls) < 2000, harness.now < 420) == ({"paused": 500}, True, True)

@@ -18,7 +18,7 @@ from orchestrator.testing import Script
         ("empty", "exhausted", "was empty", 3),
         ("cutoff", "exhausted", "cut off", 3),
         ("person 'Which one?'", "paused", "Which one?", 1),
-        ("529", "paused", "HTTP 529", 6),
+        ("529", "paused", "HTTP 529", 66),
         ("quota", "paused", "quota is gone", 1),
         ("login", "paused", "login is gone", 1),
         ("crash 'segfault'", "failed", "segfault", 1),

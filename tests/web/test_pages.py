@@ -53,7 +53,7 @@ def test_every_page_draws_and_fits_the_width(page, visit, width, scheme):
 
 def test_an_attempt_shows_its_prompt_findings_diff_rule_and_cost(page, visit):
     visit("runs/{fix}/timeline?task=fix-refunds")
-    rejected, accepted = page.locator(".attempt").first, page.locator(".attempt").last
+    rejected, accepted = page.locator(".attempt:not(.delivery)").first, page.locator(".attempt").last
     expect(rejected).to_contain_text(re.compile(r"soft failure.*dynamic_routing.*\$0\.\d+", re.DOTALL))
     expect(rejected.locator("details[open] pre")).to_contain_text("assert 2400 == 1200")
     expect(accepted.locator(".diff.added", has_text="idempotency_key")).to_be_visible()
