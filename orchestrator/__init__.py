@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from orchestrator.core.errors import AccountError, CallError, InputError, JournalError, OutputError, TransientError
     from orchestrator.core.tasks import Check, Rung, Task
     from orchestrator.engine.retries import Retries
+    from orchestrator.hooks.hook import Hook
     from orchestrator.project.resolve import resolve_model_for_tier
     from orchestrator.results.values import Attempt, CheckResult, Run, TaskResult
     from orchestrator.routing.keys import is_valid_config_key
@@ -25,6 +26,7 @@ _HOMES = {
     "Check": "core.tasks",
     "CheckResult": "results.values",
     "Conversation": "chat.conversation",
+    "Hook": "hooks.hook",
     "InputError": "core.errors",
     "JournalError": "core.errors",
     "Orchestrator": "api",
@@ -52,6 +54,7 @@ __all__ = [
     "Check",
     "CheckResult",
     "Conversation",
+    "Hook",
     "InputError",
     "JournalError",
     "Orchestrator",

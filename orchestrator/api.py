@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from inspect import iscoroutinefunction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 import anyio
 import anyio.lowlevel
@@ -46,6 +46,9 @@ from orchestrator.engine.session import Drive, Session, drive, judge_for, new_ru
 from orchestrator.engine.subscribers import Subscriber, Subscribers
 from orchestrator.engine.timeouts import is_within_a_step
 from orchestrator.extensions import extension
+from orchestrator.hooks.announcer import Announcer
+from orchestrator.hooks.hook import Command, Hook, checked
+from orchestrator.hooks.outbox import has_outbox
 from orchestrator.journal.store import Journal
 from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
@@ -83,6 +86,7 @@ class RunHandle:
         self.run = run
         self.task: asyncio.Task[Run] | None = None
         self.ended = anyio.Event()
+        self.announcer: Announcer | None = None
         self._orchestrator = orchestrator
         self._feed = feed
         self._controls: Controls | None = None
@@ -103,6 +107,8 @@ class RunHandle:
 
     def stop(self, now: bool = False, reason: str = _STOP) -> None:
         """Pause the run. Attempts in flight finish, unless `now`."""
+        if self.announcer:
+            self.announcer.stop(now)
         if self._controls:
             self._controls.stop(reason, now)
         else:
@@ -152,6 +158,7 @@ class Orchestrator:
     otherwise the project is found from `cwd`, and `config` is laid over the project's.
     `journal` is the path of a SQLite file, without which a run cannot be resumed.
     `auto` turns AUTO on or off, or gives keys of `[auto]` to lay over the project's.
+    `hooks` are told when a run ends or pauses, or a task asks or is accepted. False also leaves out a run's kept ones.
     """
 
     def __init__(
@@ -176,6 +183,7 @@ class Orchestrator:
         remote: str | None = None,
         logger: Any = None,
         subscribers: Sequence[Subscriber] = (),
+        hooks: Sequence[Hook | Command] | Literal[False] = (),
         parts: Parts = Parts(),  # noqa: B008 (it is frozen)
     ) -> None:
         if not isinstance(config, Mapping | None):
@@ -188,6 +196,7 @@ class Orchestrator:
         self._retries = retries or Retries()
         self._logger = logger
         self._subscribers = subscribers
+        self._hooks = None if hooks is False else checked(hooks, self._cwd)
         self._parts = parts
         self._given: dict[str | None, Backend] = {}
         self._specs: dict[str, BackendSpec] = {}
@@ -408,6 +417,9 @@ class Orchestrator:
         takers = [taker for taker in (driving.get("on_result"), feed and feed.add) if taker]
         if any(map(iscoroutinefunction, (*subscribers[len(logs) :], *takers))):
             raise InputError("a subscriber is called, never awaited. For async code, read `start(...).events()`.")
+        if self._hooks or (self._hooks is not None and prepared.resumes and has_outbox(handle.run)):
+            handle.announcer = Announcer(self._hooks, prepared, handle.run, self.journal)
+            subscribers.append(handle.announcer)
         session = Session(handle.run, self._resources, extension, self._retries, self.journal, subscribers)
         session.on_start, session.keep, session.flow = handle.connect, driving.get("keep", True), feed
         session.nested = self in _driving.get() and is_within_a_step()
@@ -422,19 +434,24 @@ class Orchestrator:
         takers: Sequence[Callable[[TaskResult], None]],
         feed: Feed | None,
     ) -> Run:
-        token, drive = _driving.set((*_driving.get(), self)), partial(self._session, session, takers)
+        token, announcer = _driving.set((*_driving.get(), self)), handle.announcer
+        drive = partial(self._session, session, [*takers, announcer.take] if announcer else takers)
+        work = partial(drive, prepared)
+        if prepared.workflow.after_session:
+            work = partial(in_stages, prepared, session, drive, partial(self._prepare_longer, prepared))
         try:
             await self._resources.backends.enter()
-            if prepared.workflow.after_session is None:
-                return await drive(prepared)
-            options, cwd = prepared.options, prepared.cwd
-            return await in_stages(
-                prepared, session, drive, lambda longer: self._prepare(self._workflow(longer, {}), options, cwd=cwd)
-            )
+            if announcer is None:
+                return await work()
+            tell = Subscribers(session.run, session.subscribers, prepared.secrets, prepared.clock.now)
+            return await announcer.around(work, tell.warn)
         finally:
             _driving.reset(token)
             self._forget(handle, feed)
             await self._leave_backends()
+
+    def _prepare_longer(self, prepared: PreparedRun, longer: Workflow) -> PreparedRun:
+        return self._prepare(self._workflow(longer, {}), prepared.options, cwd=prepared.cwd)
 
     async def _session(
         self, session: Session, takers: Sequence[Callable[[TaskResult], None]], prepared: PreparedRun

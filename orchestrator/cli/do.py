@@ -1,5 +1,6 @@
 """`orchestrate do`: one task, with no workflow file."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from orchestrator.cli.launch import launch, run_options
 from orchestrator.core.errors import InputError
-from orchestrator.core.tasks import DEFAULT_AGENT, Check, Task
+from orchestrator.core.tasks import DEFAULT_AGENT, DEFAULT_TIMEOUT, Check, Task
 from orchestrator.core.workflows import Workflow
 
 _REPEATED = {
@@ -41,10 +42,12 @@ def agent_options(function: Callable[..., None]) -> Callable[..., None]:
     "--check", "checks", multiple=True, metavar="COMMAND", help="A shell line that must pass. May be repeated."
 )
 @click.option("--agent", default=DEFAULT_AGENT, metavar="NAME", help="Who does the task, and so its first tier.")
+@click.option("--ladder", metavar="MODEL,MODEL", help="The models to try, cheapest first, in place of tiers.")
+@click.option("--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="The limit on each attempt.")
 @evidence_options
 @agent_options
 @run_options
-def command(text: str, checks: tuple[str, ...], agent: str, **options: Any) -> None:
+def command(text: str, checks: tuple[str, ...], agent: str, ladder: str | None, timeout: float, **options: Any) -> None:
     """Do one task, going up a tier each time a check fails.
 
     TEXT is the task, or - to read it from stdin.
@@ -53,7 +56,12 @@ def command(text: str, checks: tuple[str, ...], agent: str, **options: Any) -> N
     if not prompt.strip():
         raise InputError("the task is empty. Say what to do.")
     task = replace(task_of([Check(command=line) for line in checks], options), agent=agent, prompt=prompt)
-    workflow = Workflow([task], name="do")
+    if not 0 < timeout < math.inf:
+        raise InputError(f"--timeout is a number of seconds above 0, not {timeout:g}.")
+    models = None if ladder is None else ladder.replace(",", " ").split()
+    if models == []:
+        raise InputError("--ladder names no model. Give them cheapest first, as in --ladder haiku,sonnet.")
+    workflow = Workflow([replace(task, ladder=models, timeout=timeout)], name="do")
     launch({"type": "tasks", "workflow": msgspec.to_builtins(workflow)}, **options | {"escalate": True})
 
 

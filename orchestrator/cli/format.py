@@ -3,11 +3,14 @@
 import re
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import click
 import msgspec
+
+from orchestrator.results.words import counted as counted
+from orchestrator.results.words import dollars as dollars
+from orchestrator.results.words import tally as tally
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -26,23 +29,6 @@ def warn(message: str) -> None:
 def plain(text: str) -> str:
     """Text with no control characters, which a terminal would obey."""
     return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    if 0 < amount < 0.0001:
-        return f"${amount:.6f}"
-    return f"${amount:.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def tally(counts: Mapping[Any, int]) -> str:
-    """Such as `3 succeeded, 1 failed`."""
-    return ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
 
 
 def when(moment: float) -> str:

@@ -5,7 +5,7 @@ import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 import click
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from orchestrator.engine.options import RunOptions
     from orchestrator.engine.prepared_run import PreparedRun
     from orchestrator.engine.subscribers import Subscriber
+    from orchestrator.hooks.hook import Hook
 
 T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -29,10 +30,18 @@ _STEERING = (
     click.option("--deadline", type=float, metavar="SECONDS", help="Pause after this long."),
     click.option("--concurrency", type=int, metavar="N", help="Tasks at once."),
     click.option("--backend", metavar="NAME", help="The default back end: a type, or a name you have defined."),
-    click.option("--wait", is_flag=True, help="Sleep through a usage limit, and go on at its reset."),
+    click.option("--wait", is_flag=True, help="Sleep through any outage or usage limit, and then go on."),
     click.option("--limit", type=int, metavar="N", help="Take only the first N items of each batch."),
     click.option("--out", metavar="FILE", help="Write a result for each item to a .jsonl or .csv file."),
     click.option("--log", metavar="FILE", help="Append the events to a file as JSON lines."),
+    click.option(
+        "--hook",
+        "hooks",
+        multiple=True,
+        metavar="[EVENTS:]COMMAND",
+        help="Run this with each event as JSON on stdin: ended, paused, question, accepted. May be repeated.",
+    ),
+    click.option("--no-hooks", is_flag=True, help="Run no hook of your settings, or of the run's earlier sessions."),
     json_option,
 )
 _STARTING = (
@@ -62,7 +71,15 @@ def orchestrator_for(given: Mapping[str, Any] = {}) -> "Orchestrator":
     from orchestrator.project.root import Project
 
     shared: dict[str, Any] = {name: given.get(name) for name in ("concurrency", "temporal", "remote")}
-    return Orchestrator(journal=Project.find().journal_path, logger=False, **shared)
+    return Orchestrator(journal=Project.find().journal_path, logger=False, hooks=_hooks(given), **shared)
+
+
+def _hooks(given: Mapping[str, Any]) -> "list[Hook] | Literal[False]":
+    from orchestrator.hooks.hook import from_option, users_hooks
+
+    if given.get("no_hooks") and given["hooks"]:
+        raise InputError("give --hook or --no-hooks, not both.")
+    return False if given.get("no_hooks", True) else [*users_hooks(), *map(from_option, given["hooks"])]
 
 
 def own_options(given: Mapping[str, Any]) -> "RunOptions":

@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from orchestrator.cli.format import dollars, plain, tally, when
-from orchestrator.cli.summary import MARKS, rung
 from orchestrator.core import events as e
 from orchestrator.core.budget import Spend
+from orchestrator.results.waiting import Wait, Waiting
+from orchestrator.results.words import MARKS, rung
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 # In a run larger than this, only trouble and a running count are worth a line.
 _MANY = 1000
 _MOST_ROWS = 12
+# An outage that goes on is worth another line after this many seconds.
+_REMINDER = 300
 _REDONE = {
     "changed": "differs from last time, so it is redone",
     "dependency": "needs work that was redone, so it is redone too",
@@ -34,6 +37,10 @@ class Progress:
         self._ended: Counter[e.Status] = Counter()
         self._spend = Spend()
         self._counted = time.monotonic()
+        self._waiting = Waiting()
+        # The tasks that have slept and have had no reply since, and for each kind of wait when it is next news.
+        self._held_up: set[str] = set()
+        self._quiet_until: dict[e.PauseKind, float] = {}
 
     def say(self, line: str) -> None:
         # A closed pipe or terminal is no reason to abandon paid work.
@@ -47,9 +54,29 @@ class Progress:
         elif type(event) is e.TaskFinished:
             self._ended[event.status] += 1
             self._tick()
+        if (self._held_up or type(event) is e.TaskPaused) and self._is_part_of_a_wait(event):
+            return
         routine = event.level in ("info", "debug") and type(event) not in (e.RunStarted, e.Retrying, e.TaskStarted)
         if not (routine and self._total > _MANY) and (line := self._line(event)):
             self.say(line)
+
+    def _is_part_of_a_wait(self, event: e.Event) -> bool:
+        """A wait gets a line for all of its tasks together, and their rounds of tries get none."""
+        self._waiting.add(event)
+        if type(event) is e.TaskPaused and event.waits:
+            self._held_up.add(event.task)
+            if event.time >= self._quiet_until.get(event.kind, 0):
+                until = event.resets_at or event.time
+                self._quiet_until[event.kind] = max(until, event.time + _REMINDER * (event.kind != "quota"))
+                self.say(f"‖ {Wait(event.kind, event.reason, until).said(event.time)}")
+            return True
+        if isinstance(event, e.Replied | e.TaskPaused | e.TaskFinished) and event.task in self._held_up:
+            self._held_up.remove(event.task)
+            if not self._held_up:
+                self._quiet_until.clear()
+                if type(event) is e.Replied:
+                    self.say("  the wait is over")
+        return isinstance(event, e.Retrying | e.AttemptStarted) and event.task in self._held_up
 
     def _tick(self) -> None:
         if self._total > _MANY and time.monotonic() - self._counted > 5:
@@ -119,6 +146,7 @@ class LiveProgress(Progress):
     def hear(self, event: e.Event) -> None:
         if type(event) is e.AttemptStarted:
             self._working[event.task] = (_call(event), event.time)
+            self._waiting.add(event)
             return
         if type(event) is e.Replied and event.task in self._working:
             self._working[event.task] = (f"checking {rung(event.model, None)}'s work", event.time)
@@ -143,7 +171,8 @@ class LiveProgress(Progress):
             cells = (Text(plain(f"{spinner} {name}"), "bold"), Text(plain(doing), "cyan"), Text(f"{now - since:.0f} s"))
             rows.add_row(*cells)
         more = f"{len(working) - _MOST_ROWS} more at work; " if len(working) > _MOST_ROWS else ""
-        return Group(rows, Text(more + self._count(), "dim"))
+        waits = (Text(plain(f"‖ {wait.said(now)}"), "yellow") for wait in self._waiting.waits())
+        return Group(rows, *waits, Text(more + self._count(), "dim"))
 
 
 @contextmanager

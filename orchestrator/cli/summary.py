@@ -24,25 +24,14 @@ from orchestrator.results.evidence import (
     why_unverified,
 )
 from orchestrator.results.json_views import run_head, task_view
-from orchestrator.results.values import Attempt, Run, TaskResult
+from orchestrator.results.values import Run, TaskResult
+from orchestrator.results.words import MARKS
+from orchestrator.results.words import path as path
+from orchestrator.results.words import rung as rung
 
-MARKS = {"succeeded": "✓", "exhausted": "✗", "failed": "✗", "skipped": "-", "paused": "‖", "pending": "·"}
-_OUTCOME_MARKS = {"success": "✓", "soft": "✗", "hard": "✗", None: "‖"}
 _MOST_SHOWN = 8
 
 Needs = Mapping[str, Sequence[str]]
-
-
-def rung(model: str, effort: str | None) -> str:
-    return (model or "default model") + (f"/{effort}" if effort else "")
-
-
-def path(attempts: Sequence[Attempt]) -> str:
-    """Such as `haiku ✗ → sonnet ✓`."""
-    return " → ".join(
-        f"{'checks' if a.rule == 'check_first' else rung(a.model, a.effort)} {_OUTCOME_MARKS[a.outcome]}"
-        for a in attempts
-    )
 
 
 class _Batch:
@@ -100,8 +89,14 @@ class Summary:
                 (self._batches.get(batch) or self._batches.setdefault(batch, _Batch())).add(result.name, result)
 
     def print(self, run: Run, outputs: bool = True) -> None:
-        parts = [*(self._outputs(run) if outputs else ()), self.table(run), "\n".join(self._ending(run))]
+        ending = [*_outcome(run), *self._ending(run, f"See why: orchestrate show {run.run}    ")]
+        parts = [*(self._outputs(run) if outputs else ()), self.table(run), "\n".join(ending)]
         print(plain("\n\n".join(filter(None, parts))))
+
+    def overview(self, run: Run, waits: Sequence[str]) -> str:
+        """The same for a reader who comes later, and so starts with the outcome."""
+        parts = ["\n".join([*_outcome(run), *waits]), self.table(run), "\n".join(self._ending(run)).strip("\n")]
+        return "\n\n".join(filter(None, parts))
 
     def table(self, run: Run) -> str:
         """Each task's path and cost, with why it escalated or fell short."""
@@ -137,13 +132,7 @@ class Summary:
             yield line
             yield from (f"    {extra}" for extra in more)
 
-    def _ending(self, run: Run) -> Iterator[str]:
-        spend = run.spend
-        cost = f"cost {dollars(run.cost_usd)}"
-        if spend.unpriced_calls and spend.known_usd:
-            cost = f"cost at least {dollars(spend.known_usd)} ({spend.unpriced_calls:,} of its calls had no known cost)"
-        yield f"Run {run.run} {run.status}{f': {run.reason}' if run.reason else ''}".removesuffix(".") + "."
-        yield f"Tasks: {tally(run.counts) or 'none'}; {cost}."
+    def _ending(self, run: Run, see_why: str = "") -> Iterator[str]:
         if self._unchecked:
             yield f"Unverified: {self._unchecked:,} succeeded on the agent's own word, with no check of its work."
         if self._unproven:
@@ -157,7 +146,9 @@ class Summary:
             yield from answer_lines(run.run, result)
         for kind, pause in self._pauses.items():
             if kind in ("login", "quota", "transient") and run.counts.get("paused"):
-                resets = f" It resets at {when(pause.resets_at)}; --wait sleeps until then." if pause.resets_at else ""
+                at = pause.resets_at if kind == "quota" else None
+                resets = f" It resets at {when(at)}; --wait sleeps until then." if at else ""
+                resets += " --wait outlasts any outage." * (kind == "transient" and not pause.waits)
                 yield f"Paused: {pause.reason.removesuffix('.')}.{resets}"
         if run.status in ("paused", "interrupted"):
             more = " --budget USD" if "budget" in (run.reason or "") else ""
@@ -165,7 +156,16 @@ class Summary:
         elif run.status == "detached":
             yield f"It may be going on, on Temporal. Attach with: orchestrate resume {run.run}"
         elif run.status == "failed":
-            yield f"See why: orchestrate show {run.run}    Try again: orchestrate resume {run.run} --retry-failed"
+            yield f"{see_why}Try again: orchestrate resume {run.run} --retry-failed"
+
+
+def _outcome(run: Run) -> Iterator[str]:
+    spend = run.spend
+    cost = f"cost {dollars(run.cost_usd)}"
+    if spend.unpriced_calls and spend.known_usd:
+        cost = f"cost at least {dollars(spend.known_usd)} ({spend.unpriced_calls:,} of its calls had no known cost)"
+    yield f"Run {run.run} {run.status}{f': {run.reason}' if run.reason else ''}".removesuffix(".") + "."
+    yield f"Tasks: {tally(run.counts) or 'none'}; {cost}."
 
 
 def _why(result: TaskResult) -> Iterator[str]:

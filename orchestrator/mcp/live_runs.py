@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Sequence
 
 import anyio
@@ -13,6 +14,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.subscribers import Subscriber
 from orchestrator.processes.reaper import MARK
+from orchestrator.results.waiting import Waiting
 
 MAX_RUNS = 16
 
@@ -24,15 +26,18 @@ class LiveRun:
         self.started, self.ended = anyio.Event(), anyio.Event()
         self._latest = "starting"
         self._tasks_ended = 0
+        self._waiting = Waiting()
 
     def hear(self, event: e.Event) -> None:
         if type(event) is e.AttemptStarted:
             self._latest = f"{event.task}: {event.role} {event.agent}, attempt {event.attempt} on {event.model}"
         self._tasks_ended += type(event) is e.TaskFinished
+        self._waiting.add(event)
         self.started.set()
 
     def progress(self) -> str:
-        return f"run {self.handle.run}, {self._tasks_ended:,} tasks ended; {self._latest}"
+        doing = [wait.said(time.time()) for wait in self._waiting.waits()] or [self._latest]
+        return f"run {self.handle.run}, {self._tasks_ended:,} tasks ended; {'; '.join(doing)}"
 
 
 class LiveRuns:

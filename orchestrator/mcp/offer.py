@@ -18,6 +18,7 @@ from orchestrator.core.tasks import Check, Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.options import RunOptions
 from orchestrator.engine.prepared_run import DEFAULT_CONCURRENCY, PreparedRun
+from orchestrator.hooks.hook import users_hooks
 from orchestrator.mcp.requests import Delegation
 from orchestrator.project.agents import Agents
 from orchestrator.project.root import Project
@@ -37,8 +38,13 @@ class Offer:
         # A project reads its back ends on first use and never again, but `[auto]` whenever it changes.
         # As `auto=`, these would count as the user's own, and so accept the project's endpoint.
         self.project.fixed_auto = {key: self.project.settings.auto.get(key) for key in ("service", "endpoint", "model")}
+        parts = Parts(project=self.project)
         self.orchestrator = Orchestrator(
-            cwd=cwd, journal=self.project.journal_path, logger=False, parts=Parts(project=self.project)
+            cwd=cwd,
+            journal=self.project.journal_path,
+            logger=False,
+            hooks=users_hooks(),
+            parts=parts,
         )
         if options.backend:
             spec_named(options.backend, {}, self.project)

@@ -47,7 +47,25 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_settings(path: Path) -> Settings:
     """A project with no such file has the defaults."""
-    return convert_table(read_toml(path), Settings, str(path)) if os.path.lexists(path) else Settings()
+    if not os.path.lexists(path):
+        return Settings()
+    if "hooks" in (table := read_toml(path)):
+        raise InputError(
+            f"{path}: a project's settings cannot add hooks, since they may have come with the repository. "
+            f"Remove `hooks`. Your own go in {user_settings_path()}, or after --hook."
+        )
+    return convert_table(table, Settings, str(path))
+
+
+def user_settings_path() -> Path:
+    return user_folder("XDG_CONFIG_HOME", ".config") / "settings.toml"
+
+
+def user_folder(variable: str, default: str) -> Path:
+    """Our folder within one of the user's XDG folders, whose `default` is under their home."""
+    named = Path(os.environ.get(variable, ""))
+    # A relative path would be inside the project. The XDG specification says to ignore one.
+    return (named if named.is_absolute() else Path.home() / default) / "orchestrator"
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from orchestrator.core.evidence import Evidence
 from orchestrator.results.values import TaskResult
+from orchestrator.results.words import on_one_line
 
 NO_CHECK = "no check looked at its work"
 
@@ -45,7 +46,7 @@ def evidence_lines(evidence: Evidence | None, most: int) -> Iterator[str]:
             if group := getattr(evidence, name):
                 yield f"  {label}: {_listed(group.names[:most], group.count)}"
         if evidence.note:
-            yield f"  {_on_one_line(evidence.note)}"
+            yield f"  {on_one_line(evidence.note)}"
 
 
 def delivery_lines(result: TaskResult, most: int) -> Iterator[str]:
@@ -76,9 +77,4 @@ def _files(files: Mapping[str, str], most: int) -> str:
 
 
 def _listed(names: tuple[str, ...], count: int) -> str:
-    return _on_one_line(", ".join(names)) + (f" and {count - len(names):,} more" if count > len(names) else "")
-
-
-def _on_one_line(text: str) -> str:
-    """An agent names its tests and files, and a line break in a name would let it write a line of ours."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return on_one_line(", ".join(names)) + (f" and {count - len(names):,} more" if count > len(names) else "")

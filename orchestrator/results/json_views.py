@@ -42,7 +42,7 @@ def task_view(result: TaskResult, full: bool = False, logs: CheckLogs | None = N
         view["unverified"] = why
     if attempts and attempts[-1].work:
         view |= {"branch": result.branch, "commit": result.commit, "files": result.files or {}}
-        view["evidence"] = _evidence_view(evidence_of(result))
+        view["evidence"] = evidence_view(evidence_of(result))
     if result.question:
         view["question"] = result.question
     if result.judgement:
@@ -77,13 +77,13 @@ def attempt_view(attempt: Attempt, full: bool = False, logs: CheckLogs | None = 
         view["checks"] = [attempt_view(check, full, logs) for check in attempt.checks]
         return view
     if attempt.evidence:
-        view["evidence"] = _evidence_view(attempt.evidence)
+        view["evidence"] = evidence_view(attempt.evidence)
     if logs and (log := logs.of(attempt)):
         view["log"] = log
     return view
 
 
-def _evidence_view(evidence: Evidence | None) -> dict[str, Any] | None:
+def evidence_view(evidence: Evidence | None) -> dict[str, Any] | None:
     if evidence is None:
         return None
     groups = {name: asdict(group) for name, group in asdict(evidence).items() if isinstance(group, Group)}

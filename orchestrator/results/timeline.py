@@ -9,6 +9,7 @@ from typing import NamedTuple
 from orchestrator.core import events as e
 from orchestrator.results.run_state import RunState
 from orchestrator.results.values import Attempt, TaskResult
+from orchestrator.results.waiting import Waiting
 
 _MOST_NOTICES = 20
 
@@ -27,6 +28,7 @@ class Timeline(RunState):
         super().__init__(run)
         self.retries: dict[str, list[e.Retrying]] = {}
         self.judged = False
+        self.waiting = Waiting()
         # Since the latest start or resume.
         self.notices: dict[str, None] = {}
         # The time of the latest event; that of each start or resume, and how long the run had been going by then.
@@ -36,6 +38,7 @@ class Timeline(RunState):
 
     def add(self, event: e.Event) -> None:
         super().add(event)
+        self.waiting.add(event)
         if type(event) is e.TaskStarted and event.redo:
             self.retries.pop(event.task, None)
         elif type(event) is e.RunStarted:

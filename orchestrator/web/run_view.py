@@ -49,6 +49,7 @@ class RunView(RunFollower):
             "updated": timeline.latest,
             "seconds": timeline.clock(timeline.latest),
             "counts": +self.counts,
+            "waits": timeline.waiting.waits() if self.run.status == "running" else [],
             "judged": timeline.judged,
             "questions": [(name, text, set_answers(self.tasks[name])) for name, text in asked],
         }

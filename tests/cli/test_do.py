@@ -43,6 +43,16 @@ def test_editing_a_protected_test_is_a_soft_failure_and_the_kill_switch_still_ho
     assert (agent.calls()[0][1:3], run_branches(repo)) == (("gsd-executor", "sonnet"), [])
 
 
+def test_a_ladder_and_a_timeout_are_those_of_the_task(tmp_path):
+    repo, agent = project(tmp_path, "")
+    report(*DO, "--ladder", "small, large", cwd=repo, code=1)
+    assert [call[2] for call in agent.calls()] == ["small", "large"]
+
+    agent.program.write_text("#!/bin/sh\nsleep 600")
+    [attempt] = report(*DO, "--timeout", "0.5", cwd=repo, code=1)["tasks"]["task"]["attempts"]
+    assert (attempt["outcome"], "0.5 s" in attempt["reason"]) == ("hard", True)
+
+
 def test_a_failed_setup_calls_no_model(tmp_path):
     repo, agent = project(tmp_path, "")
     [attempt] = report(*DO, "--setup", "echo offline >&2; false", cwd=repo, code=1)["tasks"]["task"]["attempts"]
@@ -61,6 +71,10 @@ def test_checks_that_pass_on_an_unchanged_tree_verify_nothing(tmp_path):
     ("args", "message"),
     [
         ([" "], "the task is empty"),
+        (["Fix", "--ladder", " , "], "--ladder names no model"),
+        (["Fix", "--timeout", "nan"], "--timeout is a number of seconds above 0"),
+        (["Fix", "--hook", "acepted:true"], "Did you mean 'accepted'"),
+        (["Fix", "--hook", "ended: "], "a hook needs a command"),
         (["Fix", "--check", ""], "it is empty"),
         (["Fix", "--check", "pytset"], "'pytset' was not found"),
         (["Fix", "--agent", "gsd-executer"], "Did you mean 'gsd-executor'"),

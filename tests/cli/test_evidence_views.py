@@ -50,11 +50,24 @@ def test_show_prints_all_that_a_check_printed(tmp_path):
     repo, _ = project(tmp_path, "touch made")
     orchestrate(*DO[:-1], "seq -f 'line %g' 20000; test -e made", cwd=repo)
 
-    shown = orchestrate("show", cwd=repo).stdout
+    shown = orchestrate("show", "--full", cwd=repo).stdout
     assert all(f"│ line {number}\n" in shown for number in (1, 10_000, 20_000))
     [check, _] = report("show", cwd=repo)["tasks"]["task"]["attempts"][0]["checks"]
     assert "\nline 10000\n" in check["log"]
-    assert "line 10000" not in orchestrate("show", "--brief", cwd=repo).stdout
+    assert "line 10000" not in orchestrate("show", cwd=repo).stdout
+
+
+def test_show_opens_with_the_outcome_the_changes_and_the_evidence(tmp_path):
+    repo, _ = project(tmp_path, FIX)
+    run = report(*DO, cwd=repo)["run"]
+
+    shown = orchestrate("show", cwd=repo).stdout
+    assert shown.startswith(f"Run {run} succeeded.\n")
+    assert shown.index("tests: fixed 1") < shown.index("files: shop.py") < shown.index("attempt 0: ")
+    assert ("│ Mend the total" in shown, shown.splitlines()[-1].endswith(f"show {run} --full")) == (False, True)
+    summary = orchestrate("show", "--markdown", cwd=repo).stdout
+    for text in ("**Succeeded, and verified.**", "- `shop.py`", "`test_total.py::test_total`", "- `haiku`, "):
+        assert text in summary
 
 
 @pytest.mark.parametrize(("choice", "calls"), [("Accept the work as it is: ", 2), ("Have those tests mended too: ", 3)])

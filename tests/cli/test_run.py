@@ -67,7 +67,8 @@ def test_json_is_the_same_from_run_and_show_and_the_log_has_the_events():
 
 def test_show_gives_each_attempts_prompt_reply_findings_rule_and_cost():
     orchestrate(*RUN, "--escalate")
-    shown = orchestrate("show").stdout
+    assert "Plan it" not in orchestrate("show").stdout
+    shown = orchestrate("show", "--full").stdout
     for text in (
         "│ Plan it",
         "│ by haiku",

@@ -4,7 +4,7 @@ import { saved, use } from "./api.js";
 import { cached, clock, escalated, isLive, unverified, useBoard } from "./board.js";
 import { decisionList } from "./decisions.js";
 import { h, redraw } from "./dom.js";
-import { count, dollars, duration, moment, percent, some, total } from "./format.js";
+import { count, dollars, duration, moment, percent, sentence, some, total } from "./format.js";
 import { graph } from "./graph.js";
 import { icon } from "./icons.js";
 import { badge, heading, loaded, meter, note, progress, stat, tabs, tally } from "./parts.js";
@@ -47,6 +47,7 @@ export function runPage(run, wanted) {
         stopButton(head),
       ),
       notes(head),
+      head.waits.map(wait),
       head.questions.map((asked) => question(run, ...asked)),
       head.counts.waiting > head.questions.length && allWaiting(head),
       figures(board, spend),
@@ -81,6 +82,14 @@ function notes({ run, status, reason, notes, counts }) {
     failed: reason && `the run failed${why}.`,
   };
   return [endings[status] && note(endings[status], status), notes.map((text) => note(text))];
+}
+
+/** The reason is a provider's own text, so it is not read as prose. */
+function wait({ kind, reason, until, tasks }) {
+  const at = new Date(1000 * until).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+  const what = kind === "quota" ? `Waiting for a usage limit, until ${at}` : `Waiting out an outage, next try at ${at}`;
+  const said = ` ${some(tasks, "task")} will go on with no help. ${sentence(reason)}`;
+  return h("p.note.wait.is-paused", { role: "status" }, icon("paused"), h("span", h("b", `${what}.`), said));
 }
 
 function allWaiting({ run, counts }) {

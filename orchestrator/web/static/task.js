@@ -145,7 +145,7 @@ function block(content, show = (kept) => kept) {
   const cut = content.length - MOST_TEXT;
   return [
     h("pre", { tabindex: 0 }, show(content.slice(0, MOST_TEXT).replace(/^\n+/, "").trimEnd())),
-    cut > 0 && note(`${count(cut)} more characters are left out. \`orchestrate show --task\` prints them all.`),
+    cut > 0 && note(`${count(cut)} more characters are left out. \`orchestrate show --full\` prints them all.`),
   ];
 }
 

@@ -1,0 +1,52 @@
+"""What a run is sleeping through: an outage or a usage limit, after which its tasks go on by themselves."""
+
+import time
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from orchestrator.core import events as e
+from orchestrator.core.findings import one_line
+from orchestrator.results.words import counted
+
+
+class Wait(Struct, frozen=True):
+    """`tasks` sleep for this kind of reason, and the first of them wakes at `until`."""
+
+    kind: e.PauseKind
+    reason: str
+    until: float
+    tasks: int = 1
+
+    def said(self, now: float) -> str:
+        same_day = time.localtime(self.until)[:3] == time.localtime(now)[:3]
+        moment = time.strftime("%H:%M:%S" if same_day else "%Y-%m-%d %H:%M", time.localtime(self.until))
+        what = f"for a usage limit, until {moment}" if self.kind == "quota" else f"out an outage, next try at {moment}"
+        many = f" ({counted(self.tasks, 'task')})" if self.tasks > 1 else ""
+        return f"Waiting {what}{many}: {one_line(self.reason)}"
+
+
+class Waiting:
+    """Feed it a run's events in order."""
+
+    def __init__(self, events: Iterable[e.Event] = ()) -> None:
+        self.sleeping: dict[str, e.TaskPaused] = {}
+        for event in events:
+            self.add(event)
+
+    def add(self, event: e.Event) -> None:
+        if type(event) is e.TaskPaused and event.waits:
+            self.sleeping[event.task] = event
+        elif self.sleeping:
+            if isinstance(event, e.TaskPaused | e.AttemptStarted | e.TaskFinished):
+                self.sleeping.pop(event.task, None)
+            elif isinstance(event, e.RunStarted | e.RunFinished):
+                self.sleeping = {}
+
+    def waits(self) -> list[Wait]:
+        """One for each kind. Another thread may call this."""
+        by_kind: dict[e.PauseKind, list[e.TaskPaused]] = {}
+        for pause in self.sleeping.copy().values():
+            by_kind.setdefault(pause.kind, []).append(pause)
+        firsts = ((min(pauses, key=lambda one: one.resets_at or 0), len(pauses)) for pauses in by_kind.values())
+        return [Wait(first.kind, first.reason, first.resets_at or first.time, count) for first, count in firsts]

@@ -1,0 +1,43 @@
+"""Sums, counts and ladders, in the words that the terminal, Markdown and hooks share."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator.results.values import Attempt
+
+MARKS = {"succeeded": "✓", "exhausted": "✗", "failed": "✗", "skipped": "-", "paused": "‖", "pending": "·"}
+_OUTCOME_MARKS = {"success": "✓", "soft": "✗", "hard": "✗", None: "‖"}
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    if 0 < amount < 0.0001:
+        return f"${amount:.6f}"
+    return f"${amount:.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def tally(counts: Mapping[Any, int]) -> str:
+    """Such as `3 succeeded, 1 failed`."""
+    return ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+
+
+def rung(model: str, effort: str | None) -> str:
+    return (model or "default model") + (f"/{effort}" if effort else "")
+
+
+def path(attempts: Sequence["Attempt"]) -> str:
+    """Such as `haiku ✗ → sonnet ✓`."""
+    return " → ".join(
+        f"{'checks' if a.checks_only else rung(a.model, a.effort)} {_OUTCOME_MARKS[a.outcome]}" for a in attempts
+    )
+
+
+def on_one_line(text: str) -> str:
+    """An agent names its tests, files and commands, and a line break in one would let it write a line of ours."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
