@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from orchestrator.auto.load import unaccepted
 from orchestrator.auto.settings import Auto
 from orchestrator.auto.states import redacted
+from orchestrator.backends.wire import encode
 from orchestrator.core.calls import Usage
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import LABELS, Answer, Judgement
@@ -151,7 +152,7 @@ class DecisionService:
 
 def request_body(auto: Auto, state: str, questions: Sequence[str]) -> bytes:
     asked = {name: {"type": "choice", **msgspec.to_builtins(auto.preset.wording(name))} for name in questions}
-    return msgspec.json.encode({"model": auto.service.model, "state": state, "questions": asked})
+    return encode({"model": auto.service.model, "state": state, "questions": asked})
 
 
 def _answer(question: str, answers: Mapping[str, Any]) -> Answer:

@@ -9,8 +9,8 @@ from orchestrator.backends.failures import UNCOUNTED
 from orchestrator.core.errors import CallError
 from orchestrator.processes.children import MAX_OUTPUT
 
-# A stream wraps every few tokens in an event of over a hundred bytes.
-MAX_STREAM = 2 * MAX_OUTPUT
+# OpenAI wraps each of up to 128,000 tokens in an event of some 250 bytes.
+MAX_STREAM = 3 * MAX_OUTPUT
 MAX_ERROR = 2**20
 
 

@@ -5,10 +5,11 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
+from orchestrator.backends.wire import reader
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Usage
 from orchestrator.core.errors import CallError, InputError, NotReadyError, TransientError
 from orchestrator.core.routes import Route
@@ -22,6 +23,10 @@ class _Answer(msgspec.Struct):
     usage: Usage | None = None
     served_model: str | None = None
     verdict: str | None = None
+    confidence: Any = None
+
+
+_read_answer = reader(_Answer)
 
 
 class CommandBackend(Backend):
@@ -56,6 +61,7 @@ class CommandBackend(Backend):
             "ORCHESTRATOR_ATTEMPT": str(call.attempt),
             "ORCHESTRATOR_MODEL": "" if call.model in NO_MODEL else call.model,
             "ORCHESTRATOR_EFFORT": call.effort or "",
+            "ORCHESTRATOR_WANTS_CONFIDENCE": "1" if call.wants_confidence else "",
         }
         turns = [f"{turn.role}: {turn.text}" for turn in call.conversation]
         # A program may parse its input, so the prompt keeps its place, and no postscript spoils one that is JSON.
@@ -73,10 +79,13 @@ class CommandBackend(Backend):
         if not self.reports_cost:
             return Reply(done.stdout.rstrip("\r\n"), was_asked=asked)
         try:
-            answer = msgspec.json.decode(done.stdout, type=_Answer)
-        except (msgspec.DecodeError, RecursionError) as error:
+            answer = _read_answer(done.stdout)
+        except ValueError as error:
             raise CallError(f'the reply is not JSON like {{"text": "..."}} ({error}): {done.stdout}') from None
-        return Reply(answer.text, answer.verdict, answer.cost_usd, answer.usage, answer.served_model, was_asked=asked)
+        # A confidence that is no number is not trusted, and the reply stands.
+        confidence = float(answer.confidence) if type(answer.confidence) in (int, float) else None
+        bill = (answer.cost_usd, answer.usage, answer.served_model)
+        return Reply(answer.text, answer.verdict, *bill, was_asked=asked, confidence=confidence)
 
 
 def _is_json(text: str) -> bool:

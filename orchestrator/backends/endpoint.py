@@ -25,6 +25,8 @@ class Vendor(Struct, frozen=True):
     headers_variable: str
     # What the SDK adds from the environment to say whose account pays.
     account_headers: tuple[str, ...] = ()
+    # Where else, besides `Authorization`, a compatible server may look for its key.
+    key_headers: tuple[str, ...] = ()
 
 
 class Endpoint:

@@ -4,10 +4,12 @@ The status alone misleads. Spent credit arrives as a 429 or a 400, a bad key as 
 as a 429 or a 500, so what the error says is read first.
 """
 
+import errno
 import math
 import re
 import time
 from collections.abc import Mapping
+from typing import Any
 
 from orchestrator.core.calls import Reply
 from orchestrator.core.errors import AccountError, CallError, RefusalError, TransientError
@@ -69,6 +71,8 @@ _NO_FUNDS = _any_of(
     r"(spend|usage)[ _]limit",
     r"quota exceeded|exceeded your current quota",
     r"hit your (\w+ )?limit",
+    # Codex.
+    r"out of credits|spend cap|workspace credit limit|with your ChatGPT plan, upgrade",
 )
 # A 403 that concerns one model or one prompt, and so is no reason to pause the others.
 _ONE_REQUEST = _any_of(r"model_not_found|access to (the |this )?model", r"moderation|flagged")
@@ -77,8 +81,14 @@ _TRANSIENT = _any_of(
     r"overloaded|high demand",
     r"\b(api|server|timeout)_error",
     r"connection (error|refused|reset|closed)|stream disconnected|fetch failed|timed out|ECONN|ENOTFOUND",
+    r"internal server error|bad gateway|gateway time-?out|(service|temporarily) unavailable|try again later",
+    r"too many open files|\bE[MN]FILE\b",
 )
 _LASTING_5XX = (501, 505)
+# Gemini's "retry in 45.2s" and `retryDelay`, OpenAI's "try again in 1m30s", and Azure's "retry after 6 seconds".
+_AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|milliseconds?|s|sec(?:ond)?s?|m|min(?:ute)?s?|h|hours?|d|days?)(?![a-z])"
+_WAIT = _any_of(rf"(?:(?:retry|try again) (?:in|after) |retry_?delay\W{{1,6}})((?:{_AMOUNT},? ?){{1,4}})")
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def failure(
@@ -94,6 +104,7 @@ def failure(
     `code` holds the error's type and code, in any form. Leave out `status` for an error that came with none, as in
     the middle of a stream. `spent` is `UNBILLED` for a request that the provider refused.
     """
+    wait = _wait_in(f"{message} {code}") if retry_after is None else retry_after
     message = clip(message.strip(), _LONGEST_MESSAGE)
     said = f"{code} {message}"
     if status not in (401, 402, 429) and is_filtered(said):
@@ -102,15 +113,47 @@ def failure(
         return CallError(
             f"the prompt is too long for the model; shorten it or lower max_tokens: {message}", spent=spent
         )
-    if status == 401 or _BAD_KEY.search(said):
+    if status in (401, 407) or _BAD_KEY.search(said):
         return AccountError(message, "login", spent=spent)
     if status == 402 or _is_out_of_quota(said, status, retry_after):
-        return AccountError(message, "quota", retry_after, spent=spent)
+        # Gemini names a wait of under a minute even when the day's quota is gone.
+        return AccountError(message, "quota", wait if wait and wait > 60 else retry_after, spent=spent)
     if status == 403 and not _ONE_REQUEST.search(said):
         return AccountError(message, "login", spent=spent)
     if _is_transient(said, status):
-        return TransientError(message, retry_after, spent=spent)
+        return TransientError(message, wait, spent=spent)
     return CallError(message, spent=spent)
+
+
+def late_failure(error: Any, spent: Reply) -> CallError:
+    """For an error that came after HTTP 200. A gateway gives the status that it would have sent as the code."""
+    message, code = read_error(error)
+    status = str(error.get("code")) if isinstance(error, dict) else ""
+    return failure(
+        message, status=int(status) if re.fullmatch("[45][0-9][0-9]", status) else None, code=code, spent=spent
+    )
+
+
+def shortage(error: BaseException) -> TransientError | None:
+    """The error to raise if this machine had no file descriptor left to start a call with."""
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return TransientError(f"{error.strerror}: lower the concurrency, or raise `ulimit -n`", spent=UNBILLED)
+    return None
+
+
+def read_error(body: Any) -> tuple[str, str]:
+    """An error's message, and its codes."""
+    # Gemini's compatible endpoint wraps its error in a list.
+    error = body[0] if isinstance(body, list) and body else body
+    if isinstance(error, dict):
+        error = error.get("error") or error
+    if not isinstance(error, dict):
+        return str(error), ""
+    codes = " ".join(str(error[name]) for name in ("type", "code", "status", "details") if error.get(name))
+    # Azure and OpenRouter may name a filter only here. The rest of it is about their provider's account, not ours.
+    if is_filtered(str([error.get(name) for name in ("innererror", "inner_error", "metadata")])):
+        codes += " content_filter"
+    return str(error.get("message") or error.get("detail") or error), codes
 
 
 def is_filtered(said: str) -> bool:
@@ -128,7 +171,17 @@ def _is_out_of_quota(said: str, status: int | None, retry_after: float | None) -
 def _is_transient(said: str, status: int | None) -> bool:
     if status is None:
         return bool(_TRANSIENT.search(said) or _BRIEF_LIMIT.search(said))
-    return status in (408, 409, 429) or (status >= 500 and status not in _LASTING_5XX)
+    return status in (408, 409, 429, 499) or (status >= 500 and status not in _LASTING_5XX)
+
+
+def _wait_in(said: str) -> float | None:
+    """The seconds that an error's words ask us to wait."""
+    if not (wait := _WAIT.search(said)):
+        return None
+    return sum(
+        float(number) * (0.001 if unit.startswith(("ms", "milli")) else _UNIT_SECONDS[unit[0]])
+        for number, unit in re.findall(_AMOUNT, wait[1].lower())
+    )
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -1,16 +1,24 @@
 """The `openai` back end: Responses at OpenAI, and Chat Completions, which they all speak, on compatible servers."""
 
-from typing import Any
+from collections.abc import Sequence
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
 
-import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from orchestrator.backends.endpoint import Endpoint, Vendor
-from orchestrator.backends.model_api import ModelApi, incomplete, late_failure, turns
+from orchestrator.backends.failures import UNCOUNTED, late_failure
+from orchestrator.backends.model_api import BROKEN_OFF, ModelApi, incomplete, is_stream, turns
 from orchestrator.backends.served import served_warnings
+from orchestrator.backends.token_confidence import Token
+from orchestrator.backends.wire import ABSENT, Count, optional, reader
 from orchestrator.core.calls import Call, Reply, Usage
-from orchestrator.core.errors import CallError, TransientError
+from orchestrator.core.errors import TransientError
 from orchestrator.core.workflows import BackendSpec
+
+if TYPE_CHECKING:
+    import httpx2
 
 _OPENAI = Vendor(
     sdk="openai",
@@ -25,8 +33,8 @@ _OPENAI = Vendor(
 
 
 class _Cache(Struct):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
+    cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
 
 
 def _usage(read: int | None, written: int | None, cache: _Cache | None) -> Usage | None:
@@ -40,6 +48,7 @@ class _Part(Struct):
     type: str = ""
     text: str | None = None
     refusal: str | None = None
+    logprobs: Raw = ABSENT
 
 
 class _Item(Struct):
@@ -49,8 +58,8 @@ class _Item(Struct):
 
 
 class _ResponseTokens(Struct):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
     input_tokens_details: _Cache | None = None
 
 
@@ -59,29 +68,55 @@ class _Unfinished(Struct):
 
 
 class _Response(Struct):
-    output: list[_Item]
+    output: list[_Item] | None
     model: str | None = None
     status: str | None = None
     incomplete_details: _Unfinished | None = None
-    usage: _ResponseTokens | None = None
+    usage: Raw = ABSENT
+    service_tier: str | None = None
     error: Any = None
+
+
+class _Event(Struct):
+    type: str = ""
+    response: Raw = ABSENT
+    item: Raw = ABSENT
+    # The API puts an error's fields in the event itself, and gateways put them under `error`.
+    error: Any = None
+    code: Any = None
+    message: Any = None
 
 
 class _ChatMessage(Struct):
     content: str | list[_Part] | None = None
     refusal: str | None = None
 
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "".join(part.text or "" for part in self.content if part.type == "text")
+        return self.content or ""
+
+
+class _Logprobs(Struct):
+    content: list[Token] | None = None
+
 
 class _Choice(Struct):
-    message: _ChatMessage = msgspec.field(default_factory=_ChatMessage)
+    message: _ChatMessage | None = None
+    # A stream's addition to the message.
+    delta: _ChatMessage | None = None
+    logprobs: Raw = ABSENT
     finish_reason: str | None = None
     error: Any = None
 
+    def tokens(self) -> list[Token]:
+        return (optional(_read_logprobs, self.logprobs) or _Logprobs()).content or []
+
 
 class _ChatTokens(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    total_tokens: int | None = None
+    prompt_tokens: Count | None = None
+    completion_tokens: Count | None = None
+    total_tokens: Count | None = None
     prompt_tokens_details: _Cache | None = None
     # Dollars, from a gateway such as OpenRouter.
     cost: Any = None
@@ -94,24 +129,38 @@ class _ChatTokens(Struct):
         return _usage(read, written, self.prompt_tokens_details)
 
 
-class _Completion(Struct):
+class _Chunk(Struct, kw_only=True):
     choices: list[_Choice] | None = None
     model: str | None = None
-    usage: _ChatTokens | None = None
+    usage: Raw = ABSENT
+    service_tier: str | None = None
     error: Any = None
 
+    def spent(self) -> Reply:
+        tokens = optional(_read_chat_tokens, self.usage) or _ChatTokens()
+        cost = float(tokens.cost) if type(tokens.cost) in (int, float) and 0 <= tokens.cost < 1e6 else None
+        return Reply(cost_usd=cost, usage=tokens.usage(), served_model=self.model, service_tier=self.service_tier)
 
-_read_response = msgspec.json.Decoder(_Response).decode
-_read_completion = msgspec.json.Decoder(_Completion).decode
+
+class _Completion(_Chunk, kw_only=True):
+    # Without these, a body is that of another API.
+    choices: list[_Choice] | None
+
+
+_read_response, _read_event, _read_item = reader(_Response), reader(_Event), reader(_Item)
+_read_completion, _read_chunk = reader(_Completion), reader(_Chunk)
+_read_response_tokens, _read_chat_tokens = reader(_ResponseTokens), reader(_ChatTokens)
+_read_tokens, _read_logprobs = reader(list[Token]), reader(_Logprobs)
 
 
 class Responses(ModelApi):
     vendor = _OPENAI
+    optional = ("logprobs", "stream")
 
     def path(self) -> str:
         return "/responses"
 
-    async def exchange(self, call: Call) -> Reply:
+    async def exchange(self, call: Call, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
         max_tokens = self.max_tokens(call)
         # OpenAI keeps a response for a month unless told not to, and we never ask for one again.
         body: dict[str, Any] = {"input": turns(call), "max_output_tokens": max_tokens, "store": False}
@@ -119,72 +168,118 @@ class Responses(ModelApi):
             body["instructions"] = call.system
         if call.effort:
             body["reasoning"] = {"effort": call.effort}
-        response = _read_response((await self.post(call, body)).content)
-        tokens = response.usage or _ResponseTokens()
-        usage = _usage(tokens.input_tokens, tokens.output_tokens, tokens.input_tokens_details)
+        if logprobs:
+            body["include"] = ["message.output_text.logprobs"]
+        if self.streams(call):
+            body["stream"] = True
+        sent = await self.post(call, body)
+        response = await self._gather(sent) if is_stream(sent) else self.read(sent.content, _read_response)
+        counts = optional(_read_response_tokens, response.usage) or _ResponseTokens()
+        usage = _usage(counts.input_tokens, counts.output_tokens, counts.input_tokens_details)
+        spent = Reply(usage=usage, served_model=response.model, service_tier=response.service_tier)
         if response.error:
-            raise late_failure(response.error, Reply(usage=usage, served_model=response.model))
-        answers = [item for item in response.output if item.type == "message" and item.phase != "commentary"]
+            raise late_failure(response.error, spent)
+        if response.status in BROKEN_OFF or not (response.output or response.status):
+            raise self.broken(spent=spent)
+        answers = [item for item in response.output or () if item.type == "message" and item.phase != "commentary"]
         parts = [part for item in answers for part in item.content or ()]
         stop = (response.incomplete_details or _Unfinished()).reason or response.status
-        return Reply(
-            "".join(part.text or part.refusal or "" for part in parts),
-            usage=usage,
-            served_model=response.model,
+        reply = replace(
+            spent,
+            text="".join(part.text or part.refusal or "" for part in parts),
             incomplete=incomplete("refusal" if any(part.refusal for part in parts) else stop, max_tokens),
             warnings=served_warnings(call.model, response.model),
         )
+        return reply, [token for part in parts if logprobs for token in optional(_read_tokens, part.logprobs) or ()]
+
+    async def _gather(self, sent: "httpx2.Response") -> _Response:
+        """A stream's last event holds the whole response, though some gateways leave out the items sent before."""
+        items = []
+        async with aclosing(self.events(sent, _read_event)) as events:
+            async for event in events:
+                if event.error or event.type == "error":
+                    raise late_failure(event.error or {"code": event.code, "message": event.message}, UNCOUNTED)
+                if event.type == "response.output_item.done":
+                    items.append(self.read(bytes(event.item), _read_item))
+                elif event.type in ("response.completed", "response.incomplete", "response.failed"):
+                    response = self.read(bytes(event.response), _read_response)
+                    return replace(response, output=response.output or items)
+        raise self.broken()
 
 
 class Chat(ModelApi):
     vendor = _OPENAI
-
-    def __init__(self, spec: BackendSpec) -> None:
-        super().__init__(spec)
-        self._limit_names: dict[str, str] = {}
+    optional = ("max_tokens", "logprobs", "stream", "effort")
 
     def path(self) -> str:
         return "/chat/completions"
 
-    async def exchange(self, call: Call) -> Reply:
-        completion = await self._complete(call)
-        tokens = completion.usage or _ChatTokens()
-        cost = float(tokens.cost) if isinstance(tokens.cost, int | float) else None
-        choice = completion.choices[0] if completion.choices else None
-        if choice is None or completion.error or choice.error or choice.finish_reason == "error":
-            spent = Reply(cost_usd=cost, usage=tokens.usage(), served_model=completion.model)
-            if error := completion.error or (choice and choice.error):
-                raise late_failure(error, spent)
-            if choice is None:
-                raise CallError(f"{self.describe()} answered with no choices. Check base_url.", spent=spent)
-            raise TransientError("the server failed in the middle of the reply", spent=spent)
-        message, text = choice.message, choice.message.content
-        if isinstance(text, list):
-            text = "".join(part.text or "" for part in text if part.type == "text")
-        return Reply(
-            text or message.refusal or "",
-            cost_usd=cost,
-            usage=tokens.usage(),
-            served_model=completion.model,
-            incomplete=incomplete("refusal" if message.refusal else choice.finish_reason, self.max_tokens(call)),
-            warnings=served_warnings(call.model, completion.model),
-        )
+    async def exchange(self, call: Call, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
+        sent = await self.post(call, self._body(call, logprobs))
+        completion: _Chunk
+        if is_stream(sent):
+            completion, tokens = await self._gather(sent)
+        else:
+            completion = self.read(sent.content, _read_completion)
+            tokens = completion.choices[0].tokens() if logprobs and completion.choices else []
+        choice, spent = completion.choices[0] if completion.choices else _Choice(), completion.spent()
+        if error := completion.error or choice.error:
+            raise late_failure(error, spent)
+        message = choice.message or _ChatMessage()
+        text = message.text() or message.refusal or ""
+        if choice.finish_reason in BROKEN_OFF or not (text or choice.finish_reason):
+            raise self.broken(spent=spent)
+        why = incomplete("refusal" if message.refusal else choice.finish_reason, self.max_tokens(call))
+        return replace(spent, text=text, incomplete=why, warnings=served_warnings(call.model, completion.model)), tokens
 
-    async def _complete(self, call: Call) -> _Completion:
+    def _body(self, call: Call, logprobs: bool) -> dict[str, Any]:
         # Many servers ignore the limit's newer name, which would leave a reply unbounded. OpenAI's reasoning models,
-        # behind a gateway, refuse the older one, at no charge, and say so.
-        limit_name = self._limit_names.get(call.model, "max_tokens")
+        # behind a gateway, refuse the older one.
+        limit_name = "max_completion_tokens" if self.refused.has(call, "max_tokens") else "max_tokens"
         system = [{"role": "system", "content": call.system}] if call.system else []
         body: dict[str, Any] = {"messages": system + turns(call), limit_name: self.max_tokens(call)}
-        if call.effort:
-            body["reasoning_effort"] = call.effort
+        if effort := self.effort(call):
+            body["reasoning_effort"] = effort
+        if logprobs:
+            # Unless told, llama.cpp adds twenty alternatives to each token. Given 0, some servers send nothing.
+            body |= {"logprobs": True, "top_logprobs": 1}
+        if self.streams(call):
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        return body
+
+    async def _gather(self, sent: "httpx2.Response") -> tuple[_Chunk, list[Token]]:
+        """Build the whole completion from a stream's chunks."""
+        whole, stop = _Chunk(), None
+        texts, refusals, tokens = [], [], []
         try:
-            return _read_completion((await self.post(call, body)).content)
-        except self.sdk.BadRequestError as error:
-            if limit_name != "max_tokens" or "'max_completion_tokens' instead" not in error.response.text:
+            async with aclosing(self.events(sent, _read_chunk_or_end)) as chunks:
+                async for chunk in chunks:
+                    if chunk is None:
+                        stop = stop or ""
+                        break
+                    whole.model = chunk.model or whole.model
+                    whole.service_tier = chunk.service_tier or whole.service_tier
+                    whole.usage = whole.usage if chunk.usage == ABSENT else chunk.usage
+                    choice = chunk.choices[0] if chunk.choices else _Choice()
+                    if error := chunk.error or choice.error:
+                        raise late_failure(error, whole.spent())
+                    if choice.delta:
+                        texts.append(choice.delta.text())
+                        refusals.append(choice.delta.refusal or "")
+                    tokens += choice.tokens()
+                    stop = choice.finish_reason or stop
+        except TransientError:
+            # Once the model has stopped, only the count of tokens can be lost.
+            if stop is None:
                 raise
-        self._limit_names[call.model] = "max_completion_tokens"
-        return await self._complete(call)
+        if stop is None:
+            raise self.broken()
+        whole.choices = [_Choice(_ChatMessage("".join(texts), "".join(refusals)), finish_reason=stop)]
+        return whole, tokens
+
+
+def _read_chunk_or_end(data: bytes) -> _Chunk | None:
+    return None if data == b"[DONE]" else _read_chunk(data)
 
 
 def create(spec: BackendSpec) -> ModelApi:

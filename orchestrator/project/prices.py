@@ -41,9 +41,17 @@ class Prices:
         self.written, self.given = own, given
         self._own = {model.lower(): price for model, price in (*own.items(), *given.items())}
         self.has_own = bool(self._own)
+        # The tiers of service that each model's replies have named.
+        self._tiers_seen: dict[str, set[str | None]] = {}
+        self._dearest_tier: str | None = None
 
     def of_backend(self, spec: BackendSpec | None) -> "Prices":
         """The prices of calls to a back end. One with no spec is the user's own code."""
+        if spec and spec.type == "openai" and (not spec.base_url or _is_vendors(spec.base_url)):
+            prices = _VendorPrices(self.written, self.given)
+            # The dearest that the settings of an OpenAI project can make the default.
+            prices._dearest_tier = "priority"
+            return prices
         if not self.written or spec is None or spec.type == "command":
             return self
         if spec.base_url and not _is_vendors(spec.base_url):
@@ -54,23 +62,35 @@ class Prices:
         """The prices of AUTO's decision service."""
         return self if auto.settings.service == "custom" else _VendorPrices(self.written, self.given)
 
-    def cost(self, model: str, usage: Usage | None) -> float | None:
-        """Dollars, or None when the price or the usage is unknown."""
+    def cost(self, model: str, usage: Usage | None, service_tier: str | None = None) -> float | None:
+        """Dollars, or None when the price or the usage is unknown. Only list prices depend on the tier."""
         own = self._own_price(model)
         if usage is None:
             return None if own is None else own.per_call
         if own is not None:
             return _cost_at(own, usage)
-        return _listed_cost(model, usage) if _listed(model) else None
+        return _listed_cost(model, usage, service_tier) if _listed(model) else None
+
+    def most_cost(self, model: str, usage: Usage | None) -> float | None:
+        """What to reserve for a call that uses at most `usage`.
+
+        An account's settings choose the tier of service, so it is taken to be the dearest until a reply has shown it.
+        """
+        if (standard := self.per_call(model) or self.cost(model, usage)) is None or usage is None:
+            return standard
+        tiers = filter(None, self._tiers_seen.get(model) or (self._dearest_tier,))
+        return max([standard, *(self.cost(model, usage, tier) or 0.0 for tier in tiers)])
 
     def of_reply(self, model: str, reply: Reply) -> float | None:
         """What a reply that reports no cost of its own came to, when `model` was asked."""
-        served = reply.served_model
+        served, tier = reply.served_model, reply.service_tier
+        if reply.usage and tier not in self._tiers_seen.get(model, ()):
+            self._tiers_seen.setdefault(model, set()).add(tier)
         if served and served != model and not self.is_own(model) and self.knows(served):
             model = served
         if reply.requests and self.per_call(model) is None and self.knows(model):
-            return sum(self.cost(model, usage) or 0.0 for usage in reply.requests)
-        return self.cost(model, reply.usage)
+            return sum(self.cost(model, usage, tier) or 0.0 for usage in reply.requests)
+        return self.cost(model, reply.usage, tier)
 
     def is_own(self, model: str) -> bool:
         return self._own_price(model) is not None
@@ -99,11 +119,11 @@ class _VendorPrices(Prices):
         self._users, self._names_provider = Prices({}, given), names_provider
         self._believed: dict[str, Price | None] = {}
 
-    def cost(self, model: str, usage: Usage | None) -> float | None:
+    def cost(self, model: str, usage: Usage | None, service_tier: str | None = None) -> float | None:
         flat = super().per_call(model)
         if flat is None or self.per_call(model) is not None:
-            return super().cost(model, usage)
-        return max(flat, _listed_cost(model, usage)) if usage else None
+            return super().cost(model, usage, service_tier)
+        return max(flat, _listed_cost(model, usage, service_tier)) if usage else None
 
     def per_call(self, model: str) -> float | None:
         """A vendor bills by the token, so no price per call is the most that one of its models can cost."""
@@ -147,33 +167,35 @@ def _cost_at(price: Price, usage: Usage) -> float:
     ) / 1e6
 
 
-def _listed_cost(model: str, usage: Usage) -> float:
+def _listed_cost(model: str, usage: Usage, tier: str | None = None) -> float:
     # Some prices change on a date, and some with the time of day.
     minute = time.time() // 60
-    rates = _listed_rates(model, max(usage.input_tokens - 1, 0) // _BAND, minute)
-    return _cost_at(rates, usage) if rates else float(_calc_price(model, usage, minute))
+    rates = _listed_rates(model, max(usage.input_tokens - 1, 0) // _BAND, minute, tier)
+    return _cost_at(rates, usage) if rates else float(_calc_price(model, usage, minute, tier))
 
 
 @lru_cache(maxsize=1024)
-def _listed_rates(model: str, band: int, minute: float) -> Price | None:
+def _listed_rates(model: str, band: int, minute: float, tier: str | None) -> Price | None:
     """Rates per token, derived from the library's prices for sample calls, since it takes 0.1 ms to price one.
 
     None where they disagree with the library at the band's other end, as with a fee per request or a tier in the band.
     """
     most, shortest = (band + 1) * _BAND, Usage(max(band * _BAND + 1, 3), 1, 1, 1)
     samples = Usage(most, 0), Usage(most, most), Usage(most, 0, most, 0), Usage(most, 0, 0, most)
-    fresh, with_output, read, written = (_calc_price(model, usage, minute) * 10**6 / most for usage in samples)
+    fresh, with_output, read, written = (_calc_price(model, usage, minute, tier) * 10**6 / most for usage in samples)
     rates = Price(float(fresh), float(with_output - fresh), cache_read=float(read), cache_write=float(written))
-    return rates if math.isclose(_cost_at(rates, shortest), _calc_price(model, shortest, minute)) else None
+    return rates if math.isclose(_cost_at(rates, shortest), _calc_price(model, shortest, minute, tier)) else None
 
 
-def _calc_price(model: str, usage: Usage, minute: float) -> "Decimal":
+def _calc_price(model: str, usage: Usage, minute: float, tier: str | None = None) -> "Decimal":
     import genai_prices
 
     # The library raises on counts that a faulty server may report: negative, or more cached tokens than input.
     counts = {name: max(count, 0) for name, count in asdict(usage).items()}
     counts["input_tokens"] = max(usage.input_tokens, counts["cache_read_tokens"] + counts["cache_write_tokens"])
-    prices = cast("ModelInfo", _listed(model)).get_prices(datetime.fromtimestamp(minute * 60, UTC))
+    # Anthropic calls its fast tier a speed.
+    context = {"service_tier": tier, "speed": tier} if tier else None
+    prices = cast("ModelInfo", _listed(model)).get_prices(datetime.fromtimestamp(minute * 60, UTC), context)
     return prices.calc_price(genai_prices.Usage(**counts))["total_price"]
 
 

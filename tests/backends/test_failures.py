@@ -40,6 +40,12 @@ def meaning(error):
         (400, "invalid_request_error", "You have reached your specified API usage limits.", "quota"),
         (402, "", "", "quota"),
         (None, "", "Quota exceeded. Check your plan.", "quota"),
+        (None, "", "Your workspace is out of credits. Add credits to continue.", "quota"),
+        (None, "", "You hit your spend cap set in your workspace. Increase your spend cap to continue.", "quota"),
+        (None, "", "To use Codex with your ChatGPT plan, upgrade to Plus: https://chatgpt.com/explore/plus.", "quota"),
+        (None, "", "Policy-restricted capacity is unavailable. Please try again later.", "wait"),
+        (None, "", "Too many open files (os error 24)", "wait"),
+        (407, "", "", "login"),
         (401, "", "", "login"),
         (400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key.", "login"),
         (403, "permission_error ip_not_in_allowed_range", "", "login"),
@@ -63,6 +69,29 @@ def test_an_error_is_sorted_by_what_it_says_before_its_status(status, code, mess
 def test_a_daily_limit_that_names_a_wait_is_waited_for():
     error = failure("Rate limit reached on requests per day (RPD)", status=429, retry_after=9)
     assert (meaning(error), error.retry_after) == ("wait", 9)
+
+
+@pytest.mark.parametrize(
+    ("code", "message", "seconds"),
+    [
+        ("", f"{GEMINI_QUOTA}{' and so on' * 200}. Please retry in 45.2s.", 45.2),
+        ("[{'@type': 'google.rpc.RetryInfo', 'retryDelay': '45s'}]", "Slow down", 45),
+        ("", "Rate limit reached. Please try again in 1m30.5s. Visit", 90.5),
+        ("", "Rate limit reached. Please try again in 20ms.", 0.02),
+        ("", "Please retry after 6 seconds.", 6),
+        ("", "Please try again in 5 different ways", None),
+    ],
+)
+def test_a_wait_in_the_body_counts_unless_a_header_gives_one(code, message, seconds):
+    error = failure(message, status=429, code=code)
+    assert (meaning(error), error.retry_after) == ("wait", seconds)
+    assert failure(message, status=429, code=code, retry_after=2).retry_after == 2
+
+
+@pytest.mark.parametrize(("said", "seconds"), [("retry in 3.2s", None), ("try again in 2h7m", 7620)])
+def test_a_days_quota_does_not_come_back_in_seconds(said, seconds):
+    error = failure(f"Limit on requests per day. Please {said}.", status=429)
+    assert (meaning(error), error.retry_after) == ("quota", seconds)
 
 
 @given(st.text(), st.none() | st.integers(100, 599), st.integers(1, 500))

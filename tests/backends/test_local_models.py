@@ -3,13 +3,16 @@
 import json
 import socket
 import subprocess
-from contextlib import closing, contextmanager, suppress
+from contextlib import aclosing, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from string import Template
 
 import pytest
 
+from orchestrator.backends import create_backend
+from orchestrator.core.calls import Call
+from orchestrator.core.workflows import BackendSpec
 from tests.support.programs import orchestrate, tool, until
 
 SMALL, LARGE = "smollm2-135M", "smollm2-360M"
@@ -112,3 +115,22 @@ def test_items_that_the_small_model_gets_wrong_pass_on_the_larger_one(urls, kind
     assert [result["status"] for result in results] == [item["status"] for item in items]
     for (name, _, city, _), result in zip(PEOPLE, results, strict=True):
         assert result["status"] == "exhausted" or (name in result["output"] and city in result["output"])
+
+
+async def test_real_token_probabilities_are_lower_for_a_guess_than_for_a_sure_answer(urls):
+    async with aclosing(create_backend(BackendSpec("openai", base_url=urls[1], temperature=0))) as backend:
+
+        async def ask(text, max_tokens=40):
+            prompt = f'Text: {text}\nReturn only JSON with the key "city": the city where Anna lives.'
+            return await backend(
+                Call("task", "default", 0, LARGE, None, prompt, max_tokens=max_tokens, wants_confidence=True)
+            )
+
+        first = await ask("Anna lives in Paris.")
+        sure, guess = await ask("Anna lives in Paris."), await ask("Anna likes tea.")
+        streamed = await ask("Anna lives in Paris.", max_tokens=30_000)
+    assert json.loads(sure.text) == {"city": "Paris"}
+    assert 0 < guess.confidence < 0.6 < sure.confidence < 1
+    assert first.confidence is not None
+    assert (streamed.text, streamed.confidence) == (sure.text, pytest.approx(sure.confidence, abs=0.05))
+    assert streamed.usage.output_tokens == sure.usage.output_tokens

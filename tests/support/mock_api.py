@@ -89,6 +89,15 @@ class Request:
         return bool(self.body.get("stream")) or ":stream" in self.path
 
     @property
+    def wants_logprobs(self):
+        return bool(self.body.get("logprobs")) or "message.output_text.logprobs" in self.body.get("include", ())
+
+    @property
+    def system(self):
+        said = [turn["content"] for turn in self.body.get("messages", ()) if turn["role"] == "system"]
+        return self.body.get("system") or self.body.get("instructions") or "".join(said)
+
+    @property
     def turns(self):
         return self.body.get("messages") or self.body.get("input") or self.body.get("contents") or []
 

@@ -1,6 +1,7 @@
 """One scripted answer in each provider's wire format: the whole body, and the events of a stream."""
 
 import json
+import math
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -24,6 +25,9 @@ class Answer:
     output_tokens: int = 20
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    # For OpenAI's APIs: pairs of a token, as text or bytes, and its probability.
+    tokens: list | None = None
+    service_tier: str | None = None
 
 
 def _id(prefix):
@@ -71,6 +75,14 @@ def _openai_usage(answer, read, written):
     }
 
 
+def _logprobs(answer):
+    pairs = [(token if isinstance(token, bytes) else token.encode(), p) for token, p in answer.tokens or ()]
+    return [
+        {"token": data.decode(errors="replace"), "bytes": list(data), "logprob": math.log(p), "top_logprobs": []}
+        for data, p in pairs
+    ]
+
+
 def completions(answer, model):
     message = {"role": "assistant", "content": answer.text}
     if tool := answer.tool:
@@ -81,9 +93,11 @@ def completions(answer, model):
     stop = {None: "tool_calls" if tool else "stop", "refusal": "stop"}.get(answer.stop, answer.stop)
     usage = _openai_usage(answer, "prompt", "completion")
     head = {"id": _id("chatcmpl"), "object": "chat.completion", "created": 1, "model": model}
+    head["service_tier"] = answer.service_tier
+    choice = {"index": 0, "logprobs": answer.tokens and {"content": _logprobs(answer)}}
     chunk = {**head, "object": "chat.completion.chunk"}
-    return {**head, "choices": [{"index": 0, "message": message, "finish_reason": stop}], "usage": usage}, [
-        {**chunk, "choices": [{"index": 0, "delta": message, "finish_reason": None}]},
+    return {**head, "choices": [{**choice, "message": message, "finish_reason": stop}], "usage": usage}, [
+        {**chunk, "choices": [{**choice, "delta": message, "finish_reason": None}]},
         {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": stop}], "usage": usage},
         "[DONE]",
     ]
@@ -95,7 +109,7 @@ def responses(answer, model):
         item["arguments"] = json.dumps(tool.arguments)
         deltas = []
     else:
-        part = {"type": "output_text", "text": answer.text, "annotations": []}
+        part = {"type": "output_text", "text": answer.text, "annotations": [], "logprobs": _logprobs(answer)}
         if answer.stop == "refusal":
             part = {"type": "refusal", "refusal": answer.text}
         item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": [part]}
@@ -109,6 +123,7 @@ def responses(answer, model):
         "status": "incomplete" if reason else "completed",
         "incomplete_details": {"reason": reason} if reason else None,
         "output": [item],
+        "service_tier": answer.service_tier,
         "usage": _openai_usage(answer, "input", "output"),
     }
     events = [

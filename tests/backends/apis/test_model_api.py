@@ -12,51 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.backends import create_backend
-from orchestrator.core.calls import Call, Reply, Turn, Usage
+from orchestrator.core.calls import Reply, Turn, Usage
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
+from tests.backends.apis.conftest import KEY, call, once
 from tests.support.mock_api import Answer, Drop, Hang, HttpError, MockApi, Raw, in_turn
-
-KEY = "dummy-vendor-key"
-
-
-def call(model="small", effort=None, prompt="Say hello", **more):
-    return Call("task", "default", 0, model, effort, prompt, **more)
-
-
-@pytest.fixture
-def api(monkeypatch):
-    with MockApi() as api:
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", api.url)
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{api.url}/v1")
-        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        yield api
-
-
-@pytest.fixture(params=["messages", "responses", "completions", "streamed messages"])
-async def ask(request, api):
-    kind = "anthropic" if "messages" in request.param else "openai"
-    base_url = f"{api.url}/v1" if request.param == "completions" else None
-    async with aclosing(create_backend(BackendSpec(kind, base_url=base_url))) as backend:
-
-        async def ask(*args, **more):
-            return await backend(call(*args, max_tokens=30_000 if "streamed" in request.param else 500, **more))
-
-        ask.backend = backend
-        yield ask
-    assert all(sent.api in request.param and sent.stream == ("streamed" in request.param) for sent in api.requests)
-
-
-@pytest.fixture(params=["anthropic", "openai"])
-def kind(request):
-    return request.param
-
-
-async def once(spec, *args, **more):
-    async with aclosing(create_backend(spec)) as backend:
-        return await backend(call(*args, **more))
 
 
 async def test_the_server_receives_the_model_effort_system_prompt_conversation_and_feedback(api, ask):
@@ -148,9 +109,8 @@ async def test_https_to_a_plain_server_is_a_hard_failure(api, kind):
     assert type(caught.value) is CallError
 
 
-@pytest.mark.parametrize("body", ["<html>Welcome</html>", {"status": "ok"}])
-async def test_a_server_that_speaks_something_else_is_a_hard_failure(api, kind, body):
-    api.handler = in_turn(Raw(body))
+async def test_a_server_that_speaks_something_else_is_a_hard_failure(api, kind):
+    api.handler = in_turn(Raw({"status": "ok"}))
     with pytest.raises(CallError, match="Check base_url") as caught:
         await once(BackendSpec(kind, base_url=api.url))
     assert type(caught.value) is CallError
@@ -164,7 +124,7 @@ async def test_a_redirect_is_reported_and_not_followed(api, ask):
     assert elsewhere.requests == elsewhere.others == []
 
 
-async def test_a_cancelled_call_leaves_the_back_end_usable_and_only_the_task_times_a_reply(api, ask):
+async def test_a_cancelled_call_leaves_the_back_end_usable(api, ask):
     arrived = threading.Event()
     api.handler = lambda request: arrived.set() or Hang()
     hanging = asyncio.create_task(ask())
@@ -173,7 +133,12 @@ async def test_a_cancelled_call_leaves_the_back_end_usable_and_only_the_task_tim
     await asyncio.wait([hanging])
     api.handler = in_turn("fine")
     assert (await ask()).text == "fine"
-    assert "x-stainless-read-timeout" not in api.requests[0].headers
+
+
+async def test_a_silent_vendor_is_given_up_on_and_a_slow_server_of_the_users_is_not(api, kind):
+    await once(BackendSpec(kind))
+    await once(BackendSpec(kind, base_url=api.url))
+    assert [sent.headers.get("x-stainless-read-timeout") for sent in api.requests] == ["900", None]
 
 
 async def test_the_first_calls_all_go_at_once_and_later_ones_reuse_their_connections(api, kind):
@@ -233,6 +198,7 @@ async def test_another_server_gets_nothing_of_the_vendors_account(api, kind, acc
     headers = api.requests[0].headers
     assert "vendor" not in str(headers)
     assert headers.get("authorization") == (key and f"Bearer {key}")
+    assert headers.get("x-api-key") == (key if kind == "anthropic" else None)
 
 
 async def test_the_vendors_key_goes_to_another_server_when_it_is_named(api, kind):
