@@ -1,6 +1,7 @@
 """Shell lines in checks: running one strictly, finding it again in its command, and the paths that it names."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ _MAY_BE_CUT_OFF = "".join(
     f'{name}() {{ command {name} "$@" || [ $? = 141 ]; }}; ' for name in ("yes", "tail", "cat", "tr")
 )
 _RUN_IT = 'eval "$1"'
+_REPLACE_IT = "set -- "
 
 HOME_PATH = re.compile(r"(?<![\w.$/})-])(?:/home/|/Users/|/root/|~/|\$HOME/|[A-Z]:[\\/]Users[\\/])[^\s\"';&|)]*")
 
@@ -23,7 +25,7 @@ HOME_PATH = re.compile(r"(?<![\w.$/})-])(?:/home/|/Users/|/root/|~/|\$HOME/|[A-Z
 def strictly(line: str) -> list[str]:
     """A command that runs the line so that neither a pipe nor a later line can hide a failure."""
     script = "set -e; " if "\n" in line and "$?" not in line else ""
-    if _HIDES_A_FAILURE.search(line) or not _TESTS_A_COUNT.search(line):
+    if takes_pipefail(line):
         script += "set -o pipefail; "
     # Under pipefail, a reader that leaves early would fail the writer with SIGPIPE.
     for reader in sorted(set(_STOPS_READING.findall(line))) if "read " not in line else ():
@@ -31,10 +33,21 @@ def strictly(line: str) -> list[str]:
     return ["bash", "-c", script + _RUN_IT, "bash", line]
 
 
+def takes_pipefail(line: str) -> bool:
+    return bool(_HIDES_A_FAILURE.search(line) or not _TESTS_A_COUNT.search(line))
+
+
+def in_place_of(line: str, script: str) -> list[str]:
+    """A command that runs `script`, and that people and agents are shown as `line`."""
+    command = argv_of_check(["bash", "-c", script])
+    before = command[2].removesuffix(_RUN_IT).removeprefix("set -e; ") if command[2] != script else ""
+    return ["bash", "-c", f"{_REPLACE_IT}{shlex.quote(script)}; {before}{_RUN_IT}", "bash", line]
+
+
 def argv_of_check(command: str | Sequence[str]) -> Sequence[str]:
     """What to run for a check's command, so that a failure inside a pipe fails a shell line."""
     line = line_of(command)
-    if line is None or "|" not in line.replace("||", ""):
+    if line is None or "|" not in line.replace("||", "") or (len(command) == 5 and command[2].startswith(_REPLACE_IT)):
         return argv_of(command)
     if _NEVER_ENDS.search(line):
         return ["bash", "-c", f"set -o pipefail; {_MAY_BE_CUT_OFF}{_RUN_IT}", "bash", line]
