@@ -109,6 +109,9 @@ class Worktree:
             names.update(git.paths("ls-files", "--others", "--modified", *within))
             names.update(git.paths("diff-index", "--cached", "--name-only", base, *within))
             names.difference_update(git.paths("diff-tree", "-r", "--name-only", base, self.commit, *within))
+            # Git lists an uncommitted link to a folder as one file.
+            for link in [root / path for path in paths if path in names and (root / path).is_symlink()]:
+                names.update(str(file.relative_to(root)) for file in link.rglob("*") if not file.is_symlink())
         borrowed = [name for name in names if (root / name).is_file()]
         # A folder of the checkout may be a committed link in this tree.
         borrowed = [
