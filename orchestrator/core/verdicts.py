@@ -43,6 +43,8 @@ _SPREAD = re.compile(
 _TAIL = 400
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _LONGEST_MARKER = 2000
+# A marker that starts with this comment gives way to our own closing PASS.
+_UNLESS_PASSED = "(?#unless PASS)"
 
 
 @lru_cache(maxsize=256)
@@ -83,6 +85,7 @@ def read_verdict(
     verdict: Verdict | None = None
     said = ""
     ours: dict[int, re.Match[str]] = {}
+    advisory: tuple[Verdict, str] | None = None
     for number in _prose(lines, asked or bool(markers)) if "```" in body or "~~~" in body else range(len(lines)):
         line = lines[number].rstrip()
         if (match := (_LENIENT if asked else _EXACT).match(line)) and (any_case or "VERDICT" in line[: match.end(1)]):
@@ -96,7 +99,12 @@ def read_verdict(
                 verdict, said = found, match[3].strip("*_` ")
         for pattern, found in markers.items():
             if matches(pattern, line[:_LONGEST_MARKER]) and worse(verdict, found) != verdict:
-                verdict, said = found, line.strip("#* ")
+                if pattern.startswith(_UNLESS_PASSED):
+                    advisory = (found, line.strip("#* "))
+                else:
+                    verdict, said = found, line.strip("#* ")
+    if advisory and not (verdict == "PASS" and ours) and worse(verdict, advisory[0]) != verdict:
+        verdict, said = advisory
     return verdict, said, _without_markers(lines, ours, asked, said) if ours else text
 
 

@@ -28,8 +28,18 @@ REPLIES = {
         None: ["## ISSUES FOUND", "I will end with ## PLANNING COMPLETE"],
     },
     "plan-checker": {
-        "PASS": ["## VERIFICATION PASSED", "```markdown\n## VERIFICATION PASSED\n```"],
-        "FLAG": ["## ISSUES FOUND", "## ISSUES FOUND\nVERDICT: PASS"],
+        "PASS": [
+            "## VERIFICATION PASSED",
+            "```markdown\n## VERIFICATION PASSED\n```",
+            "## ISSUES FOUND\n**Issues:** 0 blocker(s), 1 warning(s)\n- info: wordy\nBlocker: none\nVERDICT: PASS",
+        ],
+        "FLAG": [
+            "## ISSUES FOUND",
+            "## VERIFICATION PASSED\n## ISSUES FOUND",
+            "## ISSUES FOUND\n**Issues:** 1 blocker(s), 0 warning(s)\nVERDICT: PASS",
+            "## ISSUES FOUND\n  - severity: blocker\nVERDICT: PASS",
+            "## ISSUES FOUND\n1. **Blocker:** no test\nVERDICT: PASS",
+        ],
         None: ["## Verification Complete"],
     },
     "executor": {
