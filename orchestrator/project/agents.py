@@ -22,6 +22,8 @@ from orchestrator.routing.tiers import TIERS
 from orchestrator.workflow.documents import parse_yaml, read_text, split_front_matter
 
 MAX_AGENT_SIZE = 2**20
+# The prompts that GSD installs run its shell tools, commit and edit STATE.md, which only works in its own session.
+_NEEDS_GSD = re.compile(r"\b(?:gsd_run|gsd-tools|gsd-sdk|gsd-core/|get-shit-done/)")
 
 
 class Agents(Mapping[str, Agent]):
@@ -124,7 +126,7 @@ def _with_file(agent: Agent, path: Path, text: str) -> Agent:
 
     front, prompt = split_front_matter(text)
     front = front or ""
-    fields: dict[str, Any] = {"prompt": prompt.strip()}
+    fields: dict[str, Any] = {} if agent.prompt and _NEEDS_GSD.search(prompt) else {"prompt": prompt.strip()}
     fields |= {key: word for key in ("tier", "phase", "verdict") if (word := _scalar(key, front))}
     if agent.tier is None and "tier" not in fields and (model := _scalar("model", front)):
         fields["tier"] = load_catalog().model(model).tier

@@ -167,3 +167,9 @@ def test_a_workflows_agent_keeps_what_it_does_not_restate():
     write(".claude/agents/critic.md", "Criticise.")
     agents = Agents(Project.find(), {"critic": Agent("critic", tier="light")})
     assert agents["critic"] == Agent("critic", "Criticise.", "light")
+
+
+def test_a_prompt_that_gsd_installed_leaves_ours_in_place():
+    write(Path.home() / ".claude/agents/gsd-executor.md", "---\ntier: heavy\n---\nRun `gsd_run query state.load`.")
+    agent = Agents(Project.find())["gsd-executor"]
+    assert (agent.prompt, agent.tier) == (Agents(None)["gsd-executor"].prompt, "heavy")
