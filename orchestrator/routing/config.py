@@ -22,6 +22,8 @@ from orchestrator.routing.tiers import TIERS
 PROFILES = ("quality", "balanced", "budget", "adaptive", "inherit")
 DEFAULT_PROFILE = "balanced"
 DEFAULT_CAP = 1
+# GSD's own efforts for its agents, which it puts before `effort.default`.
+GSD_EFFORTS: Mapping[str | None, Effort] = {"light": "low", "standard": "high", "heavy": "xhigh"}
 # The cap of `--escalate` and `init`: enough to climb from the bottom tier to the top.
 FULL_CAP = len(TIERS) - 1
 DEFAULTS = {
@@ -56,6 +58,9 @@ class RoutingConfig(Struct, frozen=True, kw_only=True):
     default_effort: Effort | None
     agent_efforts: Mapping[str, Effort]
     tier_efforts: Mapping[str, Effort]
+    # The agents and the tiers whose effort is `inherit`, for which none is sent.
+    inheriting_agents: tuple[str, ...] = ()
+    inheriting_tiers: tuple[str, ...] = ()
     warnings: tuple[str, ...]
     # The reason, if we turned the kill-switch on ourselves.
     held: str | None = None
@@ -71,6 +76,7 @@ def parse_config(data: Mapping[str, Any]) -> RoutingConfig:
     top = _Section(data, (), warnings)
     dynamic = top.section("dynamic_routing", _names_under("dynamic_routing."))
     effort = top.section("effort", _names_under("effort."))
+    by_agent, by_tier = effort.section("agent_overrides"), effort.section("routing_tier_defaults", TIERS)
     return RoutingConfig(
         data=data,
         model_profile=top.word("model_profile", PROFILES) or DEFAULT_PROFILE,
@@ -86,8 +92,10 @@ def parse_config(data: Mapping[str, Any]) -> RoutingConfig:
         light_ladder=dynamic.texts("light_ladder"),
         provider_escalation=dynamic.texts("provider_escalation"),
         default_effort=effort.effort("default"),
-        agent_efforts=effort.section("agent_overrides").each(_Section.effort),
-        tier_efforts=effort.section("routing_tier_defaults", TIERS).each(_Section.effort),
+        agent_efforts=by_agent.each(_Section.effort),
+        tier_efforts=by_tier.each(_Section.effort),
+        inheriting_agents=by_agent.spelling("inherit"),
+        inheriting_tiers=by_tier.spelling("inherit"),
         warnings=tuple(warnings),
     )
 
@@ -157,7 +165,10 @@ class _Section:
         return found
 
     def effort(self, name: str) -> Effort | None:
-        return self.word(name, EFFORTS)
+        return None if self.spells(name, "inherit") else self.word(name, EFFORTS)
+
+    def spelling(self, word: str) -> tuple[str, ...]:
+        return tuple(name for name in self._data if self.spells(name, word))
 
     def switch(self, name: str) -> bool | None:
         if self._data.get(name) is None:

@@ -10,7 +10,7 @@ from orchestrator.core.judgements import Judgement
 from orchestrator.core.routes import Ladder, Route
 from orchestrator.core.tasks import Agent, Effort, Rung, Task
 from orchestrator.routing.catalog import Catalog
-from orchestrator.routing.config import DEFAULT_CAP, FULL_CAP, RoutingConfig
+from orchestrator.routing.config import DEFAULT_CAP, FULL_CAP, GSD_EFFORTS, RoutingConfig
 from orchestrator.routing.efforts import HIGHEST_AUTOMATIC, fitted, higher, step_up
 from orchestrator.routing.keys import KILL_SWITCH
 from orchestrator.routing.rules import Question, Rule, choose
@@ -172,9 +172,14 @@ class Router:
         tier = ask.start if rule.kind in ("pin", "rung") else ask.tier
         pinned = rung.effort or ask.task.effort or config.agent_efforts.get(ask.agent.name)
         judged = ask.judged.effort if ask.judged and ask.judged.model == model else None
-        usual = config.tier_efforts.get(tier or "") or config.default_effort or paired
-        effort = fitted(pinned or judged or usual, known)
-        if before and not pinned and (before.model, before.backend) == (model, backend):
+        default = config.default_effort
+        # Only GSD's agents have profiles.
+        if default and ask.agent.profiles:
+            default = GSD_EFFORTS.get(tier, default)
+        usual = None if tier in config.inheriting_tiers else config.tier_efforts.get(tier or "") or default or paired
+        inherits = ask.agent.name in config.inheriting_agents
+        effort = fitted(pinned if inherits else pinned or judged or usual, known)
+        if before and not (pinned or inherits) and (before.model, before.backend) == (model, backend):
             effort = higher(effort, step_up(before.effort, known, self.effort_cap))
         shown_tier = None if rule.kind == "rung" else tier
         return Route(model, effort, rule.name, shown_tier, backend, self.catalog.provider(model))
