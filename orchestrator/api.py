@@ -62,6 +62,7 @@ from orchestrator.workflow.inputs import check_inputs
 
 if TYPE_CHECKING:
     from orchestrator.tuning.explore import Explored
+    from orchestrator.tuning.labels import Label
 
 AnyBackend = Function | Backend | str | Mapping[str, Any]
 Tasks = Task | Iterable[Task] | Workflow | str | os.PathLike[str]
@@ -306,14 +307,16 @@ class Orchestrator:
         prepared = self._prepare(workflow, chosen, cwd=earlier.cwd)
         return replace(prepared, resumes=earlier.run, retry_failed=retry_failed)
 
-    def dry_run(self, tasks: Tasks, *, explore: int | None = None, **options: Unpack[RunOptions]) -> dict[str, Any]:
+    def dry_run(
+        self, tasks: Tasks, *, explore: int | None = None, label: "Label | None" = None, **options: Unpack[RunOptions]
+    ) -> dict[str, Any]:
         """What `--dry-run --json` prints: each task's routes and checks, and the most calls. Nothing is run."""
         from orchestrator.engine.dry_run import dry_run_view
         from orchestrator.tuning.explore import trials_of
 
         prepared = self.prepare(tasks, ready=False, **options)
         if explore:
-            prepared = self.prepare(trials_of(prepared, explore)[1], ready=False, **for_trials(options))
+            prepared = self.prepare(trials_of(prepared, explore, label)[1], ready=False, **for_trials(options))
         return dry_run_view(prepared)
 
     async def preview(self, task: Task, **options: Unpack[RunOptions]) -> dict[str, Any]:
@@ -327,14 +330,26 @@ class Orchestrator:
         finally:
             await self._leave_backends()
 
-    async def explore(self, tasks: Tasks, count: int, **options: Unpack[DriveOptions]) -> "Explored":
-        """Try `count` sampled tasks on every rung, for `tune`. The table is written to `out`, if that is given."""
+    async def explore(
+        self,
+        tasks: Tasks,
+        count: int,
+        *,
+        label: "Label | None" = None,
+        reuse: bool = False,
+        **options: Unpack[DriveOptions],
+    ) -> "Explored":
+        """Try `count` sampled tasks on every rung, for `tune`. The table is written to `out`, if that is given.
+
+        `label` is the items' column that holds the right answer, or a function that gives an item's.
+        With `reuse`, trials that the journal has from an earlier call are not made again.
+        """
         from orchestrator.tuning.explore import check_trials, explored, table_path, trials_of
 
         own, driving = split(options)
-        out = table_path(own.get("out"))
-        exploration, trials = trials_of(self.prepare(tasks, ready=False, **own), count)
-        prepared = self.prepare(trials, **for_trials(own))
+        out = table_path(own.get("out"), reuse)
+        exploration, trials = trials_of(self.prepare(tasks, ready=False, **own), count, label)
+        prepared = self.prepare_resume(trials, **for_trials(own)) if reuse else self.prepare(trials, **for_trials(own))
         check_trials(prepared)
         return explored(exploration, await self.run(prepared, **driving), out)
 

@@ -12,6 +12,7 @@ from orchestrator.cli.main import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PAUSED
 from orchestrator.core.workflows import Workflow
 from orchestrator.project.root import Project
 from orchestrator.tuning.explore import Explored
+from orchestrator.tuning.trials import LabelledRow
 
 
 def explore(workflow: Workflow, count: int, given: dict[str, Any]) -> NoReturn:
@@ -20,7 +21,9 @@ def explore(workflow: Workflow, count: int, given: dict[str, Any]) -> NoReturn:
     raise_file_limit(given["concurrency"] or workflow.concurrency or 0)
     result, interrupted = in_terminal(
         orchestrator,
-        lambda subscribers: orchestrator.explore(workflow, count, subscribers=subscribers, **own_options(given)),
+        lambda subscribers: orchestrator.explore(
+            workflow, count, label=given["label"], reuse=given["reuse"], subscribers=subscribers, **own_options(given)
+        ),
         given["log"],
         bool(given["temporal"]),
     )
@@ -43,13 +46,17 @@ def _report(result: Explored, path: Path | None, as_json: bool) -> None:
 
     lines = [f"Run {run.run} tried {tasks:,} tasks on every rung. It cost {dollars(run.cost_usd)}."]
     if path:
-        summary = [("model", "passed", "cost")]
+        labelled = isinstance(result.rows[0], LabelledRow)
+        summary = [("model", *(("right", "wrong but accepted") if labelled else ("passed",)), "cost")]
         for model in result.models:
             own = [row for row in result.rows if row.model == model]
             costs = [row.cost_usd for row in own if row.cost_usd is not None]
             cost = sum(costs) if len(costs) == tasks else None
-            summary.append((model, f"{sum(row.passed for row in own):,} of {tasks:,}", dollars(cost)))
+            counts = [f"{sum(row.passed for row in own):,} of {tasks:,}"]
+            if labelled:
+                counts.append(f"{sum(row.accepted > row.passed for row in own if isinstance(row, LabelledRow)):,}")
+            summary.append((model, *counts, dollars(cost)))
         lines += [table(summary, "  "), f"Next: orchestrate tune {shlex.quote(str(path))}"]
     if run.status == "paused":
-        lines.append(f"To try the rest: orchestrate resume {run.run}. Then `orchestrate tune` reads the journal.")
+        lines.append("To try the rest, give the same command with --reuse, and with a larger --budget if need be.")
     return click.echo(plain("\n".join(lines)))

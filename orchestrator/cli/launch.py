@@ -97,7 +97,7 @@ def launch(source: Mapping[str, Any], explore: int | None = None, **given: Any) 
     if given["dry_run"] or given["mermaid"]:
         from orchestrator.cli.dry_run import print_dry_run
 
-        view = orchestrator.dry_run(workflow, explore=explore, **own_options(given))
+        view = orchestrator.dry_run(workflow, explore=explore, label=given.get("label"), **own_options(given))
         print_dry_run(view, given["as_json"], given["mermaid"])
         raise SystemExit(0)
     if explore:

@@ -1,6 +1,7 @@
 """`orchestrate replay`: what a ladder would have done on recorded outcomes."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -23,16 +24,24 @@ def arrows(ladder: Sequence[str]) -> str:
     return plain(" → ".join(ladder))
 
 
+def with_thresholds(score: "Score") -> str:
+    least = score.confidence
+    return arrows([f"{model} (≥ {least[model]!r})" if model in least else model for model in score.ladder])
+
+
 def sentence(score: "Score") -> str:
-    return f"{arrows(score.ladder)} passes {score.pass_rate:.1%} for {dollars(score.cost_usd)}"
+    return f"{with_thresholds(score)} passes {score.pass_rate:.1%} for {dollars(score.cost_usd)}"
 
 
 @click.command("replay")
 @click.argument("path", metavar="TABLE")
 @click.option("--ladder", required=True, metavar="A,B,C", help="The models to try, in order.")
+@click.option("--confidence", multiple=True, metavar="MODEL=P", help="The least confidence at which its reply stands.")
 @check_error_options
 @json_option
-def command(path: str, ladder: str, false_accept: float, false_reject: float, as_json: bool) -> None:
+def command(
+    path: str, ladder: str, confidence: tuple[str, ...], false_accept: float, false_reject: float, as_json: bool
+) -> None:
     """Show what a ladder would have done on recorded outcomes.
 
     TABLE is a CSV file with the columns task, model, passed and cost_usd.
@@ -44,7 +53,7 @@ def command(path: str, ladder: str, false_accept: float, false_reject: float, as
     models = [model.strip() for model in ladder.split(",")]
     if not all(models):
         raise InputError(f"--ladder '{ladder}' has an empty rung. Write model names with commas between them.")
-    result = replay(read_outcomes(path, models), models, errors)
+    result = replay(read_outcomes(path, models), models, errors, dict(map(_threshold, confidence)))
     if as_json:
         return print_json(result)
 
@@ -70,3 +79,11 @@ def command(path: str, ladder: str, false_accept: float, false_reject: float, as
             f"{100 * (result.pass_rate - top.pass_rate):+.1f} points of pass rate."
         )
     return None
+
+
+def _threshold(pair: str) -> tuple[str, float]:
+    model, _, least = pair.rpartition("=")
+    with suppress(ValueError):
+        if model and 0 <= float(least) <= 1:
+            return model.strip(), float(least)
+    raise InputError(f"--confidence {pair}: expected a model and a number from 0 to 1, as in small=0.9.")

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from orchestrator.cli.format import dollars, json_option, plain, print_json, table, warn
-from orchestrator.cli.replay import arrows, check_error_options, sentence
+from orchestrator.cli.replay import arrows, check_error_options, sentence, with_thresholds
 from orchestrator.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,15 +33,23 @@ _PERFECT_RUNS = "These figures assume a perfect check: whatever a task's checks 
 @click.argument("path", metavar="[TABLE]", required=False)
 @click.option("--tolerance", type=float, default=1.0, metavar="POINTS", help="Pass rate to give up. [default: 1]")
 @check_error_options
-@click.option("--apply", is_flag=True, help="Write the recommendation to the project's config.")
+@click.option("--apply", is_flag=True, help="Write the recommendation to the project's config, or to the workflow.")
+@click.option("--workflow", metavar="FILE", help="The file to edit, for a table with `accepted` or `confidence`.")
 @json_option
 def command(
-    path: str | None, tolerance: float, false_accept: float, false_reject: float, apply: bool, as_json: bool
+    path: str | None,
+    tolerance: float,
+    false_accept: float,
+    false_reject: float,
+    apply: bool,
+    workflow: str | None,
+    as_json: bool,
 ) -> None:
     """Find the cheapest ladder that keeps the pass rate.
 
-    TABLE is a CSV file with the columns task, model, passed and cost_usd. With no table, learn each agent's starting
-    tier, and AUTO's starts, from the journal.
+    TABLE is a CSV file with the columns task, model, passed and cost_usd. If it also has accepted or confidence,
+    as after `run --explore N --label COLUMN`, ladders are scored with those checks, and thresholds are fitted.
+    With no table, learn each agent's starting tier, rungs to drop and AUTO's starts from the journal.
     """
     # Set before numpy loads. On a busy machine, threads make the search's many small products several times slower.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -49,14 +57,19 @@ def command(
     from orchestrator.tuning.apply import Applied, apply_ladder, apply_starts
     from orchestrator.tuning.learning import learn, learn_auto
     from orchestrator.tuning.outcomes import read_outcomes
-    from orchestrator.tuning.replay import PERFECT, CheckErrors
+    from orchestrator.tuning.replay import PERFECT, CheckErrors, under
     from orchestrator.tuning.tune import tune
+    from orchestrator.tuning.workflow_edit import WorkflowEdit
 
     errors = CheckErrors(false_accept, false_reject)
     if not 0 <= tolerance <= 100:
         raise InputError(f"--tolerance is {tolerance:g}, but it is in points of pass rate: from 0 to 100.")
     project = Project.find()
-    if path is None:
+    outcomes = None if path is None else under(read_outcomes(path), errors)
+    if workflow and not (outcomes and outcomes.has_verdicts):
+        raise InputError("--workflow is for a TABLE with the column `accepted` or `confidence`, as --label gives.")
+    notes: list[str] = []
+    if outcomes is None:
         agents, proposals = learn(project, tolerance, errors), learn_auto(project)
         if not agents and proposals is None:
             raise InputError(
@@ -70,8 +83,18 @@ def command(
         # Ordinary runs record only what the checks said, so no rate of errors can be applied to them.
         perfect = errors == PERFECT or not agents or any(advice.evidence == "runs" for advice in agents)
         caveat = _PERFECT_RUNS if perfect else None
+    elif outcomes.has_verdicts:
+        tuning = tune(outcomes, tolerance)
+        if workflow:
+            workflow = os.path.relpath(workflow, project.root)
+        elif outcomes.workflow and (project.root / outcomes.workflow).is_file():
+            workflow = outcomes.workflow
+        edit = WorkflowEdit.find(project, tuning, workflow, outcomes.tasks)
+        result = {**msgspec.structs.asdict(tuning), "edit": edit.describe()}
+        text = "\n\n".join((_describe_tuning(tuning), _expectation(tuning), plain(edit.describe())))
+        target, wanted, write = project.root / (workflow or ""), bool(workflow), partial(edit.apply, project)
+        caveat, notes = None, edit.obstacles(project)
     else:
-        outcomes = read_outcomes(path)
         tuning = tune(outcomes, tolerance, errors)
         result, text = msgspec.structs.asdict(tuning), _describe_tuning(tuning)
         target, wanted = project.config_path, True
@@ -79,9 +102,9 @@ def command(
         caveat = _PERFECT_TABLE if errors == PERFECT else None
     if not as_json:
         click.echo(f"{text}\n\n{caveat}" if caveat else text)
-    applied = write() if apply else Applied()
-    for edit in applied.edits:
-        warn(edit)
+    applied = write() if apply else Applied(edits=notes)
+    for note in applied.edits:
+        warn(note)
     if as_json:
         print_json(
             {**result, "assumes_perfect_check": bool(caveat), "applied": applied.changes, "edits": applied.edits}
@@ -103,7 +126,7 @@ def _describe_proposals(proposals: list["Proposal"] | None) -> str:
 
 def _describe_tuning(tuning: "Tuning") -> str:
     held, best = tuning.held_out, tuning.best_single
-    lines = [f"Recommended: {arrows(tuning.ladder)}{' alone; no ladder wins.' if len(tuning.ladder) == 1 else ''}"]
+    lines = [f"Recommended: {with_thresholds(tuning)}{' alone; no ladder wins.' if len(tuning.ladder) == 1 else ''}"]
     lines += ["", f"On these {tuning.tasks:,} tasks {sentence(tuning)}."]
     if best.ladder != tuning.ladder:
         lines.append(
@@ -123,21 +146,29 @@ def _describe_tuning(tuning: "Tuning") -> str:
     if held.gap.low < -tuning.tolerance:
         lines.append(f"A loss of up to {-held.gap.low:.1f} points is not ruled out; more tasks would narrow that.")
 
+    same = (one for one in tuning.frontier if (one.ladder, one.confidence) == (tuning.ladder, tuning.confidence))
+    chosen = next(same, None)
     step = math.ceil(len(tuning.frontier) / _MOST_POINTS)
     points = [
         (
-            "*" if point.ladder == tuning.ladder else "",
+            "*" if point is chosen else "",
             dollars(point.cost_usd),
             f"{point.pass_rate:.1%}",
             " ".join(_interval(point.held_out, "{:.1%}".format)),
-            arrows(point.ladder),
+            with_thresholds(point),
         )
         for at, point in enumerate(tuning.frontier)
-        if at % step == 0 or point.ladder == tuning.ladder or point is tuning.frontier[-1]
+        if at % step == 0 or point is chosen or point is tuning.frontier[-1]
     ]
     shown = f" ({len(points)} of {len(tuning.frontier)} points; --json has all)" if step > 1 else ""
     lines += ["", f"Frontier{shown}", table([("", "cost", "passes", "cross-validated", "ladder"), *points])]
     return "\n".join(lines)
+
+
+def _expectation(tuning: "Tuning") -> str:
+    right = " ".join(_interval(tuning.held_out.pass_rate, "{:.1%}".format))
+    cost = " ".join(_interval(tuning.task_cost_usd, lambda usd: dollars(1000 * usd)))
+    return f"On new items like these, expect {right} to end with the right answer, at {cost} for 1,000."
 
 
 def _describe_advice(advice: "Advice") -> str:
@@ -145,6 +176,9 @@ def _describe_advice(advice: "Advice") -> str:
     if advice.saving_usd:
         saving = " ".join(_interval(advice.saving_usd, dollars))
         verdict = f"start at {best}, not {now}, and save {saving} a task"
+    elif drop := advice.drop:
+        saving = " ".join(_interval(drop.saving_usd, dollars))
+        verdict = f"drop {drop.model}, and save {saving} a task: it passed {drop.passed:,} of the {drop.seen:,} it saw"
     elif advice.verdict == "keep":
         verdict = f"keep starting at {now}"
     else:
@@ -171,6 +205,8 @@ def _describe_advice(advice: "Advice") -> str:
         )
     if advice.edit:
         lines.append(plain(f"  {'For one workflow alone' if advice.tier else 'In the workflow'}, {advice.edit}."))
+    if advice.drop:
+        lines.append(plain(f"  In the workflow, {advice.drop.edit}."))
     if advice.verdict == "thin":
         lines.append(f"  {_EXPLORE}.")
     elif advice.evidence == "runs" and advice.starts[0].tier not in (None, "light"):

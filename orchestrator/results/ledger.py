@@ -20,6 +20,8 @@ from orchestrator.routing.tiers import raised
 
 # The rule that routes the trials of `run --explore`.
 EXPLORE = "explore"
+# How the name of a run of trials with labels begins.
+LABELLED = "explore with labels: "
 _FALLBACK = "provider_escalation"
 
 
@@ -114,6 +116,8 @@ class Ledger:
         self.spend = Spend()
         self.calls: list[CallCost] = []
         self.tasks: list[TaskRecord] = []
+        # The runs of trials with labels. The journal has what their checks said, and not what was right.
+        self.labelled: set[int] = set()
 
     def add_run(self, events: Iterable[e.Event], live: bool = False) -> None:
         """`live` says that a process is driving the run."""
@@ -144,6 +148,7 @@ class _RunReader(RunState):
 
     def read(self, events: Iterable[e.Event], live: bool) -> None:
         handlers: dict[type[e.Event], Callable[[Any], None]] = {
+            e.RunStarted: self._run_started,
             e.AttemptStarted: self._started,
             e.Replied: self._replied,
             e.NoReply: self._no_reply,
@@ -164,6 +169,11 @@ class _RunReader(RunState):
             _copy_outcomes(*entry)
         self.unbind(name)
         self.by_digest.pop(history.digest, None)
+
+    def _run_started(self, event: e.RunStarted) -> None:
+        self.add(event)
+        if event.name.startswith(LABELLED):
+            self._ledger.labelled.add(self._ledger.runs)
 
     def _started(self, event: e.AttemptStarted) -> None:
         self.add(event)

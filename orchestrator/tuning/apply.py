@@ -76,7 +76,7 @@ def apply_ladder(project: Project, ladder: Sequence[str], tasks: Collection[str]
 def apply_starts(project: Project, advices: Sequence[Advice], proposals: Sequence[Proposal]) -> Applied:
     """Write agents' starting tiers and AUTO's starts to orchestrator.toml, keeping its comments and order."""
     tiers: dict[str, Tier] = {}
-    edits: list[str] = []
+    edits = [f"in the workflow, {advice.drop.edit}." for advice in advices if advice.drop]
     moving = [(advice, advice.tier) for advice in advices if advice.tier]
     known = known_tasks(project) if moving else []
     for advice, tier in moving:
@@ -117,7 +117,7 @@ def _ladder_edits(missed: Iterable[Effect], ladder: Sequence[str]) -> list[str]:
     write = f"write `ladder: [{', '.join(ladder)}]` on"
     groups = defaultdict(list)
     for one in missed:
-        groups[one.where, _obstacle(one, len(ladder) - 1)].append(one.task.name)
+        groups[one.where, obstacle(one, len(ladder) - 1)].append(one.task.name)
     edits = [
         f"to use the recommendation, {write} {named(names)} in {where}{also}."
         for (where, also), names in groups.items()
@@ -125,10 +125,11 @@ def _ladder_edits(missed: Iterable[Effect], ladder: Sequence[str]) -> list[str]:
     return edits or [f"to use the recommendation, {write} the tasks that were tuned."]
 
 
-def _obstacle(one: Effect, steps: int) -> str:
+def obstacle(one: Effect, steps: int) -> str:
+    """What else must change for the task to climb this many steps, as the end of a sentence."""
     rule = one.after.routes[0].rule
     if rule in ("model", "model_overrides"):
         return f", and remove the pin in `{rule}`"
     if steps and (one.after.disabled or one.after.max_escalations < steps):
-        return f", and see that no config turns dynamic routing off or sets max_escalations below {steps}"
+        return f", and see that no config turns off routing or escalation, or sets max_escalations below {steps}"
     return ""

@@ -44,13 +44,13 @@ def known_tasks(project: Project) -> list[Known]:
     known = []
     for path, (inputs, escalated) in files.items():
         with suppress(InputError):
-            known.append(_of_file(path, load_workflow(path, inputs, project.root), escalated))
+            known.append(known_in(path, load_workflow(path, inputs, project.root), escalated))
     named = {task.name for one in known for task in one.tasks}
     others = [task for task in _journalled(project) if task.name not in named]
     return [*known, Known("the journal", others, [], escalate=escalate)]
 
 
-def _of_file(path: Path, workflow: Workflow, escalate: bool) -> Known:
+def known_in(path: Path, workflow: Workflow, escalate: bool = False) -> Known:
     checkers = [checker for task in workflow.tasks for checker in callers_of(task)[1:]]
     return Known(path.name, list(workflow.tasks), checkers, workflow.config, workflow.agents, escalate)
 

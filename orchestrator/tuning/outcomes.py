@@ -5,6 +5,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
 from itertools import islice
 
 import numpy as np
@@ -18,30 +20,54 @@ from orchestrator.workflow.documents import read_lines
 Floats = NDArray[np.float64]
 
 COLUMNS = ("task", "model", "passed", "cost_usd")
+# What the task's checks said of a reply, how sure the model was, and the file that the trials came from.
+OPTIONAL = ("accepted", "confidence", "workflow")
 MAX_LINES = 5_000_000
 MAX_COST = 1e9
 
 _PASSED = dict.fromkeys(("true", "t", "yes", "y", "pass", "passed", "wahr", "vrai", "verdadero"), True)
 _PASSED |= dict.fromkeys(("false", "f", "no", "n", "fail", "failed", "falsch", "faux", "falso"), False)
 _ZERO_OR_ONE = re.compile(r"([01])(?:[.,]0*)?")
+_NO_CONFIDENCE = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null")
 _CURRENCY = re.compile(r"US\$|USD|[$€£\s]", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[^{mark}]\d*)?") for mark in ",."}
 
 
 class Outcomes(Struct, frozen=True):
-    """`passed` (0 or 1) and `cost` have a row for each task and a column for each of `models`."""
+    """Each array has a row for each task and a column for each of `models`. `passed` and `accepted` are 0 or 1."""
 
     models: tuple[str, ...]
     passed: Floats
     cost: Floats
     # The tasks' names, in a table that was read from a file.
     tasks: tuple[str, ...] = ()
+    # Where this is known, `passed` means right, and this alone says whether the task's checks let a reply stand.
+    accepted: Floats | None = None
+    # NaN where a reply had none.
+    confidence: Floats | None = None
+    workflow: str | None = None
 
     def __len__(self) -> int:
         return len(self.passed)
 
     def of_tasks(self, rows: NDArray[np.intp]) -> "Outcomes":
-        return Outcomes(self.models, self.passed[rows], self.cost[rows])
+        accepted, confidence = (None if cells is None else cells[rows] for cells in (self.accepted, self.confidence))
+        return Outcomes(self.models, self.passed[rows], self.cost[rows], (), accepted, confidence)
+
+    @property
+    def has_verdicts(self) -> bool:
+        """Whether the table says what stops a task. With confidences alone, nothing but a threshold rejects a reply."""
+        return self.accepted is not None or self.confidence is not None
+
+    @property
+    def delivered(self) -> Floats:
+        """Whether a task that ends on this model has the right output. One whose last reply is rejected has none."""
+        return self.passed if self.accepted is None else self.passed * self.accepted
+
+
+def model_of(label: str) -> str:
+    """A table tells one model's rungs apart by their effort or back end, after a space."""
+    return label.partition(" ")[0]
 
 
 def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Outcomes:
@@ -50,8 +76,11 @@ def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Out
     lines: dict[tuple[str, str], int] = {}
     passed: list[bool] = []
     amounts: list[str] = []
+    accepted: list[bool] = []
+    confidences: list[float] = []
+    workflows: set[str] = set()
     others: set[str] = set()
-    for line, row in read_table(path, COLUMNS):
+    for line, row in read_table(path, COLUMNS, OPTIONAL):
         # An apostrophe keeps a spreadsheet from running a name such as @cf/model.
         task, model = row["task"], row["model"].removeprefix("'")
         if only and model and model not in only:
@@ -65,7 +94,13 @@ def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Out
                 f"{path}:{line}: task '{task}' on model '{model}' is repeated: line {first} has it too. "
                 "Remove the duplicate row, or give each trial its own task name."
             )
-        passed.append(_passed(row["passed"], path, line))
+        passed.append(_yes_or_no(row, "passed", path, line))
+        if "accepted" in row:
+            accepted.append(_yes_or_no(row, "accepted", path, line))
+        if "confidence" in row:
+            confidences.append(_confidence(row["confidence"], path, line))
+        if row.get("workflow"):
+            workflows.add(row["workflow"].removeprefix("'"))
         amounts.append(row["cost_usd"])
 
     tasks, models = ({name: at for at, name in enumerate(sorted({key[side] for key in lines}))} for side in (0, 1))
@@ -83,9 +118,19 @@ def read_outcomes(path: str | os.PathLike[str], only: Sequence[str] = ()) -> Out
             f"{_misspelt(lines)}"
         )
     order = np.argsort([tasks[task] * len(models) + models[model] for task, model in lines])
-    columns = passed, _costs(amounts, list(lines.values()), path)
-    passes, costs = (np.array(cells, float)[order].reshape(len(tasks), -1) for cells in columns)
-    return Outcomes(tuple(models), passes, costs, tuple(tasks))
+
+    def grid(cells: Sequence[float]) -> Floats:
+        return np.array(cells, float)[order].reshape(len(tasks), -1)
+
+    return Outcomes(
+        tuple(models),
+        grid(passed),
+        grid(_costs(amounts, list(lines.values()), path)),
+        tuple(tasks),
+        grid(accepted) if accepted else None,
+        None if np.isnan(confidences).all() else grid(confidences),
+        workflows.pop() if len(workflows) == 1 else None,
+    )
 
 
 def _refuse_long(path: str | os.PathLike[str]) -> None:
@@ -103,12 +148,26 @@ def _misspelt(lines: dict[tuple[str, str], int]) -> str:
     return hint and f" Line {line} has the model '{rare}'.{hint}"
 
 
-def _passed(cell: str, path: object, line: int) -> bool:
+def _yes_or_no(row: dict[str, str], column: str, path: object, line: int) -> bool:
+    cell = row[column]
     if number := _ZERO_OR_ONE.fullmatch(cell):
         return number[1] == "1"
     if (word := _PASSED.get(cell.lower())) is None:
-        raise InputError(f"{path}:{line}: 'passed' is '{cell[:40]}'. Write 1 or 0, true or false, or yes or no.")
+        raise InputError(f"{path}:{line}: '{column}' is '{cell[:40]}'. Write 1 or 0, true or false, or yes or no.")
     return word
+
+
+def _confidence(cell: str, path: object, line: int) -> float:
+    """No number from 0 to 1 has thousands, so a comma can only mark decimals."""
+    if cell.lower() in _NO_CONFIDENCE:
+        return math.nan
+    text = cell.replace(",", ".")
+    with suppress(ArithmeticError):
+        if 0 <= (number := float(Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1))) <= 1:
+            return number
+    raise InputError(
+        f"{path}:{line}: 'confidence' is '{cell[:40]}'. Write a number from 0 to 1, or leave the cell empty."
+    )
 
 
 def _costs(cells: list[str], lines: list[int], path: object) -> list[float]:

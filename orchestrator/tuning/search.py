@@ -1,16 +1,30 @@
 """Every ladder of up to three models, scored at once, and the choice among them."""
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.tuning.outcomes import Floats, Outcomes
-from orchestrator.tuning.replay import CheckErrors, climb
+from orchestrator.tuning.replay import CheckErrors, Score, climb, score
 
 # Differences below this are rounding.
 EPSILON = 1e-9
+
+
+class Candidates(Protocol):
+    """What is chosen among, each known by a number. The first `models` of them are the models alone."""
+
+    models: int
+
+    def totals(self, table: Outcomes) -> Floats: ...
+
+    def climb(self, table: Outcomes, number: int) -> tuple[Floats, Floats]: ...
+
+    def score(self, table: Outcomes, number: int) -> Score: ...
 
 
 class Ladders:
@@ -24,11 +38,13 @@ class Ladders:
         self._by_length = np.arange(models)[:, None], np.argwhere(self._pairs), np.argwhere(self._triples)
 
     def rungs(self, number: int) -> list[int]:
-        for ladders in self._by_length:
-            if number < len(ladders):
-                break
-            number -= len(ladders)
-        return [int(rung) for rung in ladders[number]]
+        return numbered(self._by_length, number)
+
+    def climb(self, table: Outcomes, number: int) -> tuple[Floats, Floats]:
+        return climb(table, self.rungs(number), self.errors)
+
+    def score(self, table: Outcomes, number: int) -> Score:
+        return score(table, self.rungs(number), self.errors)
 
     def totals(self, table: Outcomes) -> Floats:
         """Two rows, with a column for each ladder: the tasks that it passes, and its cost. Totals of parts add up."""
@@ -47,6 +63,15 @@ class Ladders:
         return np.concatenate([first, pairs[self._pairs], triples[self._triples]])
 
 
+def numbered(lists: Sequence[NDArray[np.intp]], number: int) -> list[int]:
+    """The row with this number, counting through the lists in turn."""
+    for rows in lists:
+        if number < len(rows):
+            break
+        number -= len(rows)
+    return [int(cell) for cell in rows[number]]
+
+
 def frontier(totals: Floats) -> NDArray[np.intp]:
     """The ladders that pass more than any as cheap, cheapest first. Of equals, the shortest stands."""
     passes, cost = totals.round(9)
@@ -58,16 +83,16 @@ def frontier(totals: Floats) -> NDArray[np.intp]:
 class Choice:
     """The frontier of one set of tasks, measured against its best single model. `tolerance` is a share, not points."""
 
-    def __init__(self, table: Outcomes, ladders: Ladders, totals: Floats, tolerance: float) -> None:
+    def __init__(self, table: Outcomes, ladders: Candidates, totals: Floats, tolerance: float) -> None:
         passes, cost = totals[:, : ladders.models].round(9)
         self.best = int(np.lexsort((cost, -passes))[0])
         self._offers: list[tuple[float, int, float]] = []
         bar = passes[self.best] - tolerance * len(table) - EPSILON
         for number in frontier(totals):
             if totals[0, number] >= bar and totals[1, number] < cost[self.best] - EPSILON:
-                passed, paid = climb(table, ladders.rungs(number), ladders.errors)
+                passed, paid = ladders.climb(table, number)
                 # One more disagreement than was seen, or a few tasks that happen to agree would look like proof.
-                good = _z(passed - table.passed[:, self.best] + tolerance, unseen=1)
+                good = _z(passed - table.delivered[:, self.best] + tolerance, unseen=1)
                 cheaper = _z(table.cost[:, self.best] - paid, unseen=0)
                 price = totals[1, number] / (NormalDist().cdf(good) * NormalDist().cdf(cheaper))
                 if price < cost[self.best]:

@@ -1,4 +1,4 @@
-"""The rung that each agent should start on, learnt from the journal.
+"""The rung that each agent should start on, and any that it should pass over, learnt from the journal.
 
 Ordinary runs are evidence only for a higher start, and only by estimate: see `estimates`. Trials put the same tasks on
 every rung, so they need no correction and can also support a lower one. Where there are enough, they decide.
@@ -19,13 +19,14 @@ from orchestrator.core.tasks import Tier
 from orchestrator.results.intervals import Estimate, exactly, mean
 from orchestrator.results.ledger import EXPLORE, LadderUsed, Ledger, TaskRecord, batch_or_task
 from orchestrator.routing.tiers import TIERS
-from orchestrator.tuning.estimates import Estimator, arrivals_of, workflow_edit
+from orchestrator.tuning.estimates import Estimator, arrivals_of, named, workflow_edit
 from orchestrator.tuning.outcomes import Floats, Outcomes
 from orchestrator.tuning.replay import PERFECT, CheckErrors, climb
 from orchestrator.tuning.search import EPSILON
 from orchestrator.tuning.tariffs import ListPrice
 from orchestrator.tuning.trials import trial_of
 from orchestrator.tuning.tune import MIN_TASKS
+from orchestrator.tuning.yaml_edit import flow
 
 
 class StartOption(Struct, frozen=True):
@@ -38,6 +39,18 @@ class StartOption(Struct, frozen=True):
     # Of all the tasks, climbing on from here. The cost is for one task, and None when it cannot be estimated.
     pass_rate: float
     cost_usd: float | None
+
+
+class Drop(Struct, frozen=True):
+    """A middle rung that loses money. `seen` tasks got to it, and it passed `passed` of them."""
+
+    model: str
+    seen: int
+    passed: int
+    # For each of all the tasks, whether or not it got that far.
+    saving_usd: Estimate
+    ladder: tuple[str, ...]
+    edit: str
 
 
 class Advice(Struct, frozen=True):
@@ -59,6 +72,8 @@ class Advice(Struct, frozen=True):
     ladder: tuple[str, ...] = ()
     # The tasks and batches that the change is advised for.
     names: tuple[str, ...] = ()
+    # Advised in place of a higher start, where it saves more.
+    drop: Drop | None = None
 
 
 def advise(
@@ -81,11 +96,11 @@ def advise(
         and (judged := [one for one in records if _is_evidence(one)])
     }
     estimator = Estimator(ledger.tasks, list_price)
-    ran = [_from_runs(records, ladder_of(agent), estimator) for (agent, _), records in latest.items()]
+    ran = [_from_runs(records, ladder_of(agent), estimator, list_price) for (agent, _), records in latest.items()]
     return sorted([*ran, *tried], key=lambda advice: advice.agent)
 
 
-def _from_runs(records: list[TaskRecord], now: Ladder, estimator: Estimator) -> Advice:
+def _from_runs(records: list[TaskRecord], now: Ladder, estimator: Estimator, list_price: ListPrice) -> Advice:
     ladder = records[0].ladder
     projections = [estimator.project(records, at) for at in range(len(ladder.models))]
     costs = np.array([projection.costs for projection in projections], float)
@@ -105,13 +120,48 @@ def _from_runs(records: list[TaskRecord], now: Ladder, estimator: Estimator) -> 
     options = [at for at, start in enumerate(starts) if start.cost_usd is not None]
     advice = Advice(ladder.agent, "runs", len(records), starts, current=0, best=0, verdict="thin")
     if len(starts) > 1:
-        totals = [projection.total for projection in projections]
-        errors = [
-            Estimate(0, (one.value - one.high) / len(records), (one.value - one.low) / len(records)) for one in totals
-        ]
+        errors = [_error(projection.total, len(records)) for projection in projections]
         advice = _decided(advice, costs, {at: errors[at] for at in options}, [one.task for one in records], len(starts))
+    drops = filter(None, (_drop(records, at, list_price) for at in range(1, len(starts) - 1)))
+    drop = max(drops, key=lambda one: one.saving_usd.value, default=None)
+    if drop and drop.saving_usd.value > (advice.saving_usd.value if advice.saving_usd else 0):
+        return Advice(ladder.agent, "runs", len(records), starts, current=0, best=0, verdict="keep", drop=drop)
     # A start that is not the agent's own was set by the task, and can be changed only there.
     return advice if ladder.tier == now.agent.tier else replace(advice, tier=None)
+
+
+def _drop(records: list[TaskRecord], at: int, list_price: ListPrice) -> Drop | None:
+    """Passing over a rung is a higher start for the tasks that got to it, so it is estimated in the same way."""
+    ladder = records[0].ladder
+    model, upper = ladder.models[at], replace(ladder, rungs=ladder.models[at:])
+    tails = [
+        replace(record, ladder=upper, attempts=record.attempts[arrivals[at] :])
+        for record in records
+        if len(arrivals := arrivals_of(record)) > at and record.attempts[arrivals[at]].model == model
+    ]
+    if len(tails) < MIN_TASKS:
+        return None
+    estimator = Estimator(tails, list_price)
+    paid, without = estimator.project(tails, 0), estimator.project(tails, 1)
+    if None in without.costs:
+        return None
+    savings = np.zeros(len(records))
+    savings[: len(tails)] = np.array(paid.costs, float) - np.array(without.costs, float)
+    saving = mean(savings) + _error(without.total, len(records))
+    if saving.low <= EPSILON:
+        return None
+    left = tuple(rung for rung in ladder.rungs if rung != model)
+    where = named(record.task for record in records)
+    edit = f"write `ladder: {flow(list(left))}` on {where}"
+    if ladder.rule == "ladder":
+        edit = f"take {model} out of the `ladder` of {where}, which leaves {flow(list(left))}"
+    passed = sum(tail.status == "succeeded" and len(arrivals_of(tail)) == 1 for tail in tails)
+    return Drop(model, len(tails), passed, saving, left, edit)
+
+
+def _error(cost: Estimate, tasks: int) -> Estimate:
+    """What estimating the tasks' total cost adds to the saving on one of them."""
+    return Estimate(0, (cost.value - cost.high) / tasks, (cost.value - cost.low) / tasks)
 
 
 def _from_trials(tasks: list[list[TaskRecord]], now: Ladder, tolerance: float, errors: CheckErrors) -> Advice:
@@ -167,7 +217,7 @@ def _trials(ledger: Ledger) -> dict[str, list[list[TaskRecord]]]:
     found: dict[tuple[int, str], dict[int, TaskRecord]] = defaultdict(dict)
     heights: dict[int, int] = defaultdict(int)
     for trial in ledger.tasks:
-        if trial.ladder.rule == EXPLORE:
+        if trial.ladder.rule == EXPLORE and trial.run not in ledger.labelled:
             task, number = trial_of(trial.task)
             heights[trial.run] = max(heights[trial.run], number)
             if _is_evidence(trial):

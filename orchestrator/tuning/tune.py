@@ -4,15 +4,18 @@ import math
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from orchestrator.core.errors import InputError
 from orchestrator.results.intervals import Estimate, mean, ratio, share
 from orchestrator.tuning.outcomes import Floats, Outcomes
-from orchestrator.tuning.replay import PERFECT, CheckErrors, Score, climb, score
-from orchestrator.tuning.search import Choice, Ladders, frontier
+from orchestrator.tuning.replay import PERFECT, CheckErrors, Score, under
+from orchestrator.tuning.search import Candidates, Choice, Ladders, frontier
+from orchestrator.tuning.thresholds import ThresholdLadders
 
 MIN_TASKS = 10
 MAX_MODELS = 100
+MAX_MODELS_WITH_CONFIDENCE = 20
 FOLDS = 5
 SHUFFLES = 4
 # Standard errors by which a ladder must clear the bar, tried in turn. No ladder clears the last.
@@ -48,23 +51,30 @@ class Tuning(Score, frozen=True):
     # The cheapest ladder within the tolerance on these tasks, where that is not the one recommended.
     passed_over: Score | None
     frontier: list[Point]
+    # What the recommendation costs for one task. Choosing it flatters its pass rate, and hardly its cost.
+    task_cost_usd: Estimate
 
 
 def tune(table: Outcomes, tolerance: float = 1.0, errors: CheckErrors = PERFECT) -> Tuning:
     """The cheapest ladder that can be trusted to pass within `tolerance` points of the best single model."""
+    if not 0 <= tolerance <= 100:
+        raise InputError(f"the tolerance is {tolerance:g}, but it is in points of pass rate: from 0 to 100.")
+    table = under(table, errors)
     _refuse_unfit(table)
-    ladders = Ladders(len(table.models), errors)
+    ladders: Candidates = ThresholdLadders(table) if table.has_verdicts else Ladders(len(table.models), errors)
     totals = ladders.totals(table)
     points = frontier(totals)
     picks, trials, at_points = _cross_validate(table, ladders, totals, tolerance / 100)
     # Among thousands of ladders some clear any bar by luck. It shows as a loss on held-out tasks: then ask for more.
     single, strictest = trials[-1], len(_MARGINS) - 1
-    level = next((at for at in range(strictest) if _holds(trials[at, 0] - single[0], tolerance / 100)), strictest)
+    # Some threshold always lands just above the bar, and does so by luck as often as not.
+    levels = range(table.confidence is not None, strictest)
+    level = next((at for at in levels if _holds(trials[at, 0] - single[0], tolerance / 100)), strictest)
     choice = Choice(table, ladders, totals, tolerance / 100)
     number = choice.pick(_MARGINS[level])
 
-    chosen, best = (score(table, ladders.rungs(one), errors) for one in (number, choice.best))
-    scores = [score(table, ladders.rungs(point), errors) for point in points]
+    chosen, best = (ladders.score(table, one) for one in (number, choice.best))
+    scores = [ladders.score(table, point) for point in points]
     cheapest = next(one for one in scores if round(100 * (best.pass_rate - one.pass_rate), 7) <= tolerance)
     passed, cost = trials[level]
     held_out = HeldOut(
@@ -83,15 +93,14 @@ def tune(table: Outcomes, tolerance: float = 1.0, errors: CheckErrors = PERFECT)
         best,
         held_out,
         None if cheapest == chosen else cheapest,
-        [
-            Point(one.ladder, one.pass_rate, one.cost_usd, share(row))
-            for one, row in zip(scores, at_points, strict=True)
-        ],
+        [Point(**asdict(one), held_out=share(row)) for one, row in zip(scores, at_points, strict=True)],
+        mean(ladders.climb(table, number)[1], least=0),
+        confidence=chosen.confidence,
     )
 
 
 def _cross_validate(
-    table: Outcomes, ladders: Ladders, totals: Floats, tolerance: float
+    table: Outcomes, ladders: Candidates, totals: Floats, tolerance: float
 ) -> tuple[list[list[int]], Floats, Floats]:
     """For each margin its picks, and their pass and cost by held-out task; for each point of the frontier, the pass."""
     by_cost = np.argsort(totals[1], kind="stable")
@@ -109,10 +118,10 @@ def _cross_validate(
             choice = Choice(table.of_tasks(np.flatnonzero(folds != fold)), ladders, seen, tolerance)
             for margin, picked, trial in zip(_MARGINS, picks, trials, strict=True):
                 picked.append(choice.pick(margin))
-                trial[:, rows] += climb(unseen, ladders.rungs(picked[-1]), ladders.errors)
+                trial[:, rows] += ladders.climb(unseen, picked[-1])
             passes = seen[0, by_cost].round(9)
             for count, trial in zip(affordable, at_points, strict=True):
-                trial[rows] += climb(unseen, ladders.rungs(by_cost[passes[:count].argmax()]), ladders.errors)[0]
+                trial[rows] += ladders.climb(unseen, by_cost[passes[:count].argmax()])[0]
     return picks, trials / SHUFFLES, at_points / SHUFFLES
 
 
@@ -127,7 +136,7 @@ def _refuse_unfit(table: Outcomes) -> None:
             f"too few tasks: the table has {len(table)}, and cross-validation needs at least {MIN_TASKS}. "
             "Gather more with `orchestrate run FILE --explore 100`."
         )
-    if len(table.models) > MAX_MODELS:
-        raise InputError(f"the table has {len(table.models)} models. Keep at most {MAX_MODELS}.")
-    if not table.passed.any():
-        raise InputError("no model passed any task, so there is nothing to choose by. Look at the tasks' checks.")
+    if len(table.models) > (most := MAX_MODELS if table.confidence is None else MAX_MODELS_WITH_CONFIDENCE):
+        raise InputError(f"the table has {len(table.models)} models. Keep at most {most}.")
+    if not table.delivered.any():
+        raise InputError("no model passed any task, so there is nothing to choose by. Look at the checks and labels.")

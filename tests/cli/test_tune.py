@@ -87,3 +87,29 @@ def test_a_start_that_the_task_chose_is_changed_in_the_workflow():
 def test_an_empty_journal_points_to_explore():
     result = orchestrate("tune")
     assert (result.exit_code, "--explore" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "edit"),
+    [
+        ({}, "write `ladder: [small, large]` on tasks t0"),
+        ({"ladder": ["small", "medium", "large"]}, "take medium out of the `ladder` of tasks t0"),
+    ],
+)
+def test_a_middle_rung_that_passes_too_little_for_its_price_is_dropped(fields, edit):
+    needs, prices = "0000001222" * 10, (1, 10, 20)
+    before = spend(needs, prices, **fields)
+    assert edit in orchestrate("tune").stdout
+    drop = as_json("tune")["agents"][0]["drop"]
+    after = spend(needs, prices, ladder=drop["ladder"])
+    price = dict(zip(("small", "medium", "large"), prices, strict=True))
+    costs = [sum(price[model] for models in called.values() for model in models) for called in (before, after)]
+    saving = drop["saving_usd"]
+    assert (drop["model"], drop["passed"], drop["seen"]) == ("medium", 10, 40)
+    assert 0 < saving["low"] < saving["value"] == pytest.approx((costs[0] - costs[1]) / 100)
+
+
+@pytest.mark.parametrize("needs", ["0000001112" * 10, "0000000011222" * 3, "0" * 40 + "2" * 5])
+def test_a_middle_rung_stays_when_it_pays_or_the_evidence_is_thin(needs):
+    spend(needs, (1, 10, 20))
+    assert as_json("tune")["agents"][0]["drop"] is None
