@@ -2,10 +2,14 @@
 
 import sys
 from collections import Counter
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from orchestrator.cli.format import json_option
+
+if TYPE_CHECKING:
+    from orchestrator.results.values import Run
 
 
 @click.command()
@@ -26,6 +30,7 @@ def command(as_json: bool) -> None:
     from orchestrator.core.workflows import Workflow
     from orchestrator.project.data import data_folder
     from orchestrator.results.json_views import run_view
+    from orchestrator.sampling.tally import summary_lines
 
     demo = tomllib.loads((data_folder("catalog") / "demo.toml").read_text("utf-8"))
     scripts = {name: task.pop("script") for name, task in demo["tasks"].items()}
@@ -45,11 +50,33 @@ def command(as_json: bool) -> None:
     workflow = Workflow([Task(name, **task) for name, task in demo["tasks"].items()], "demo", concurrency=2)
     orchestrator = Orchestrator(scripted, {}, escalate=True, logger=False)
     run, _ = in_terminal(orchestrator, lambda subscribers: orchestrator.run(workflow, subscribers=subscribers))
+    batch = anyio.run(_match_top, demo["batch"], demo["prices"])
     if as_json:
-        print_json({**run_view(run), "scripted": True})
+        print_json({**run_view(run), "matches": batch.matches, "scripted": True})
         return
     print(
         "\n" * (not sys.stderr.isatty())
         + Summary.of(run, {task.name: task.needs for task in workflow.tasks}).table(run)
     )
+    print(f"\n{demo['batch']['before']}")
+    for name, summary in batch.matches.items():
+        print("\n".join(summary_lines(name, summary)))
     print(f"\n{demo['after']}")
+
+
+async def _match_top(batch: dict[str, Any], prices: dict[str, float]) -> "Run":
+    """A batch for made-up models, each of which errs on the items that are too hard for it and is less sure of those."""
+    from random import Random
+
+    from orchestrator import Call, Orchestrator, Reply, Task
+
+    draw = Random(0)
+    hardness = [draw.random() for _ in range(batch["items"])]
+
+    async def made_up(call: Call) -> Reply:
+        margin = batch["skills"][call.model] - hardness[int(call.prompt)]
+        confidence = min(max(draw.gauss(0.6 + margin, 0.1), 0), 1)
+        return Reply("right" if margin > 0 else "wrong", confidence=confidence, cost_usd=prices[call.model])
+
+    task = Task(batch["name"], prompt="{{ item }}", for_each=range(len(hardness)), ladder=list(batch["skills"]), match_top=batch["match_top"])
+    return await Orchestrator(made_up, {}, logger=False).run(task, keep=False)

@@ -14,6 +14,8 @@ from orchestrator.core import events as e
 from orchestrator.core.budget import Spend
 from orchestrator.core.calls import Usage
 from orchestrator.core.history import History
+from orchestrator.core.samples import MATCH_TOP
+from orchestrator.core.steps import AGREE
 from orchestrator.core.tasks import Tier, batch_of
 from orchestrator.results.run_state import RunState
 from orchestrator.routing.tiers import raised
@@ -26,7 +28,10 @@ _FALLBACK = "provider_escalation"
 
 
 class CallCost(Struct, gc=False):
-    """One call. `outcome` is its attempt's, or says what else it was: `check`, `judging`, `no reply`, `unfinished`."""
+    """One call. `outcome` is its attempt's, or says what else it was.
+
+    That is `check`, `repeat`, `sample`, `judging`, `no reply` or `unfinished`.
+    """
 
     agent: str
     model: str
@@ -43,18 +48,28 @@ class CallCost(Struct, gc=False):
     shared: int = 0
     # The checkers' calls about this call's work.
     checks: tuple["CallCost", ...] = ()
+    # The same call made again, for an `agree` check.
+    repeats: tuple["CallCost", ...] = ()
 
     @property
     def checks_usd(self) -> float:
         return sum(check.paid_usd for check in self.checks) if self.checks else 0.0
 
     @property
-    def paid_usd(self) -> float:
+    def once_usd(self) -> float:
+        """With its checkers, and without its repeats."""
         return (self.cost_usd or 0.0) + self.checks_usd
+
+    @property
+    def paid_usd(self) -> float:
+        return self.once_usd + sum(repeat.once_usd for repeat in self.repeats) if self.repeats else self.once_usd
 
 
 class LadderUsed(Struct, frozen=True, dict=True):
-    """The ladder that an agent was put on. `rungs` has a model for each attempt, so one may repeat."""
+    """The ladder that an agent was put on. `rungs` has a model for each attempt, so one may repeat.
+
+    The items of a `match_top` batch have its whole ladder, whichever rungs they were put to, under that rule's name.
+    """
 
     agent: str
     rule: str
@@ -80,10 +95,14 @@ class TaskRecord(Struct, gc=False):
     attempts: list[CallCost]
     status: e.Status = "pending"
     escalated: bool = False
+    # Whether it was in the sample of a `match_top` batch, and so climbed whatever its answers were.
+    sampled: bool = False
+    # Under `match_top`, how many of its attempts came before the last rung.
+    below_top: int = 0
 
     @property
     def calls(self) -> list[CallCost]:
-        return [call for attempt in self.attempts for call in (attempt, *attempt.checks)]
+        return [call for attempt in self.attempts for call in (attempt, *attempt.checks, *attempt.repeats)]
 
     @property
     def priced(self) -> bool:
@@ -185,8 +204,12 @@ class _RunReader(RunState):
         # Under `check_first`, the entry that only runs checks may be the one that lists the rungs.
         rungs = event.rungs or (before.ladder.rungs if before and event.model in before.ladder.rungs else ())
         ladder = LadderUsed(event.agent, event.rule, event.tier, rungs if len(rungs) > 1 else (event.model,))
-        ladder = self._ladders.setdefault(ladder, ladder)
-        self._records[id(history)] = history, TaskRecord(self._ledger.runs, event.task, ladder, [])
+        record = TaskRecord(self._ledger.runs, event.task, ladder, [])
+        if self.samples and (sample := self.samples.get(batch_of(event.task))):
+            ladder = LadderUsed(event.agent, MATCH_TOP, None, sample.plan.models)
+            record.sampled, record.below_top = sample.plan.is_sampling, max(len(rungs) - 1, 0)
+        record.ladder = self._ladders.setdefault(ladder, ladder)
+        self._records[id(history)] = history, record
 
     def _replied(self, event: e.Replied) -> None:
         history = self.histories[event.task]
@@ -203,7 +226,10 @@ class _RunReader(RunState):
         if call.checks_only:
             return
         self._ledger.calls.append(cost)
-        if call.role == "producer":
+        if call.rule == AGREE and record.attempts:
+            cost.outcome = "repeat"
+            record.attempts[-1].repeats += (cost,)
+        elif call.role == "producer":
             if not record.attempts:
                 self._ledger.tasks.append(record)
             record.attempts.append(cost)
@@ -237,6 +263,12 @@ def _copy_outcomes(history: History, record: TaskRecord) -> None:
     costs = iter(record.attempts)
     for attempt in history.attempts:
         if not attempt.checks_only:
-            next(costs).outcome = attempt.outcome or "unfinished"
+            for_sample = record.sampled and attempt.outcome == "soft" and attempt.last.check == MATCH_TOP
+            next(costs).outcome = "sample" if for_sample else attempt.outcome or "unfinished"
             # It may have stopped between an escalation and the reply to it.
             record.escalated = attempt.attempt > 0 or (history.escalated and attempt.outcome == "soft")
+    if record.ladder.rule == MATCH_TOP:
+        *lower, top = record.ladder.rungs
+        # An item that began under an earlier plan passes over rungs, so the model tells best, unless it is on two.
+        if top not in lower:
+            record.below_top = sum(call.model != top for call in record.attempts)

@@ -7,10 +7,11 @@ ended below it counts as ending there in one call, which is predicted from the t
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from statistics import fmean, pstdev
+from statistics import fmean, pstdev, stdev
 
 from msgspec import Struct
 
+from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.tasks import Tier
 from orchestrator.results.intervals import Estimate, exactly, spanning, student
 from orchestrator.results.ledger import CallCost, TaskRecord, batch_or_task
@@ -34,7 +35,7 @@ class Estimator:
         answers: dict[str, list[CallCost]] = defaultdict(list)
         # By a task's first model and a later one: its first call, and its first on the later model.
         self._seen: dict[tuple[str, str], list[tuple[CallCost, CallCost]]] = defaultdict(list)
-        for record in records:
+        for record in (record for record in records if record.ladder.rule != MATCH_TOP):
             first = record.attempts[0]
             for model, call in {call.model: call for call in reversed(record.attempts)}.items():
                 if _is_measured(call):
@@ -45,8 +46,11 @@ class Estimator:
         self._tariffs: dict[str, Tariff] = {}
         self._pooled: dict[tuple[str, str, bool], Predictor] = {}
 
-    def project(self, records: Sequence[TaskRecord], start: int) -> Projection:
-        """The tasks, which share a ladder and are priced, had they started on its model number `start`."""
+    def project(self, records: Sequence[TaskRecord], start: int, repeated: bool = True) -> Projection:
+        """The tasks, which share a ladder and are priced, had they started on its model number `start`.
+
+        Unless `repeated`, they would then have had no `agree` check.
+        """
         if start == 0:
             paid = [sum(call.paid_usd for call in record.attempts) for record in records]
             return Projection(list(paid), exactly(math.fsum(paid)))
@@ -57,13 +61,13 @@ class Estimator:
         costs: list[float | None] = [None] * len(records)
         total = exactly(0)
         for places in groups.values():
-            part = self._project_alike([records[at] for at in places], model, start)
+            part = self._project_alike([records[at] for at in places], model, start, repeated)
             total += part.total
             for at, cost in zip(places, part.costs, strict=True):
                 costs[at] = cost
         return Projection(costs, total)
 
-    def _project_alike(self, records: list[TaskRecord], model: str, start: int) -> Projection:
+    def _project_alike(self, records: list[TaskRecord], model: str, start: int, repeated: bool) -> Projection:
         """Tasks whose first calls went to one model, and all have tokens or all lack them."""
         tariff, firsts = self._tariff(model), [record.attempts[0] for record in records]
         arrivals = [next(iter(arrivals_of(record)[start:]), None) for record in records]
@@ -80,6 +84,7 @@ class Estimator:
         reached = [(firsts[at], records[at].attempts[arrivals[at] or 0], cost.value) for at, cost in seen.items()]
         total = predictor.widened(sum(seen.values(), total), list(zip(unseen, guesses, strict=False)), reached)
 
+        reach = (total.low / total.value, total.high / total.value) if total.value else (1, 1)
         costs: list[float | None] = []
         guess, checks = iter(guesses), []
         for at, (record, arrival) in enumerate(zip(records, arrivals, strict=True)):
@@ -93,9 +98,12 @@ class Estimator:
             if arrival is None:
                 # A checker is paid for reading the reply, which is longer or shorter on another model.
                 rest += spanning(checks[-1], checks[-1] * predictor.wordiness)
+                if agreeing := repeated * len(record.attempts[-1].repeats):
+                    # Each repeat is as uncertain as the predicted call.
+                    rest += Estimate(*(agreeing * cost * factor for factor in (1, *reach)))
             else:
-                later = sum(call.paid_usd for call in record.attempts[arrival + 1 :])
-                rest += exactly(record.attempts[arrival].checks_usd + later)
+                onward = sum(call.paid_usd if repeated else call.once_usd for call in record.attempts[arrival:])
+                rest += exactly(onward - (record.attempts[arrival].cost_usd or 0.0))
             total += rest
             costs.append(cost + rest.value)
         if len(checks) > 1 and any(checks):
@@ -117,6 +125,34 @@ class Estimator:
         if model not in self._tariffs:
             self._tariffs[model] = Tariff(model, self._answers.get(model, []), self._list_price)
         return self._tariffs[model]
+
+
+def project_sampled(records: Sequence[TaskRecord]) -> Projection:
+    """Priced items of `match_top` batches, had they gone straight to the last rung, once each.
+
+    That rung answered a random sample of each batch with no feedback, so the sample's mean needs no correction.
+    """
+    batches = defaultdict(list)
+    for at, record in enumerate(records):
+        batches[record.run, batch_or_task(record.task)].append(at)
+    costs: list[float | None] = [None] * len(records)
+    total = exactly(0)
+    for places in batches.values():
+        calls = {at: records[at].attempts[records[at].below_top :] for at in places}
+        seen = {at: sum(call.once_usd for call in own) for at, own in calls.items() if own}
+        sample = [cost for at, cost in seen.items() if records[at].sampled]
+        if len(seen) < len(places) and len(sample) > 1:
+            count, size, each = len(sample), len(places), fmean(sample)
+            reach = student(count - 1) * stdev(sample) * math.sqrt(size * (size - count) / count)
+            # What the last rung was really paid is a floor.
+            floor = math.fsum(seen.values())
+            total += Estimate(*(max(size * each + error, floor) for error in (0, -reach, reach)))
+            seen = dict.fromkeys(places, each)
+        else:
+            total += exactly(math.fsum(seen.values()))
+        for at, cost in seen.items():
+            costs[at] = cost
+    return Projection(costs, total)
 
 
 def _is_measured(call: CallCost) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.tasks import Agent, Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.prepare import callers_of
@@ -70,6 +71,6 @@ def _task(name: str, ladder: LadderUsed, agent: Agent) -> Task:
         name,
         agent.name,
         tier=None if ladder.tier == agent.tier else ladder.tier,
-        ladder=ladder.rungs if ladder.rule == "ladder" else None,
+        ladder=ladder.rungs if ladder.rule in ("ladder", MATCH_TOP) else None,
         model=ladder.rungs[0] if ladder.rule == "model" else None,
     )

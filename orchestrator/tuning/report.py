@@ -12,9 +12,10 @@ from msgspec.structs import asdict
 from orchestrator.auto.learning import AutoRecord
 from orchestrator.core.budget import Spend
 from orchestrator.core.judgements import AUTO_RULE
+from orchestrator.core.samples import MATCH_TOP
 from orchestrator.results.intervals import Estimate, spanning
 from orchestrator.results.ledger import EXPLORE, CallCost, LadderUsed, Ledger, TaskRecord, spend_of
-from orchestrator.tuning.estimates import Estimator, arrivals_of, workflow_edit
+from orchestrator.tuning.estimates import Estimator, arrivals_of, project_sampled, workflow_edit
 from orchestrator.tuning.tariffs import ListPrice
 
 
@@ -46,7 +47,7 @@ class LadderReport(Balance, frozen=True):
     ladder: tuple[str, ...]
     tasks: int
     escalation_rate: float
-    # What would end a loss, unless AUTO chose the start.
+    # What would end a loss, unless AUTO or `match_top` chose the rungs.
     change: str | None
     rule: str
 
@@ -87,7 +88,7 @@ def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None
     whole, exploring = _total(ledger.calls, ledger.spend), _total(trials)
 
     estimator = Estimator(tasks, list_price)
-    laddered = {ladder: records for ladder, records in by_ladder.items() if len(ladder.models) > 1}
+    laddered = {ladder: records for ladder, records in by_ladder.items() if len(ladder.models) > 1 or ladder.rule == MATCH_TOP}
     dearest: dict[str, float] = {}
     for call in ledger.calls:
         if call.cost_usd:
@@ -125,7 +126,8 @@ def _ladder_report(
     comparable, last = list(filter(_is_comparable, records)), len(ladder.models) - 1
     if not (priced := [record for record in comparable if record.priced]):
         return None
-    projection = estimator.project(priced, last)
+    # An `agree` check is there to decide on a climb, so the top model alone would not be asked twice.
+    projection = project_sampled(priced) if ladder.rule == MATCH_TOP else estimator.project(priced, last, False)
     known = [record for record, cost in zip(priced, projection.costs, strict=True) if cost is not None]
     if not known:
         return None
@@ -134,12 +136,14 @@ def _ladder_report(
     top = sum((_left_out(record, dearest, usual) for record in comparable if id(record) not in estimated), top)
     balance = _balance(spent, top)
     change = None
-    if balance["verdict"] == "loss" and ladder.rule != AUTO_RULE:
+    if balance["verdict"] == "loss" and ladder.rule not in (AUTO_RULE, MATCH_TOP):
         middles = {start: estimator.project(known, start) for start in range(1, last)}
         totals = {start: one.total.value for start, one in middles.items() if None not in one.costs}
         totals[last] = top.value
         best = min(totals, key=totals.__getitem__)
         change = workflow_edit((record.task for record in known), ladder.models[best], ladder.tier_of(best))
+        if best == last and any(call.repeats for record in known for call in record.attempts):
+            change += ", and take out the `agree` check"
     return LadderReport(
         ladder.agent, ladder.models, len(known), _escalation_rate(known), change, ladder.rule, **balance
     )
@@ -175,11 +179,15 @@ def _is_comparable(record: TaskRecord) -> bool:
 
 
 def _reached_top(record: TaskRecord) -> bool:
+    if record.ladder.rule == MATCH_TOP:
+        return len(record.attempts) > record.below_top
     return len(arrivals_of(record)) == len(record.ladder.models)
 
 
 def _escalation_rate(records: Sequence[TaskRecord]) -> float:
-    return sum(record.escalated for record in records) / len(records)
+    """Sampled items climb on purpose, and are left out."""
+    escalated = [record.escalated for record in records if not record.sampled]
+    return sum(escalated) / max(len(escalated), 1)
 
 
 def _total(calls: Sequence[CallCost], spend: Spend | None = None) -> Total:

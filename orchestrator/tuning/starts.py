@@ -2,7 +2,7 @@
 
 Ordinary runs are evidence only for a higher start, and only by estimate: see `estimates`. Trials put the same tasks on
 every rung, so they need no correction and can also support a lower one. Where there are enough, they decide.
-Where AUTO chose the start, see `auto.tuning`.
+Where AUTO chose the start, see `auto.tuning`. A `match_top` batch chooses its own rungs, and is no evidence.
 """
 
 from collections import defaultdict
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.judgements import AUTO_RULE
 from orchestrator.core.routes import Ladder
+from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.tasks import Tier
 from orchestrator.results.intervals import Estimate, exactly, mean
 from orchestrator.results.ledger import EXPLORE, LadderUsed, Ledger, TaskRecord, batch_or_task
@@ -91,7 +92,7 @@ def advise(
         (ladder.agent, ladder.tier or ladder.rungs[0]): judged
         for ladder, records in ledger.by_ladder().items()
         if ladder.agent not in decided
-        and ladder.rule != AUTO_RULE
+        and ladder.rule not in (AUTO_RULE, MATCH_TOP)
         and (ladder.tier_of(0) or len(ladder.models) > 1)
         and (judged := [one for one in records if _is_evidence(one)])
     }

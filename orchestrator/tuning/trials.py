@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.tasks import Rung, Task, Tier
+from orchestrator.core.tasks import SIGNALS, Rung, Task, Tier
 from orchestrator.results.values import TaskResult
 from orchestrator.routing.router import Router
 from orchestrator.routing.rules import choose
@@ -20,8 +20,6 @@ from orchestrator.routing.tiers import TIERS
 from orchestrator.tuning.labels import Label, answer_of, column_of, refuse_shown, without_label
 
 MAX_SAMPLE = 100_000
-# Checks that only decide when to climb. A trial never climbs, and `tune` puts its own thresholds in their place.
-FITTED_CHECKS = ("confidence", "agree")
 
 
 class Level(NamedTuple):
@@ -152,7 +150,8 @@ def _trial(task: Task, number: int, level: Level, items: list[Any] | None, label
         ladder=None,
         check_first=False,
         for_each=items,
-        checks=[check for check in task.checks if check.kind not in FITTED_CHECKS],
+        # These only decide when to climb, which a trial never does.
+        checks=[check for check in task.checks if check.kind not in SIGNALS],
         match_top=None,
         compare=None,
         labelled=labelled,

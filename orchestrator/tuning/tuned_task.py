@@ -8,10 +8,10 @@ from msgspec.structs import asdict, replace
 
 from orchestrator.core.budget import price_advice
 from orchestrator.core.errors import InputError
-from orchestrator.core.tasks import Check, Rung, Task
+from orchestrator.core.tasks import SIGNALS, Check, Rung, Task
 from orchestrator.tuning.outcomes import Floats, Outcomes, model_of
 from orchestrator.tuning.replay import Score
-from orchestrator.tuning.trials import FITTED_CHECKS, LabelledRow, Row, rung_labels
+from orchestrator.tuning.trials import LabelledRow, Row, rung_labels
 from orchestrator.tuning.tune import Tuning, tune
 
 
@@ -47,7 +47,7 @@ def tune_trials(
 
 def tuned_task(task: Task, chosen: Score) -> Task:
     """The thresholds are the last check, since the table's costs include every other check's."""
-    checks = [check for check in task.checks if check.kind not in FITTED_CHECKS]
+    checks = [check for check in task.checks if check.kind not in SIGNALS]
     if thresholds := thresholds_of(chosen):
         checks.append(Check(confidence=thresholds))
     return replace(task, ladder=rungs_of(task, chosen), checks=checks, match_top=None)

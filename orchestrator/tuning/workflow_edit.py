@@ -10,7 +10,7 @@ import yaml
 from msgspec import Struct
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.tasks import Rung, Task
+from orchestrator.core.tasks import SIGNALS, Rung, Task
 from orchestrator.project.gsd_config import replace_text
 from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
@@ -20,7 +20,6 @@ from orchestrator.tuning.effects import effects
 from orchestrator.tuning.estimates import named
 from orchestrator.tuning.known import known_in
 from orchestrator.tuning.replay import Score
-from orchestrator.tuning.trials import FITTED_CHECKS
 from orchestrator.tuning.tuned_task import rungs_of, thresholds_of, tuned_task
 from orchestrator.tuning.yaml_edit import YamlText, flow
 from orchestrator.workflow.documents import parse_yaml
@@ -50,10 +49,10 @@ class WorkflowEdit(Struct, frozen=True):
         where = f"{named(task.name for task in tasks)} in {self.path}" if self.path else "the task"
         lines = [f"On {where}, write:", f"  ladder: {flow(_written(tuned_task(tasks[0], self.chosen).ladder))}"]
         if thresholds := thresholds_of(self.chosen):
-            kept = any(check.kind not in FITTED_CHECKS for task in tasks for check in task.checks)
+            kept = any(check.kind not in SIGNALS for task in tasks for check in task.checks)
             lines += [f"  checks:{'  # after those that it has' * kept}", f"    - confidence: {flow(thresholds)}"]
         kinds = {check.kind for task in tasks for check in task.checks}
-        gone = [f"the `{kind}` check that it has now" for kind in FITTED_CHECKS if kind in kinds]
+        gone = [f"the `{kind}` check that it has now" for kind in SIGNALS if kind in kinds]
         gone += ["`match_top`"] * any(task.match_top is not None for task in tasks)
         return "\n".join([*lines, f"Remove {' and '.join(gone)}."] if gone else lines)
 
@@ -129,7 +128,7 @@ def _edit(document: YamlText, entry: dict[str, Any], task: Task, chosen: Score) 
     in_place = len(keep) == len(rungs) and keep == sorted(keep)
     change("ladder", keep if in_place else [], [] if in_place else _written(rungs))
     thresholds = thresholds_of(chosen)
-    keep = [at for at, check in enumerate(task.checks) if check.kind not in FITTED_CHECKS]
+    keep = [at for at, check in enumerate(task.checks) if check.kind not in SIGNALS]
     change("checks", keep, [{"confidence": thresholds}] if thresholds else [])
     if "match_top" in entry:
         del entry["match_top"]
