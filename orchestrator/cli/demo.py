@@ -65,7 +65,7 @@ def command(as_json: bool) -> None:
 
 
 async def _match_top(batch: dict[str, Any], prices: dict[str, float]) -> "Run":
-    """A batch for made-up models, each of which errs on the items that are too hard for it and is less sure of those."""
+    """A batch for made-up models, which are wrong, and less sure, on the items that are too hard for them."""
     from random import Random
 
     from orchestrator import Call, Orchestrator, Reply, Task
@@ -78,5 +78,11 @@ async def _match_top(batch: dict[str, Any], prices: dict[str, float]) -> "Run":
         confidence = min(max(draw.gauss(0.6 + margin, 0.1), 0), 1)
         return Reply("right" if margin > 0 else "wrong", confidence=confidence, cost_usd=prices[call.model])
 
-    task = Task(batch["name"], prompt="{{ item }}", for_each=range(len(hardness)), ladder=list(batch["skills"]), match_top=batch["match_top"])
+    task = Task(
+        batch["name"],
+        prompt="{{ item }}",
+        for_each=range(len(hardness)),
+        ladder=list(batch["skills"]),
+        match_top=batch["match_top"],
+    )
     return await Orchestrator(made_up, {}, logger=False).run(task, keep=False)

@@ -168,7 +168,10 @@ def _describe_tuning(tuning: "Tuning") -> str:
 def _expectation(tuning: "Tuning") -> str:
     right = " ".join(_interval(tuning.held_out.pass_rate, "{:.1%}".format))
     cost = " ".join(_interval(tuning.task_cost_usd, lambda usd: dollars(1000 * usd)))
-    return f"On new items like these, expect {right} to end with the right answer, at {cost} for 1,000."
+    text = f"On new items like these, expect {right} to end with the right answer, at {cost} for 1,000."
+    if tuning.passed_over and len(tuning.ladder) == 1:
+        text += "\nMore labelled items, or a wider --tolerance, may show that a cheaper ladder is good enough."
+    return text
 
 
 def _describe_advice(advice: "Advice") -> str:

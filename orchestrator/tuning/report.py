@@ -88,7 +88,9 @@ def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None
     whole, exploring = _total(ledger.calls, ledger.spend), _total(trials)
 
     estimator = Estimator(tasks, list_price)
-    laddered = {ladder: records for ladder, records in by_ladder.items() if len(ladder.models) > 1 or ladder.rule == MATCH_TOP}
+    laddered = {
+        ladder: records for ladder, records in by_ladder.items() if len(ladder.models) > 1 or ladder.rule == MATCH_TOP
+    }
     dearest: dict[str, float] = {}
     for call in ledger.calls:
         if call.cost_usd:

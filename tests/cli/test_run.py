@@ -215,6 +215,7 @@ def test_the_demo_shows_every_outcome_and_leaves_nothing():
     assert done.returncode == 0
     for text in ("scripted", "haiku ✓", "haiku ✗ → sonnet ✓", "max escalations reached", "429", "hard failure"):
         assert text in done.stdout + done.stderr
+    assert "tickets: answered by haiku" in done.stdout
     assert not Path(".orchestrator").exists()
 
 
