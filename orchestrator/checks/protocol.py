@@ -6,7 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from orchestrator.core.findings import Finding
-from orchestrator.core.tasks import Check
+from orchestrator.core.tasks import Check, Task
 
 
 class CheckInput(Struct, frozen=True):
@@ -16,6 +16,8 @@ class CheckInput(Struct, frozen=True):
     cwd: str
     env: Mapping[str, str]
     render: Callable[[str], str]
+    # The task, for a function check that takes its item or its typed value.
+    task: Task | None = None
 
 
 class CheckKind(Protocol):

@@ -1,7 +1,7 @@
 """The one protocol of a back end: `Call` in, `Reply` out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
@@ -76,6 +76,8 @@ class Call(Struct):
     state_dir: str | None = None
     # For the same back ends: where to tell what the agent is doing.
     report: Callable[[Progress], None] | None = None
+    # The item, for a task of a batch.
+    item: Any = None
 
     @property
     def postscript(self) -> str:

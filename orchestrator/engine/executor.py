@@ -149,7 +149,7 @@ class LocalExecutor:
 
                 runs = self._check_runs(task, needs)
                 return await BeforeAfter(runs, step.work, place, step.output, step.accepted).check(step.index)
-            given = CheckInput(step.output, place.cwd, place.env, partial(self._context.render, task, needs))
+            given = CheckInput(step.output, place.cwd, place.env, partial(self._context.render, task, needs), task)
             if check.command:
                 async with turn():
                     return await self._run_check(task, check, given)

@@ -43,7 +43,7 @@ class TaskContext:
         mode = asked.verdict or agent.verdict
         system = system_prompt(agent, mode, by_checker)
         call = Call(task.name, agent.name, step.attempt, route.model, route.effort, prompt, step.feedback, system)
-        call.cwd, call.repo_settings = self.cwd, task.repo_settings
+        call.cwd, call.repo_settings, call.item = self.cwd, task.repo_settings, task.item
         if mode or system:
             call.asks_verdict = False
         if by_checker:
