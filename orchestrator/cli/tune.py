@@ -210,6 +210,9 @@ def _describe_advice(advice: "Advice") -> str:
         lines.append(plain(f"  {'For one workflow alone' if advice.tier else 'In the workflow'}, {advice.edit}."))
     if advice.drop:
         lines.append(plain(f"  In the workflow, {advice.drop.edit}."))
+        if at_risk := advice.drop.passed / advice.tasks:
+            lines.append(f"  Higher rungs may fail some of what it passed: at most {at_risk:.0%} of the tasks.")
+            lines.append(f"  To measure that, {_EXPLORE}.")
     if advice.verdict == "thin":
         lines.append(f"  {_EXPLORE}.")
     elif advice.evidence == "runs" and advice.starts[0].tier not in (None, "light"):

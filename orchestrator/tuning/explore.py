@@ -20,7 +20,7 @@ from orchestrator.git.links import refuse_committed_link
 from orchestrator.results.export import csv_row
 from orchestrator.results.ledger import LABELLED
 from orchestrator.results.values import Run, TaskResult
-from orchestrator.tuning.labels import Label, grade
+from orchestrator.tuning.labels import Label, grade, is_near
 from orchestrator.tuning.trials import Exploration, LabelledRow, Row, Sampled, plan_trials
 
 if TYPE_CHECKING:
@@ -148,7 +148,13 @@ def _graded(judged: _Judged, label: Label, path: str | None) -> tuple[list[Label
             rows.append(LabelledRow(*graded, row.passed, confidence, one_line(reply), one_line(answer), path))
         if field and field[-1] != label:
             warnings.append(f"the labels of '{name}' were compared with the replies' field `{'.'.join(field)}`.")
-        if not any(rights):
+        if near := [pair for pair, right in zip(replies, rights, strict=True) if not right and is_near(*pair)]:
+            warnings.append(
+                f"{len(near):,} of the replies to '{name}' count as wrong for their punctuation or lettering alone, "
+                f"such as {one_line(near[0][0])!r} for {one_line(near[0][1])!r}. Correct the labels and add --reuse, "
+                "or ask for the answer alone."
+            )
+        elif not any(rights):
             warnings.append(
                 f"no reply to '{name}' gives its label: one says {rows[-1].answer!r} for {rows[-1].label!r}. "
                 "Ask for the answer alone or as a JSON field, in the words of the labels."

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from typing import Any
+from unicodedata import normalize
 
 from orchestrator.core.answers import is_same
 from orchestrator.core.errors import InputError, did_you_mean
@@ -22,6 +23,7 @@ Label = str | Callable[[Any], Any]
 Field = tuple[str, ...]
 
 _DEEPEST_FIELD = 4
+_MARKS = " \n,;:!*`\"'“”"
 
 
 def answer_of(item: Any, label: Label, where: str) -> str:
@@ -90,6 +92,12 @@ def grade(task: Task, label: Label, replies: Sequence[tuple[str, str]]) -> tuple
     named = [field for field in hits if field and folded(field[-1]) == name]
     chosen = max(named or hits, key=hits.__getitem__, default=())
     return [chosen in own or () in own for own in matched], chosen
+
+
+def is_near(reply: str, answer: str) -> bool:
+    """Whether only the marks round them, or the form of their letters, tell a reply from its label."""
+    one, other = (normalize("NFKC", text).casefold().strip(_MARKS).rstrip(_MARKS + ".") for text in (reply, answer))
+    return one == other
 
 
 def _same(task: Task, reply: str, answer: str) -> bool:

@@ -20,7 +20,7 @@ from orchestrator.core.tasks import Tier
 from orchestrator.results.intervals import Estimate, exactly, mean
 from orchestrator.results.ledger import EXPLORE, LadderUsed, Ledger, TaskRecord, batch_or_task
 from orchestrator.routing.tiers import TIERS
-from orchestrator.tuning.estimates import Estimator, arrivals_of, named, workflow_edit
+from orchestrator.tuning.estimates import Estimator, Projection, arrivals_of, named, workflow_edit
 from orchestrator.tuning.outcomes import Floats, Outcomes
 from orchestrator.tuning.replay import PERFECT, CheckErrors, climb
 from orchestrator.tuning.search import EPSILON
@@ -142,12 +142,19 @@ def _drop(records: list[TaskRecord], at: int, list_price: ListPrice) -> Drop | N
     ]
     if len(tails) < MIN_TASKS:
         return None
+    # A task that went on would have cost the same from there, so only those that stopped need an estimate.
+    wasted, stopped = [], []
+    for tail in tails:
+        if onward := arrivals_of(tail)[1:]:
+            wasted.append(sum(call.paid_usd for call in tail.attempts[: onward[0]]))
+        else:
+            stopped.append(tail)
     estimator = Estimator(tails, list_price)
-    paid, without = estimator.project(tails, 0), estimator.project(tails, 1)
+    paid, without = (estimator.project(stopped, start) if stopped else Projection([], exactly(0)) for start in (0, 1))
     if None in without.costs:
         return None
     savings = np.zeros(len(records))
-    savings[: len(tails)] = np.array(paid.costs, float) - np.array(without.costs, float)
+    savings[: len(tails)] = *wasted, *(np.array(paid.costs, float) - np.array(without.costs, float))
     saving = mean(savings) + _error(without.total, len(records))
     if saving.low <= EPSILON:
         return None
@@ -156,7 +163,7 @@ def _drop(records: list[TaskRecord], at: int, list_price: ListPrice) -> Drop | N
     edit = f"write `ladder: {flow(list(left))}` on {where}"
     if ladder.rule == "ladder":
         edit = f"take {model} out of the `ladder` of {where}, which leaves {flow(list(left))}"
-    passed = sum(tail.status == "succeeded" and len(arrivals_of(tail)) == 1 for tail in tails)
+    passed = sum(tail.status == "succeeded" for tail in stopped)
     return Drop(model, len(tails), passed, saving, left, edit)
 
 

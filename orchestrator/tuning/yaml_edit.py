@@ -9,6 +9,7 @@ import yaml
 
 Place = Sequence[str | int]
 
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 _PLAIN = re.compile(r"(?!(?i:true|false|null)\Z)[A-Za-z][\w./-]*", re.ASCII)
 
 
@@ -27,7 +28,7 @@ class YamlText:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._newline = first[0] if (first := _LINE_BREAK.search(text)) else "\n"
         self._is_json = text.lstrip("\ufeff \r\n").startswith("{")
 
     def is_spelt_out(self, place: Place) -> bool:
@@ -64,7 +65,10 @@ class YamlText:
         start, end = self._span(parent, index)
         if not parent.flow:
             start = self._line_start(start)
-            self._splice(start - len(self._newline), self._line_end(end), "")
+            if line_break := _LINE_BREAK.search(self.text, end):
+                self._splice(start, line_break.end(), "")
+            else:
+                self.text = self.text[:start].rstrip("\r\n")
         elif index:
             self._splice(self._span(parent, index - 1)[1], end, "")
         else:
@@ -107,11 +111,11 @@ class YamlText:
         return value.start if parent.flow else self.text.rindex("-", 0, value.start), value.end
 
     def _line_start(self, at: int) -> int:
-        return self.text.rfind("\n", 0, at) + 1
+        return max(self.text.rfind(sign, 0, at) for sign in "\r\n") + 1
 
     def _line_end(self, at: int) -> int:
-        found = self.text.find(self._newline, at)
-        return len(self.text) if found < 0 else found
+        found = _LINE_BREAK.search(self.text, at)
+        return found.start() if found else len(self.text)
 
     def _splice(self, start: int, end: int, new: str) -> None:
         self.text = self.text[:start] + new + self.text[end:]

@@ -99,7 +99,8 @@ def test_an_empty_journal_points_to_explore():
 def test_a_middle_rung_that_passes_too_little_for_its_price_is_dropped(fields, edit):
     needs, prices = "0000001222" * 10, (1, 10, 20)
     before = spend(needs, prices, **fields)
-    assert edit in orchestrate("tune").stdout
+    shown = orchestrate("tune").stdout
+    assert (edit in shown, "at most 10% of the tasks" in shown) == (True, True)
     drop = as_json("tune")["agents"][0]["drop"]
     after = spend(needs, prices, ladder=drop["ladder"])
     price = dict(zip(("small", "medium", "large"), prices, strict=True))

@@ -152,6 +152,11 @@ def test_the_field_that_was_read_is_named_and_so_are_labels_that_nothing_matches
     assert "no reply to 'sort' gives its label" in explore(sorting(tickets(0, 9)), 9, lambda _: 7).warnings[0]
 
 
+def test_a_label_that_misses_by_its_punctuation_is_pointed_out():
+    items = [{"text": "ticket 1", "queue": "bugs."}, *tickets(2, 5)]
+    assert "such as 'bugs' for 'bugs.'" in explore(sorting(items), 6).warnings[0]
+
+
 def test_reuse_pays_only_for_new_trials_even_when_labels_were_corrected():
     calls, items = [], tickets(0, 40)
     options = {"agent": counting(calls), "journal": "j.db", "out": "t.csv"}

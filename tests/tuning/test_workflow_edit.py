@@ -36,6 +36,12 @@ CASES = {
         "    checks: [{matches: a}, {confidence: {small: 0.93}}]\n    ladder: [small, large]\n",
     ),
 }
+SAVED = {
+    "plain": str,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "mixed": lambda text: text.replace("  sort:\n", "  sort:\r\n"),
+}
 
 
 def applied(text, chosen=CHOSEN):
@@ -45,7 +51,7 @@ def applied(text, chosen=CHOSEN):
     return Path("w.yaml").read_bytes().decode(), result
 
 
-@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["plain", "windows"])
+@pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
 @pytest.mark.parametrize(("before", "after"), CASES.values(), ids=CASES)
 def test_only_the_tuned_keys_change_and_a_second_apply_changes_nothing(before, after, saved):
     assert applied(saved(before))[0] == saved(after)
