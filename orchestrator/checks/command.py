@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.renames import Changes
 from orchestrator.core.tasks import Check
 from orchestrator.processes.children import run_process
+from orchestrator.processes.machine import unhindered
 from orchestrator.workflow.templates import is_template
 
 if TYPE_CHECKING:
@@ -68,7 +69,12 @@ def verify(check: Check, cwd: str) -> None:
 
 async def run(check: Check, given: CheckInput) -> Finding:
     command = rendered_command(check, given.render)
-    finished = await run_process(argv_of_check(command), stdin=given.output, cwd=given.cwd, env=given.env)
+    finished = await unhindered(
+        partial(run_process, argv_of_check(command), stdin=given.output, cwd=given.cwd, env=given.env),
+        lambda done: None if done.returncode == check.exit_code else done.stdout + done.stderr,
+        given.cwd,
+        given.env.get("ORCHESTRATOR_CHECKOUT"),
+    )
     _require_start(check, command, finished.returncode, finished.stderr.strip())
     if finished.returncode == check.exit_code:
         return PASSED
@@ -83,8 +89,12 @@ async def run_for_tests(check: Check, given: CheckInput) -> "TestReport":
     from orchestrator.checks.runners import run_tests
 
     command = rendered_command(check, given.render)
-    report = await run_tests(
-        argv_of_check(command), stdin=given.output, cwd=given.cwd, env=given.env, junit=check.junit
+    report = await unhindered(
+        partial(run_tests, argv_of_check(command), stdin=given.output, cwd=given.cwd, env=given.env, junit=check.junit),
+        # A runner that could not write its results leaves a note, and less evidence.
+        lambda done: None if done.returncode == check.exit_code and not done.note else done.log,
+        given.cwd,
+        given.env.get("ORCHESTRATOR_CHECKOUT"),
     )
     _require_start(check, command, report.returncode, report.log)
     return report

@@ -1,6 +1,7 @@
 """`orchestrate prune`: delete old runs."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -19,11 +20,7 @@ from orchestrator.cli.journal import open_journal
 def command(
     runs: tuple[str, ...], older_than: float | None, keep: int | None, unfinished: bool, dry_run: bool, as_json: bool
 ) -> None:
-    """Delete runs from the journal, with their rejected attempts. Their branches stay."""
-    import anyio
-
-    from orchestrator.git.pool import in_repository, prune_worktrees
-
+    """Delete runs from the journal, with their rejected and unfinished attempts. Their branches stay."""
     if not runs and older_than is None and keep is None:
         raise click.UsageError("Name the runs to delete, or give --older-than or --keep.")
     statuses = ("succeeded", "failed", *(("paused", "interrupted") if unfinished else ()))
@@ -36,12 +33,24 @@ def command(
         doomed = list(dict.fromkeys(doomed))
         root = str(Path(journal.path).parent.parent)
         for run in () if dry_run else doomed:
-            journal.delete(run)
-            if in_repository(root):
-                anyio.run(prune_worktrees, root, run)
+            journal.delete(run, first=partial(_remove_files, root, run))
     if as_json:
         print_json({"deleted": [] if dry_run else doomed, "selected": doomed})
     else:
         click.echo(
             "\n".join(f"{'Would delete' if dry_run else 'Deleted'} {run}" for run in doomed) or "Nothing to delete."
         )
+
+
+def _remove_files(root: str, run: str) -> None:
+    import anyio
+
+    from orchestrator.core.errors import CallError, MachineError
+    from orchestrator.engine.call_folders import CallFolders
+    from orchestrator.git.repository import prune_worktrees
+
+    CallFolders(root, run).remove()
+    try:
+        anyio.run(prune_worktrees, root, run)
+    except (CallError, MachineError) as error:
+        raise click.ClickException(f"run {run} is not deleted: {error}") from None

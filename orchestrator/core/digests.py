@@ -87,6 +87,8 @@ class Digests:
             allow_failures=False,
             removable_tests=(),
             ignore_failures=(),
+            # Work on a branch of its own has another base, whatever that branch is called.
+            branch=task.branch and "own",
         )
         if any(check.junit for check in task.checks):
             work = replace(work, checks=[replace(check, junit=None) for check in task.checks])
@@ -106,6 +108,11 @@ class Digests:
 
     def _given(self, task: Task) -> str:
         return "." + _hash(repr([self._stamps.get(name) for name in task.needs]).encode()) if task.needs else ""
+
+
+def call_key(task: Task, history: History) -> str:
+    """Names the task's next call. It changes with the task, with a fresh start and with each reply, and no sooner."""
+    return _hash(ascii((history.digest or task.name, history.retries, len(history.calls))).encode())
 
 
 def definition_of(digest: str) -> str:

@@ -30,6 +30,17 @@ class OutputError(Exception):
     """A file of results could not be written. The run has been paid for, and the journal has its results."""
 
 
+class MachineError(Exception):
+    """This machine keeps a step from being done for now. That is no fault of the task, which waits or pauses.
+
+    It is no `CallError`, so that nothing takes it for a verdict on the work.
+    """
+
+    def __init__(self, message: str, kind: Literal["disk", "moved", "busy"] = "busy") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
 class CallError(Exception):
     """A call or a check failed for a reason that the message explains: a hard failure, unless a subclass says not.
 

@@ -22,7 +22,8 @@ Status = Literal["succeeded", "exhausted", "failed", "skipped", "paused", "pendi
 RunStatus = Literal["succeeded", "failed", "paused", "running", "interrupted", "detached"]
 
 # Why a call brought no reply. It was `withdrawn` between tries, or `lost` in flight to a crash or an abort.
-Cause = Literal["transient", "quota", "login", "budget", "withdrawn", "lost"]
+# `machine` is trouble on our side, such as a full disk.
+Cause = Literal["transient", "quota", "login", "budget", "withdrawn", "lost", "machine"]
 Redo = Literal["changed", "new", "dependency", "retry"]
 PauseKind = Literal["person", "stopped"] | Cause
 
@@ -225,6 +226,21 @@ class Replied(CallEnded, tag="reply received"):
     work: Edits | None = None
     answered: bool = True
     confidence: float | None = None
+    # Whether the agent met trouble on this machine, so that poor work says nothing of the model.
+    hindered: bool = False
+    # The call's key, if such trouble kept its edits from being committed. A `Committed` then gives the work.
+    held: str = ""
+
+
+class Committed(TaskEvent, tag="edits committed"):
+    """The work of a reply that was `held`. A verdict replaces the reply's own."""
+
+    level = "debug"
+    work: Edits | None
+    verdict: Verdict | None = None
+    reason: str | None = None
+    findings: str = ""
+    hindered: bool = False
 
 
 class NoReply(CallEnded, tag="no reply"):
@@ -318,6 +334,7 @@ AnyEvent = (
     | TaskFinished
     | Checked
     | Replied
+    | Committed
     | NoReply
     | AttemptStarted
     | AttemptFinished

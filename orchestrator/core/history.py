@@ -52,6 +52,8 @@ class AttemptRecord(Struct, gc=False):
     # What the agent did, over all the call's tries. Those that are left out came in the middle.
     actions: tuple[Action, ...] = ()
     actions_left_out: int = 0
+    hindered: bool = False
+    held: str = ""
 
     @property
     def passed(self) -> bool:
@@ -210,6 +212,8 @@ def _replied(history: History, event: e.Replied) -> None:
         call.denied, call.allowed = event.denied, event.allowed
     call.work = event.work
     call.confidence = event.confidence
+    if event.hindered or event.held:
+        call.hindered, call.held = event.hindered, event.held
     history.in_flight = history.cut_short = None
     history.refusals = ()
     history.outgrown_usd, history.tries = 0.0, 0
@@ -222,6 +226,14 @@ def _replied(history: History, event: e.Replied) -> None:
         history.attempts[-1].checks = [*history.attempts[-1].checks, call]
 
 
+def _committed(history: History, event: e.Committed) -> None:
+    history.status, history.reason = "pending", None
+    attempt = history.attempts[-1]
+    attempt.work, attempt.held, attempt.hindered = event.work, "", attempt.hindered or event.hindered
+    if event.verdict:
+        attempt.verdict, attempt.reason, attempt.findings = event.verdict, event.reason, event.findings
+
+
 def _no_reply(history: History, event: e.NoReply) -> None:
     if event.cause == "budget" and history.in_flight:
         history.outgrown_usd = history.in_flight.reserved_usd
@@ -229,7 +241,7 @@ def _no_reply(history: History, event: e.NoReply) -> None:
     history.in_flight, history.tries = None, event.tries
     history.other_usd += event.cost_usd or 0.0
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
-    if event.cause not in ("budget", "withdrawn", "lost"):
+    if event.cause not in ("budget", "withdrawn", "lost", "machine"):
         history.refusals += (event,)
 
 
@@ -298,6 +310,7 @@ REDUCERS: dict[type[e.Event], Callable[[History, Any], None]] = {
     e.AttemptStarted: _started,
     e.Acted: _acted,
     e.Replied: _replied,
+    e.Committed: _committed,
     e.NoReply: _no_reply,
     e.Checked: _checked,
     e.AttemptFinished: _finished,

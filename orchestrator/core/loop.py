@@ -17,11 +17,13 @@ from orchestrator.core.prompts import denial_text, rejection_text, unmet_checks_
 from orchestrator.core.routes import Ladder, Policy, Route
 from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.signals import confidence_finding, is_doubt, repeat_route, repeats_left, signal_label
-from orchestrator.core.steps import AGREE, CHECK_FIRST, Finish, Judge, Merge, Note, Pause, RunCheck, Spawn, Step
+from orchestrator.core.steps import AGREE, CHECK_FIRST, Finish, Judge, Merge, Note, Pause, RunCheck, Seal, Spawn, Step
 from orchestrator.core.success import succeeded
 from orchestrator.core.tasks import Task
 
 _PASSES = (None, "PASS")
+# An agent that meets a full disk more often than this may be what fills it.
+_MOST_HINDERED = 2
 _Events = tuple[e.TaskEvent, ...]
 
 
@@ -29,6 +31,8 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
     if not history.attempts:
         return _first_step(task, history, policy)
     attempt = history.attempts[-1]
+    if attempt.held:
+        return Seal(attempt.held, attempt.reply, attempt.verdict)
     last = attempt.last
 
     at_checkpoint = task.checkpoints and _checkpoint(task, history)
@@ -40,7 +44,9 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
         return _after_old_failures(task, history, policy)
 
     # A checker that rejects the work has done its job. Only one that cannot decide is asked again.
-    checker_is_unsure = last.by_checker and last.verdict != "FLAG" and last.rule != AGREE
+    checker_is_unsure = (
+        last.by_checker and (last.verdict != "FLAG" or _was_hindered(history, last)) and last.rule != AGREE
+    )
     failed = last if checker_is_unsure else attempt
     ladder = _ladder_of(task, history, policy, failed)
 
@@ -48,7 +54,7 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
     question = _question(task, history, lacks_a_tool)
     if question and not history.approved:
         return _ask(task, question, _closing(task, failed, None))
-    not_the_models_fault = question or last.verdict == "CONFLICT" or lacks_a_tool
+    not_the_models_fault = question or last.verdict == "CONFLICT" or lacks_a_tool or _was_hindered(history, failed)
     if not_the_models_fault:
         return _repeat(task, history, ladder, failed)
     return _after_soft_failure(task, history, ladder, failed)
@@ -221,6 +227,10 @@ def _checkpoint(task: Task, history: History) -> str | None:
     """The question that the latest reply had to stop at, whether or not the agent remembered to ask it."""
     passed = history.answered - history.approved
     return task.checkpoints[passed] if passed < len(task.checkpoints) else None
+
+
+def _was_hindered(history: History, call: AttemptRecord) -> bool:
+    return call.hindered and sum(each.hindered for each in history.calls) <= _MOST_HINDERED
 
 
 def _lacks_a_tool(history: History, ladder: Ladder) -> bool:

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from orchestrator.core.events import Escalating, PauseKind, TaskEvent
 from orchestrator.core.findings import Edits
 from orchestrator.core.routes import Route
-from orchestrator.core.tasks import Agent
+from orchestrator.core.tasks import Agent, Verdict
 
 # The route of an attempt that calls no model.
 CHECK_FIRST = Route("", rule="check_first")
@@ -51,10 +51,20 @@ class Spawn(Step):
     # How many tries of this call came before.
     tries: int = 0
     wants_confidence: bool = False
+    # For a call that works on files: what every try at it shares, and no other call of the run has.
+    key: str = ""
 
     @property
     def by_checker(self) -> bool:
         return self.checker_index is not None
+
+
+class Seal(Step):
+    """Commit the edits of the call with this `key`, whose reply is stored with its `output` and `verdict`."""
+
+    key: str
+    output: str
+    verdict: Verdict | None
 
 
 class RunCheck(Step):

@@ -133,6 +133,8 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     match_top: float | None = None
     # Whether two outputs are the same answer, for `match_top` and `agree`.
     compare: Callable[[str, str], Any] | None = None
+    # A template for the name of a branch that gets this task's work, in place of the run's branch.
+    branch: str | None = None
     # A trial whose reply will be held against a known answer.
     labelled: bool = False
 

@@ -15,6 +15,7 @@ from orchestrator.core.comparison import Results
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.tasks import Task
 from orchestrator.git.protocol import WorkDir, Workspaces
+from orchestrator.processes.stopped_time import Countdown, move_on_after
 
 _MOST_KEPT = 64
 
@@ -90,7 +91,7 @@ class CheckRuns(Struct, frozen=True):
     async def run(self, index: int, place: WorkDir, reply: str, alone: bool = False) -> Ran:
         check = self.task.checks[index]
         async with turn(alone) as own:
-            with anyio.move_on_after(check.timeout or self.task.timeout):
+            with move_on_after(check.timeout or self.task.timeout):
                 try:
                     report = await command.run_for_tests(check, self.given(place, reply))
                 except CallError as error:
@@ -158,9 +159,13 @@ class CheckRuns(Struct, frozen=True):
 
     @asynccontextmanager
     async def _scratch(self, commit: str, overlay: Mapping[str, bytes | None]) -> AsyncIterator[WorkDir]:
-        with anyio.move_on_after(self.task.timeout) as preparing:
-            async with self.workspaces.scratch(self.task, self.env, commit, overlay) as place:
-                preparing.deadline = float("inf")
-                yield place
+        with anyio.CancelScope() as preparing:
+            countdown = Countdown(preparing, self.task.timeout)
+            try:
+                async with self.workspaces.scratch(self.task, self.env, commit, overlay) as place:
+                    countdown.stop()
+                    yield place
+            finally:
+                countdown.stop()
         if preparing.cancelled_caught:
             raise CallError(f"its worktree was not ready after {self.task.timeout:g} s")

@@ -1,39 +1,32 @@
-"""Performing steps on this machine: calling an agent, running a check, merging. Each ends in an event."""
+"""Performing steps on this machine: above all calling an agent and reading its reply. Each ends in an event."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
-import anyio
 from msgspec.structs import replace
 
-from orchestrator.checks import CheckInput, label, run_check
 from orchestrator.checks.markers import has_own_markers, with_time_limit
-from orchestrator.checks.turns import turn
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.calls import Call, Reply
-from orchestrator.core.errors import CallError, InputError
-from orchestrator.core.evidence import Compared
-from orchestrator.core.findings import MAX_FINDINGS, MAX_LOG, Edits, Finding, clip, one_line
+from orchestrator.core.errors import InputError, MachineError
+from orchestrator.core.findings import Edits, Finding, clip, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.reasoning import without_reasoning
 from orchestrator.core.replies import bare_pass, classify
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.signals import agreement_finding
-from orchestrator.core.steps import AGREE, CHECK_FIRST, MERGE, Merge, RunCheck, Spawn
-from orchestrator.core.tasks import Check, Task
-from orchestrator.engine.model_call import RETRYABLE, CallState, ModelCaller, failure_of, timeout_of
-from orchestrator.engine.protocols import Host, Judge, Needs
+from orchestrator.core.steps import AGREE, CHECK_FIRST, Seal, Spawn
+from orchestrator.core.tasks import Task
+from orchestrator.engine.check_steps import CheckSteps
+from orchestrator.engine.model_call import RETRYABLE, CallState, ModelCaller, failure_of
+from orchestrator.engine.protocols import Host, Judge, Needs, WithdrawnError
 from orchestrator.engine.task_context import TaskContext
-from orchestrator.engine.timeouts import timeout
-from orchestrator.git.protocol import SetupError, WorkDir, Workspaces
+from orchestrator.engine.work_dirs import WorkDirs
+from orchestrator.processes.machine import raise_trouble_behind, trouble_in
 from orchestrator.routing.router import Router
-
-if TYPE_CHECKING:
-    from orchestrator.engine.check_runs import CheckRuns, KeptRuns
 
 
 class LocalExecutor:
@@ -42,20 +35,17 @@ class LocalExecutor:
         caller: ModelCaller,
         context: TaskContext,
         judge: Judge,
-        workspaces: Workspaces | None,
+        dirs: WorkDirs,
         secrets: Secrets,
         now: Callable[[], float],
-        kept: "KeptRuns | None" = None,
     ) -> None:
-        """A run with `workspaces` also has `kept`."""
-        self._kept = kept
         self._caller = caller
         self._context = context
         self._judge = judge
-        self._workspaces = workspaces
+        self._dirs = dirs
         self._secrets = secrets
-        self._here = WorkDir(context.cwd)
-        self._now = now
+        steps = CheckSteps(context, dirs, secrets, now)
+        self.check, self.merge = steps.check, steps.merge
 
     async def quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
         asked = _asked(task, step)
@@ -89,12 +79,10 @@ class LocalExecutor:
         try:
             call = self._context.call(task, asked, needs, step)
             started.prompt = self._secrets.redact(call.prompt)
-            if task.env or task.workspace == "worktree":
-                place = await self._work_dir(task, needs, step.work, fresh=by_producer)
-                call.cwd, call.env = place.cwd, place.env
-                if self._kept and by_producer and route.rule != CHECK_FIRST.rule:
-                    self._test_base_early(task, needs)
+            if step.key or task.env:
+                await self._dirs.place_call(task, needs, step, call, self._caller.edits_files(route))
         except Exception as error:
+            raise_trouble_behind(error)
             host.record(started)
             return _replied(e.Replied(task.name, route.model, 0.0, answered=False), failure_of(error, self._secrets))
         if reserved:
@@ -108,8 +96,15 @@ class LocalExecutor:
                 await self._caller.try_once(state, host)
             except RETRYABLE as error:
                 await self._caller.recover(error, state, step, host)
+            except WithdrawnError:
+                if step.key and not call.interrupted:
+                    await self._dirs.answered(task, step.key)
+                raise
         if state.refusal:
             return state.refusal
+        trouble = self._hindrance(state) if step.key or state.failure else None
+        if trouble and state.reply is None:
+            return e.NoReply(*state.charge(), "machine", self._secrets.redact(str(trouble)))
 
         name, model, cost, assumed, lost_tries = state.charge()
         replied, finding = e.Replied(name, model, cost, assumed, lost_tries, "", None, None, "", state.seconds), None
@@ -131,42 +126,31 @@ class LocalExecutor:
             elif not by_producer and route.rule == AGREE:
                 replied.output = _for_checks(replied.output, task)
                 finding = self._agreement(task, step.output, replied.output, finding)
+        if trouble:
+            replied.hindered = True
         if task.workspace == "worktree" and by_producer:
-            replied.work, finding = await self._seal(task, finding)
+            try:
+                replied.work, finding = await self._seal(task, call.prompt, replied.output, finding)
+            except MachineError:
+                replied.held = step.key
+        elif finding and finding.verdict == "PASS" and by_producer and not replied.output.strip():
+            finding = bare_pass(task, None, bool(self._context.report_files(task)))
         if finding is None or finding.verdict is None:
             return replied
-        if finding.verdict == "PASS" and by_producer and not replied.output.strip():
-            finding = bare_pass(task, replied.work, bool(self._context.report_files(task)))
         return _replied(replied, finding)
 
-    async def check(self, task: Task, needs: Needs, step: RunCheck) -> e.Checked:
-        check = task.checks[step.index]
+    async def seal(self, task: Task, needs: Needs, step: Seal) -> e.Committed:
+        if not await self._dirs.reopen(task, step.key):
+            reason = "its edits could not be committed, and the worktree that held them is gone"
+            return e.Committed(task.name, None, "INCONCLUSIVE", reason, f"Do the task again: {reason}.", hindered=True)
+        prompt, given = self._context.render(task, needs, task.prompt), Finding(step.verdict)
+        work, finding = await self._seal(task, prompt, step.output, given)
+        if finding is None or finding is given:
+            return e.Committed(task.name, work)
+        return e.Committed(task.name, work, finding.verdict, finding.reason, finding.details)
 
-        async def look() -> Finding:
-            place = await self._work_dir(task, needs, step.work, fresh=False)
-            if step.work and check.command:
-                from orchestrator.engine.before_after import BeforeAfter
-
-                runs = self._check_runs(task, needs)
-                return await BeforeAfter(runs, step.work, place, step.output, step.accepted).check(step.index)
-            given = CheckInput(step.output, place.cwd, place.env, partial(self._context.render, task, needs), task)
-            if check.command:
-                async with turn():
-                    return await self._run_check(task, check, given)
-            finding = await self._run_check(task, check, given)
-            if step.work and check.files and finding.verdict == "PASS":
-                from orchestrator.engine.before_after import files_evidence
-
-                return await files_evidence(check, given, step.work)
-            return finding
-
-        return await self._checked(task, step.index, label(check, self._secrets.redact), look)
-
-    async def merge(self, task: Task, needs: Needs, step: Merge) -> e.Checked:
-        from orchestrator.engine.before_after import merge
-
-        merging = partial(merge, self._check_runs(task, needs), step)
-        return await self._checked(task, len(task.checks), MERGE, merging)
+    async def answered(self, task: Task, call: str) -> None:
+        await self._dirs.answered(task, call)
 
     def quote_judgement(self) -> Quote:
         return self._judge.quote()
@@ -175,10 +159,7 @@ class LocalExecutor:
         return await self._judge(task, partial(self._context.render, task, needs, task.prompt), router)
 
     async def release(self, task: Task) -> None:
-        if self._kept:
-            self._kept.stop(task)
-        if self._workspaces:
-            await self._workspaces.close(task)
+        await self._dirs.release(task)
 
     def withdraw(self) -> None:
         """All waiting is done through the host."""
@@ -219,77 +200,33 @@ class LocalExecutor:
                 return replace(finding, details=self._secrets.redact(finding.details))
         return None
 
-    async def _work_dir(self, task: Task, needs: Needs, work: Edits | None, fresh: bool) -> WorkDir:
-        if task.workspace != "worktree":
-            return WorkDir(self._here.cwd, self._context.environment(task, needs)) if task.env else self._here
-        assert self._workspaces is not None
-        env, task = self._context.environment(task, needs), self._with_setup(task, needs)
-        with anyio.move_on_after(task.timeout):
-            if fresh or work is None:
-                place = await self._workspaces.open(task, env, work)
-            else:
-                place = await self._workspaces.enter(task, env, work)
-            return WorkDir(place.cwd, {**env, **place.env})
-        raise CallError(f"its worktree was not ready after {task.timeout:g} s")
-
-    def _with_setup(self, task: Task, needs: Needs) -> Task:
-        if not task.setup or isinstance(task.setup, str):
-            return task
-        return replace(task, setup=[self._context.render(task, needs, word) for word in task.setup])
-
-    def _check_runs(self, task: Task, needs: Needs) -> "CheckRuns":
-        from orchestrator.engine.check_runs import CheckRuns
-
-        assert self._workspaces is not None
-        assert self._kept is not None
-        env, render = self._context.environment(task, needs), partial(self._context.render, task, needs)
-        return CheckRuns(self._with_setup(task, needs), env, render, self._workspaces, self._kept)
-
-    def _test_base_early(self, task: Task, needs: Needs) -> None:
-        if task.workspace == "worktree" and any(check.command for check in task.checks):
-            runs = self._check_runs(task, needs)
-            runs.kept.start(runs, runs.workspaces.base_of(task))
-
-    async def _seal(self, task: Task, finding: Finding | None) -> tuple[Edits | None, Finding | None]:
-        assert self._workspaces is not None
+    async def _seal(
+        self, task: Task, prompt: str, output: str, finding: Finding | None
+    ) -> tuple[Edits | None, Finding | None]:
+        """The producer's edits, and what its reply comes to in the light of them."""
         try:
-            # The reply is paid for, so even an abort lets its edits be committed and recorded.
-            with anyio.CancelScope(shield=True):
-                work = await self._workspaces.seal(task, self._context.report_files(task))
+            work = await self._dirs.seal(task, prompt, output)
         except Exception as error:
+            raise_trouble_behind(error)
             return None, failure_of(error, self._secrets)
         if work.trespassed and (finding is None or finding.verdict in (None, "PASS")):
             reason = self._secrets.redact(f"changed protected paths: {', '.join(work.trespassed)}")
             finding = Finding("FLAG", one_line(reason), clip(f"It {reason}. Leave those as they are."))
         if work.incomplete and (finding is None or finding.verdict in (None, "PASS")):
             finding = Finding("FLAG", one_line(work.incomplete), clip(self._secrets.redact(work.incomplete)))
+        if finding and finding.verdict == "PASS" and not output.strip():
+            finding = bare_pass(task, work, bool(self._context.report_files(task)))
         return replace(work, diff=self._secrets.redact(work.diff)), finding
 
-    async def _run_check(self, task: Task, check: Check, given: CheckInput) -> Finding:
-        seconds = check.timeout or task.timeout
-        with timeout(seconds):
-            return await run_check(check, given)
-        finding = timeout_of(task, seconds)
-        return replace(finding, reason=f"{label(check, self._secrets.redact)} {finding.reason}")
-
-    async def _checked(self, task: Task, index: int, name: str, look: Callable[[], Awaitable[Finding]]) -> e.Checked:
-        start, redact = self._now(), self._secrets.redact
-        try:
-            finding = await look()
-        except SetupError as error:
-            finding = error.finding()
-        except BaseException as error:
-            finding = failure_of(error, self._secrets)
-        checked = e.Checked(task.name, index, name, finding.verdict, seconds=self._now() - start)
-        if finding.reason:
-            checked.reason = clip(" ".join(redact(finding.reason).split()), 600)
-            checked.findings = clip(redact(finding.details))
-            if len(finding.details) > MAX_FINDINGS:
-                checked.log = clip(redact(finding.details), MAX_LOG)
-        if type(finding) is Compared:
-            checked.evidence, checked.log = finding.evidence, clip(redact(finding.log), MAX_LOG)
-            checked.branch, checked.commit = finding.branch, finding.commit
-        return checked
+    def _hindrance(self, state: CallState) -> MachineError | None:
+        """The trouble on this machine that the agent met, if it met any."""
+        call, on_disk = state.call, state.call.state_dir or "ORCHESTRATOR_WORKTREE" in (state.call.env or ())
+        if trouble := state.trouble or (self._dirs.trouble_for(call) if on_disk else None):
+            return trouble
+        if state.failure:
+            return trouble_in(state.failure.reason or "")
+        # The disk may have room again by now. But a task may also be about such errors.
+        return trouble_in(state.reply.text) if on_disk and state.reply and not trouble_in(call.prompt) else None
 
 
 def _asked(task: Task, step: Spawn) -> Task:

@@ -6,12 +6,20 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from msgspec import Struct, ValidationError, convert
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.calls import Call, Reply
-from orchestrator.core.errors import AccountError, CallError, InputError, RefusalError, ShareSpentError, TransientError
+from orchestrator.core.errors import (
+    AccountError,
+    CallError,
+    InputError,
+    MachineError,
+    RefusalError,
+    ShareSpentError,
+    TransientError,
+)
 from orchestrator.core.findings import Finding, clip, one_line
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
@@ -22,6 +30,7 @@ from orchestrator.engine.protocols import Host, WithdrawnError
 from orchestrator.engine.reporter import Reporter
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.timeouts import timeout
+from orchestrator.processes.machine import trouble_behind
 from orchestrator.project.prices import Prices
 
 # What ends a try without being an outcome.
@@ -48,6 +57,8 @@ class CallState(Struct, gc=False):
     earlier_usd: float = 0.0
     lost_tries: int = 0
     seconds: float = 0.0
+    # What on this machine caused the `failure`.
+    trouble: MachineError | None = None
 
     def charge(self) -> tuple[str, str, float | None, float, int]:
         """The fields of `CallEnded`."""
@@ -78,6 +89,9 @@ class ModelCaller:
             return Quote(route.model, None, True)
         prices = self._prices[route.backend]
         return Quote(route.model, prices.per_call(route.model) or prices.cost(route.model, backend.most_usage(call)))
+
+    def edits_files(self, route: Route) -> bool:
+        return self._backends[route.backend].backend.edits_files
 
     async def recover(self, first: CallError, state: CallState, step: Spawn, host: Host) -> None:
         """Go on from a first `try_once` that raised one of the `RETRYABLE`."""
@@ -136,10 +150,16 @@ class ModelCaller:
                 cost = self._cost(state.route, error.spent) if error.spent else 0.0
                 state.earlier_usd += cost or 0.0
                 state.lost_tries += cost is None
+                if state.call.state_dir or state.task.workspace == "worktree":
+                    state.call = replace(state.call, interrupted=True)
                 raise
             except BaseException as error:
                 state.failure = failure_of(error, self._secrets)
                 state.cost_usd = self._cost(state.route, error.spent if isinstance(error, CallError) else None)
+                state.trouble = trouble_behind(error)
+                if state.trouble is error:
+                    # The agent's program could not be started.
+                    state.cost_usd = 0.0
             else:
                 if scope.cancelled_caught:
                     state.failure = timeout_of(state.task, state.task.timeout)

@@ -36,7 +36,7 @@ from orchestrator.workflow.items import read_items
 from orchestrator.workflow.validate import prepare_tasks
 
 _ONE_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
-_WORKTREE_KEYS = ("setup", "keep_edits", "protected", "removable_tests", "ignore_failures")
+_WORKTREE_KEYS = ("setup", "keep_edits", "protected", "removable_tests", "ignore_failures", "branch")
 
 
 class Setup(Struct):
@@ -147,7 +147,7 @@ def _distinct(tasks: Sequence[Task]) -> list[Task]:
     distinct: dict[object, Task] = {}
     for t in tasks:
         routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.trial, *(t.extras or ()))
-        place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected)
+        place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected, not t.branch)
         tests = (not t.removable_tests, not t.ignore_failures)
         distinct.setdefault((routing, place, tests, id(t.checks), t.budget_usd, t.match_top), t)
     return list(distinct.values())
@@ -162,7 +162,7 @@ def _choose_workspaces(prepared: PreparedRun, distinct: Sequence[Task]) -> None:
     coding = any(backend.edits_files for backend in prepared.backends.values())
     if not (coding or any(task.workspace == "worktree" or _worktree_key(task) for task in distinct)):
         return
-    from orchestrator.git.pool import check_repository, in_repository
+    from orchestrator.git.repository import check_repository, in_repository
 
     repository = in_repository(prepared.cwd)
 

@@ -8,7 +8,7 @@ from orchestrator.core.budget import Quote
 from orchestrator.core.errors import JournalError
 from orchestrator.core.history import History
 from orchestrator.core.judgements import Judgement
-from orchestrator.core.steps import Merge, RunCheck, Spawn
+from orchestrator.core.steps import Merge, RunCheck, Seal, Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.routing.router import Router
 
@@ -72,11 +72,16 @@ class Host(Protocol):
 
 
 class Executor(Protocol):
-    """Performs steps, here or on other machines. Any of them may raise one of the three errors above."""
+    """Performs steps, here or on other machines. Any of them may raise `MachineError` or an error above."""
 
     async def quote(self, task: Task, needs: Needs, step: Spawn) -> Quote: ...
 
     async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded: ...
+
+    async def seal(self, task: Task, needs: Needs, step: Seal) -> e.Committed: ...
+
+    async def answered(self, task: Task, call: str) -> None:
+        """The reply to the call with this key is stored, so what was kept for a further try can go."""
 
     async def check(self, task: Task, needs: Needs, step: RunCheck) -> e.Checked: ...
 

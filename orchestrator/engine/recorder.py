@@ -109,7 +109,7 @@ class Recorder:
             return kept.status == "succeeded" or not retry
         # An attempt cannot be checked in another kind of workspace than it was made in.
         last = kept.attempts[-1] if kept.attempts else None
-        return last is None or last.finished or bool(last.work) == (task.workspace == "worktree")
+        return last is None or last.finished or bool(last.work or last.held) == (task.workspace == "worktree")
 
     def _why_redone(self, task: Task, digest: str) -> e.Redo | None:
         """None for a task that the run had simply not reached."""

@@ -16,6 +16,7 @@ from orchestrator.core.digests import Digests
 from orchestrator.core.errors import JournalError
 from orchestrator.core.events import Approved, Event
 from orchestrator.core.extensions import Extension
+from orchestrator.engine.call_folders import CallFolders
 from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.prepared_run import PreparedRun
@@ -27,11 +28,13 @@ from orchestrator.engine.scheduler import Scheduler
 from orchestrator.engine.subscribers import Subscriber, Subscribers
 from orchestrator.engine.task_context import TaskContext
 from orchestrator.engine.task_queue import OnResult
+from orchestrator.engine.work_dirs import WorkDirs
 from orchestrator.git.protocol import Workspaces
 from orchestrator.journal.records import Approve, Stop
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
 from orchestrator.processes.children import supervised
+from orchestrator.processes.machine import allow_open_files
 from orchestrator.processes.reaper import end_marked
 from orchestrator.results.run_state import RunState
 from orchestrator.results.values import Run
@@ -78,6 +81,12 @@ def new_run_id() -> str:
 
 async def drive(prepared: PreparedRun, session: Session) -> Run:
     run, resources, watchers = session.run, session.resources, list(session.watchers)
+    if prepared.worktrees and any(task.branch for task in prepared.tasks):
+        from orchestrator.engine.branch_names import check_branches
+
+        with prepared.secrets.in_use():
+            check_branches(prepared, _context(prepared, session))
+    allow_open_files(prepared.concurrency)
     writer = earlier = None
     with ExitStack() as cleanup:
         if session.journal is not None:
@@ -138,7 +147,9 @@ async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watc
         from orchestrator.engine.check_runs import KeptRuns
         from orchestrator.git.pool import Worktrees
 
-        workspaces, kept = Worktrees(prepared.cwd, session.run), KeptRuns()
+        histories = recorder.earlier.histories.values() if recorder.earlier else ()
+        held = [history.attempts[-1].held for history in histories if history.attempts and history.attempts[-1].held]
+        workspaces, kept = Worktrees(prepared.cwd, session.run, held=held), KeptRuns()
     limits = session.resources.limits(prepared, recorder.spend, session.nested)
     scheduler = Scheduler(
         prepared,
@@ -176,14 +187,22 @@ async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watc
                 # Without `keep`, the histories of a batch's finished items are gone.
                 known = recorder.histories.keys() if session.keep else recorder.histories.keys() & prepared.needs
                 await workspaces.settle({work.commit for work in accepted if work}, known)
-            run = await scheduler.finish(await workspaces.finish() if workspaces else ())
+            # What is kept for further tries is of use only to a resume.
+            resumable = recorder.store is not None and bool(
+                scheduler.halted or scheduler.held_batches or scheduler.tasks.paused or recorder.store.failure
+            )
+            with prepared.secrets.in_use():
+                notes = await workspaces.finish(resumable) if workspaces else ()
+            run = await scheduler.finish(notes)
+            if not resumable and any(backend.edits_files for backend in prepared.backends.values()):
+                CallFolders(prepared.cwd, session.run).remove()
     return run
 
 
 def _executor(
     prepared: PreparedRun, session: Session, workspaces: Workspaces | None, kept: "KeptRuns | None"
 ) -> LocalExecutor:
-    pool, specs, workflow = session.resources.backends, prepared.specs, prepared.workflow
+    pool, specs = session.resources.backends, prepared.specs
     caller = ModelCaller(
         {name: pool.entry(backend, specs.get(name)) for name, backend in prepared.backends.items()},
         {name: prepared.prices.of_backend(specs.get(name)) for name in prepared.backends},
@@ -191,15 +210,22 @@ def _executor(
         session.retries,
         prepared.clock.now,
     )
-    context = TaskContext(prepared.cwd, workflow.folder or prepared.cwd, workflow.inputs, session.extension)
+    context = _context(prepared, session)
     judge = session.judge or judge_for(prepared, session.resources)
-    return LocalExecutor(caller, context, judge, workspaces, prepared.secrets, prepared.clock.now, kept)
+    dirs = WorkDirs(context, session.run, workspaces, kept)
+    return LocalExecutor(caller, context, judge, dirs, prepared.secrets, prepared.clock.now)
+
+
+def _context(prepared: PreparedRun, session: Session) -> TaskContext:
+    workflow = prepared.workflow
+    return TaskContext(prepared.cwd, workflow.folder or prepared.cwd, workflow.inputs, session.extension)
 
 
 async def _follow_journal(writer: RunWriter, scheduler: Scheduler) -> None:
     """Take requests from other processes, and let them see the events that no attempt has had to wait for."""
     while not writer.failure:
         await anyio.sleep(POLL_SECONDS)
+        writer.reserve.hold()
         scheduler.policy()
         try:
             for key, request in writer.requests():

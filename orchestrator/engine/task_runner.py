@@ -9,14 +9,16 @@ from msgspec.structs import replace
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Denial, Quote
-from orchestrator.core.errors import JournalError
+from orchestrator.core.digests import call_key
+from orchestrator.core.errors import JournalError, MachineError
 from orchestrator.core.history import History
 from orchestrator.core.loop import next_step
 from orchestrator.core.replies import checker_finished
 from orchestrator.core.routes import Policy
-from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Spawn, Step
+from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Seal, Spawn, Step
 from orchestrator.core.tasks import Task
 from orchestrator.core.waits import Waits
+from orchestrator.engine.machine_waits import MachineWaits
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Executor, Host, Needs, WithdrawnError, WorkerLostError, WorkerUnfitError
 from orchestrator.engine.recorder import lost_calls
@@ -65,11 +67,17 @@ class TaskRunner:
         self._accounts = limits.accounts
         self._clock = prepared.clock
         self._waits = Waits(prepared.outlast, prepared.options.wait)
+        self._machine = MachineWaits(prepared.clock, prepared.outlast)
+        self._at_work = 0
+        # On Temporal, only the workers have the back ends.
+        self._edits_files = bool(prepared.options.temporal) or any(b.edits_files for b in prepared.backends.values())
         self._budgeted = limits.gate.budget.cap_usd is not None or prepared.budget_usd is not None
 
     async def run(self, task: Task, history: History, needs: Needs, policy: Callable[[], Policy]) -> None:
         """Take a task as far as it can go now."""
         record, losses = self._record, 0
+        troubled = self._machine.troubled
+        self._at_work += 1
         while True:
             step = next_step(task, history, policy())
             for event in step.events:
@@ -81,6 +89,10 @@ class TaskRunner:
                     goes_on = await self._spawn(task, history, needs, step)
                 else:
                     goes_on = await self._perform(task, history, needs, step)
+                if troubled:
+                    troubled.pop(task.name, None)
+            except MachineError as error:
+                goes_on = await self._wait_out(task, error)
             except WithdrawnError:
                 goes_on = not self._run.draining
             except WorkerLostError as error:
@@ -93,14 +105,31 @@ class TaskRunner:
                 break
             if not goes_on:
                 break
+        self._at_work -= 1
+        if troubled:
+            troubled.pop(task.name, None)
         if task.workspace == "worktree":
             await self._executor.release(task)
+
+    async def _wait_out(self, task: Task, error: MachineError) -> bool:
+        moment = self._machine.next_try(task.name, error, self._at_work)
+        if moment is None or self._run.draining:
+            self._record(e.TaskPaused(task.name, "machine", str(error)))
+            self._run.stop(str(error))
+            return False
+        self._record(e.Notice(f"waiting, since {error}"))
+        await self._clock.sleep_until(moment)
+        return True
 
     async def _perform(self, task: Task, history: History, needs: Needs, step: Step) -> bool:
         if type(step) is RunCheck:
             self._record(await self._executor.check(task, needs, step))
         elif type(step) is Merge:
             self._record(await self._executor.merge(task, needs, step))
+        elif type(step) is Seal:
+            self._record(await self._executor.seal(task, needs, step))
+            await self._run.sync()
+            await self._executor.answered(task, step.key)
         elif type(step) is Judge:
             return self._run.halted is None and await self._judge(task, history, needs)
         elif type(step) is Pause:
@@ -121,8 +150,10 @@ class TaskRunner:
         ):
             self._record(self._with_wait(step, known))
             return True
+        if self._edits_files or task.workspace == "worktree":
+            step.key = call_key(task, history)
         if not self._budgeted and task.budget_usd is None:
-            self._note(step, await self._executor.spawn(task, needs, step, run))
+            self._note(step, ended := await self._executor.spawn(task, needs, step, run))
         else:
             step.budgeted = True
             quote = await self._executor.quote(task, needs, step)
@@ -132,7 +163,7 @@ class TaskRunner:
             if reserved is None:
                 return False
             try:
-                self._note(step, await self._executor.spawn(task, needs, step, run, reserved))
+                self._note(step, ended := await self._executor.spawn(task, needs, step, run, reserved))
             except anyio.get_cancelled_exc_class():
                 # Charged before the reservation is released, or another run could spend that money too.
                 for lost in lost_calls({task.name: history}):
@@ -142,6 +173,13 @@ class TaskRunner:
                 self._limits.gate.release(quote, reserved)
         if self._is_stored:
             await run.sync()
+        if type(ended) is e.NoReply:
+            if ended.cause == "machine":
+                if ended.cost_usd != 0:
+                    self._machine.count_billed(task.name)
+                raise MachineError(ended.reason)
+        elif step.key:
+            await self._executor.answered(task, step.key)
         return True
 
     def _note(self, step: Spawn, ended: e.CallEnded) -> None:

@@ -14,6 +14,8 @@ from typing import Protocol
 import anyio
 import anyio.lowlevel
 
+from orchestrator.processes.stopped_time import move_on_after, stops
+
 
 class Timeout(Protocol):
     @property
@@ -37,6 +39,9 @@ class SharedTimer:
                 return await done.wait()
             now = max(self.clock(), self.next)
             for each in self.timeouts:
+                if each.due <= now and (owed := stops.since(each.stopped, now)) > 0:
+                    each.stopped += owed
+                    each.due += owed
                 if each.due <= now:
                     each.expired = True
                     each.scope.cancel()
@@ -47,12 +52,13 @@ class SharedTimer:
 class WorkerTimeout:
     """One worker's timeout. The worker makes it as it starts, and calls `close` as it ends."""
 
-    __slots__ = ("cancelled_caught", "due", "expired", "scope", "timer")
+    __slots__ = ("cancelled_caught", "due", "expired", "scope", "stopped", "timer")
 
     def __init__(self, timer: SharedTimer) -> None:
         self.timer = timer
         self.cancelled_caught = self.expired = False
         self.due = math.inf
+        self.stopped = 0.0
         self.scope = anyio.CancelScope().__enter__()
         timer.timeouts[self] = None
         _own.set(self)
@@ -81,14 +87,16 @@ class WorkerTimeout:
 _own: ContextVar[WorkerTimeout | None] = ContextVar("timeout", default=None)
 
 
-def timeout(seconds: float) -> AbstractContextManager[Timeout, bool]:
-    """As `anyio.move_on_after`, for code that a worker reaches with no other cancel scope in between."""
+def timeout(seconds: float) -> AbstractContextManager[Timeout, bool | None]:
+    """As `move_on_after`, for code that a worker reaches with no other cancel scope in between."""
     own = _own.get()
     if own is None or own.due != math.inf:
-        return anyio.move_on_after(seconds)
+        return move_on_after(seconds)
     timer = own.timer
     own.due = due = timer.clock() + seconds
+    own.stopped = stops.noted
     if due < timer.next:
+        stops.watch()
         timer.next = timer.scope.deadline = due
     return own
 

@@ -1,21 +1,28 @@
 """Calling git so that neither the user's settings nor our environment can change what a call does."""
 
 import os
+import re
 import subprocess
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar, TypeVarTuple
 
-from orchestrator.core.errors import CallError
+import anyio.to_thread
+
+from orchestrator.core.errors import CallError, MachineError
 from orchestrator.processes.environment import REPOSITORY_VARIABLES
+from orchestrator.processes.machine import full_disk, moved, trouble_behind, trouble_in
 
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
     "core.ignoreStat=false",
     "core.safecrlf=false",
     "core.splitIndex=false",
-    "core.filesRefLockTimeout=10000",
-    "core.packedRefsTimeout=10000",
+    "core.filesRefLockTimeout=2000",
+    "core.packedRefsTimeout=2000",
     "gc.auto=0",
     "index.sparse=false",
     "log.showSignature=false",
@@ -24,10 +31,19 @@ _SETTINGS = (
 )
 _PROGRAM = ("git", "--no-optional-locks", *(word for setting in _SETTINGS for word in ("-c", setting)))
 _TIMEOUT = 1800
+_LOCKED = re.compile(r"Unable to create '(.*\.lock)': File exists")
 
 
 class GitError(CallError):
     """Git is missing, or a command of it failed."""
+
+
+class LockedError(MachineError):
+    """Another git has a file locked, or left its lock behind."""
+
+    def __init__(self, lock: Path) -> None:
+        super().__init__(f"git's lock {lock} is held. If no git is running, delete that file.")
+        self.lock = lock
 
 
 class Git:
@@ -36,7 +52,7 @@ class Git:
     def __init__(self, cwd: str | Path, env: Mapping[str, str] = {}) -> None:
         self.cwd = Path(cwd)
         self._env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
-        self._env |= {"GIT_TERMINAL_PROMPT": "0", **env}
+        self._env |= {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **env}
 
     def __call__(self, *args: str | Path, stdin: str = "") -> str:
         """The command's output, less its last line end."""
@@ -70,11 +86,40 @@ class Git:
                 start_new_session=True,
                 timeout=_TIMEOUT,
             )
-        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-            raise GitError(f"cannot run git in {self.cwd}: {error}") from error
-        if done.returncode not in codes:
-            raise GitError(f"git {args[0]} failed in {self.cwd}: {done.stderr.decode(errors='replace').strip()}")
-        return done.returncode, done.stdout
+        except subprocess.TimeoutExpired as error:
+            # The time may have passed while we were stopped.
+            raise MachineError(f"git {args[0]} did not end within {_TIMEOUT} s in {self.cwd}.") from error
+        except (OSError, ValueError) as error:
+            failure = GitError(f"cannot run git in {self.cwd}: {error}")
+            raise trouble_behind(error) or self._moved() or failure from error
+        said = done.stderr.decode(errors="replace").strip() if done.returncode else ""
+        # Also where the code is an answer, since git says no to a query in the way that it fails.
+        if trouble := said and (self._moved() or trouble_in(said)):
+            raise (trouble.kind == "disk" and self._full_disk()) or trouble
+        if done.returncode in codes:
+            return done.returncode, done.stdout
+        if locked := _LOCKED.search(said):
+            raise LockedError(self.cwd / locked[1])
+        if done.returncode < 0:
+            raise MachineError(f"git {args[0]} was killed by signal {-done.returncode} in {self.cwd}.")
+        raise self._full_disk() or GitError(f"git {args[0]} failed in {self.cwd}: {said}")
+
+    def _moved(self) -> MachineError | None:
+        # A tree and its own git folder are the agent's to delete.
+        folder = self._env.get("GIT_DIR")
+        return moved(folder) if folder and "GIT_INDEX_FILE" in self._env else None if folder else moved(self.cwd)
+
+    def _full_disk(self) -> MachineError | None:
+        folder = self._env.get("GIT_DIR")
+        return full_disk(self.cwd, folder if "GIT_INDEX_FILE" in self._env else None)
+
+
+async def blocking(function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+    """Do git's work in a thread. A cancellation waits for it, so no step is left half done."""
+    try:
+        return await anyio.to_thread.run_sync(function, *arguments)
+    except OSError as error:
+        raise trouble_behind(error) or CallError(f"cannot manage the worktree: {error}") from error
 
 
 def nul_separated(paths: Iterable[str]) -> str:

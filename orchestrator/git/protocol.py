@@ -23,6 +23,8 @@ class WorkDir(Struct, frozen=True):
 
     cwd: str
     env: Mapping[str, str] = {}
+    # Whether it is as an earlier try at the same call left it.
+    continued: bool = False
 
 
 class Merged(Finding, frozen=True, gc=False):
@@ -35,16 +37,28 @@ class Merged(Finding, frozen=True, gc=False):
 class Workspaces(Protocol):
     """The worktrees of one run. A task has at most one at a time. A fault raises `CallError`: a hard failure.
 
-    `env` is the task's own environment, for its `setup` command.
+    Trouble that may pass raises `MachineError`. `env` is the task's own environment, for its `setup` command.
+    `call` is the key that every try at one call shares, and `subject` that of the commit.
     """
 
-    async def open(self, task: Task, env: Mapping[str, str], work: Edits | None) -> WorkDir:
-        """A prepared tree for a producer: the run's branch as it is now, or else `work` to go on from."""
+    async def open(
+        self, task: Task, env: Mapping[str, str], work: Edits | None, call: str = "", subject: str = ""
+    ) -> WorkDir:
+        """A prepared tree for a producer: what an earlier try at `call` left, or `work`, or the run's branch."""
 
-    async def seal(self, task: Task, reports: Sequence[str] = ()) -> Edits:
-        """Commit the producer's edits under a ref. Files that match `reports` are left out of the returned diff."""
+    async def seal(self, task: Task, reports: Sequence[str] = (), subject: str = "") -> Edits:
+        """Commit the producer's edits under a ref. Files that match `reports` are left out of the returned diff.
 
-    async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
+        After a `MachineError` the tree is kept as it is, also past the end of the session.
+        """
+
+    async def reopen(self, task: Task, call: str) -> bool:
+        """Take up the tree that could not be sealed, and say whether it is still there."""
+
+    async def answered(self, task: Task, call: str) -> None:
+        """The call's reply is stored, so what was kept for a further try can go."""
+
+    async def enter(self, task: Task, env: Mapping[str, str], work: Edits, call: str = "") -> WorkDir:
         """A prepared tree with just the files of `work`, which its checks share."""
 
     async def merge(
@@ -52,7 +66,7 @@ class Workspaces(Protocol):
     ) -> Finding:
         """Add `work` to the run's branch: `Merged`, CONFLICT, or what `recheck` found if the branch had moved.
 
-        Merging work that is already there passes.
+        Merging work that is already there passes. A task with `branch` gets that branch instead.
         """
 
     def base_of(self, task: Task) -> str:
@@ -72,5 +86,8 @@ class Workspaces(Protocol):
     async def close(self, task: Task) -> None:
         """Remove the task's tree, if it has one, after saving any uncommitted edits."""
 
-    async def finish(self) -> list[str]:
-        """Close every tree, also after an abort, and return the lines that tell the user where the work is."""
+    async def finish(self, resumable: bool = True) -> list[str]:
+        """Close every tree, also after an abort, and return the lines that tell the user where the work is.
+
+        Unless the run is `resumable`, nothing is kept for further tries.
+        """

@@ -4,23 +4,26 @@ Nothing here needs a working tree. Calls block.
 """
 
 import os
-import re
-import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from hashlib import sha256
 from pathlib import Path
 
+from orchestrator.core.errors import MachineError
 from orchestrator.core.findings import Edits, clip
 from orchestrator.git.clone import Checkout
-from orchestrator.git.command import Git, GitError, checkout_of
+from orchestrator.git.command import Git, GitError, LockedError, checkout_of
 from orchestrator.git.files import delete
 from orchestrator.git.merged_tasks import BRANCH_PREFIX
+from orchestrator.git.messages import merge_subject
+from orchestrator.git.private_folders import RunFolder, slug
 from orchestrator.git.protected import trespasses
 
 _DEFAULT_IDENTITY = {"NAME": "Tier Orchestrator", "EMAIL": "orchestrator@localhost"}
 _KINDS = {"A": "added", "D": "deleted"}
+# Git holds the lock of a ref for a moment. After this many seconds, that of our own ref or of a branch is stale.
+_STALE_OWN, _STALE_BRANCH = 10, 600
 
 
 class ConflictError(GitError):
@@ -36,11 +39,11 @@ class Branch:
     def __init__(self, cwd: str, run: str) -> None:
         self.root = checkout_of(cwd) or Path(cwd)
         self.checkout = Checkout(self.root)
-        self.name = BRANCH_PREFIX + _slug(run)
-        self.refs = f"refs/orchestrator/{_slug(run)}"
+        self.name = BRANCH_PREFIX + slug(run)
+        self.refs = f"refs/orchestrator/{slug(run)}"
         self.tip = ""
         self._cwd = cwd
-        self._run = _slug(run)
+        self._run = slug(run)
 
     @cached_property
     def identity(self) -> dict[str, str]:
@@ -58,19 +61,18 @@ class Branch:
         return (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
 
     @cached_property
-    def folder(self) -> Path:
+    def folder(self) -> RunFolder:
         """Where the run's trees go."""
-        digest = sha256(os.fsencode(self.git_folder)).hexdigest()[:10]
-        return _private_folder(outside=self.root) / digest / self._run
+        return RunFolder(self.root, self.git_folder, self._run, f"{self.refs}/base")
 
     def remove_trees(self) -> None:
         """Delete the run's folder, and the entries of any trees there that were made with `git worktree`."""
-        delete(self.folder)
+        delete(self.folder.path)
         # `git worktree prune` would also drop the user's worktrees on a disk that is not mounted.
         for pointer in self.git_folder.glob("worktrees/*/gitdir"):
             with suppress(OSError):
                 path = pointer.parent / pointer.read_text(errors="surrogateescape").rstrip("\n")
-                if path.resolve().is_relative_to(self.folder):
+                if path.resolve().is_relative_to(self.folder.path):
                     delete(pointer.parent)
                     pointer.parents[1].rmdir()
 
@@ -79,31 +81,30 @@ class Branch:
         self.tip = self.git.commit_of(f"{self.refs}/tip") or ""
         if not self.tip:
             self.tip = self.git("rev-parse", "--verify", "HEAD")
-            self._update(f"update {self.refs}/base {self.tip}", f"update {self.refs}/tip {self.tip}")
+            self.update(f"update {self.refs}/base {self.tip}", f"update {self.refs}/tip {self.tip}")
         self.follow()
 
     def follow(self) -> None:
-        """Move `tip` to any commits that the user added to the branch. Raises if the user has it checked out."""
-        found = self.git("for-each-ref", "--format=%(objectname) %(worktreepath)", f"refs/heads/{self.name}")
-        commit, _, checkout = found.partition(" ")
-        if checkout:
-            raise GitError(
-                f"the run's branch {self.name} is checked out in {checkout}. Switch to another branch there."
-            )
-        if commit:
-            self.tip = commit
+        """Move `tip` to any commits that the user added to the branch."""
+        self.tip = self.git.commit_of(f"refs/heads/{self.name}") or self.tip
+
+    def require_free(self, name: str) -> None:
+        """A branch that is checked out cannot be moved, since the files there would then undo the work."""
+        if checkout := self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{name}"):
+            raise MachineError(f"the run's branch {name} is checked out in {checkout}. Switch to another branch there.")
 
     def holds(self, commit: str) -> bool:
         return self.git.ask("merge-base", "--is-ancestor", commit, self.tip) is not None
 
-    def merged_with(self, commit: str, label: str) -> str:
-        """A commit that holds both `tip` and `commit`. Raises `ConflictError` if there can be none."""
-        if self.git.ask("merge-base", "--is-ancestor", self.tip, commit) is not None:
+    def merged_with(self, commit: str, onto: str = "") -> str:
+        """A commit that holds both `commit` and `onto`, or else `tip`. Raises `ConflictError` if there can be none."""
+        onto = onto or self.tip
+        if self.git.ask("merge-base", "--is-ancestor", onto, commit) is not None:
             return commit
-        tree, conflicts = self.merge_trees(self.tip, commit)
+        tree, conflicts = self.merge_trees(onto, commit)
         if conflicts:
             raise ConflictError(printable(", ".join(conflicts)))
-        return self.commit(tree, [self.tip, commit], f"Merge {label}")
+        return self.commit(tree, [onto, commit], merge_subject(self.git("log", "-1", "--format=%s", commit, "--")))
 
     def merge_trees(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The tree that merging two commits gives, and the files that conflict."""
@@ -113,7 +114,12 @@ class Branch:
         return tree, (files or ["renamed folders"]) if conflicted else []
 
     def advance(self, commit: str) -> None:
-        self._update(f"update {self.refs}/tip {commit}", f"update refs/heads/{self.name} {commit}")
+        self.require_free(self.name)
+        found = self.git.commit_of(f"refs/heads/{self.name}")
+        if found and found != self.tip:
+            raise MachineError(f"the run's branch {self.name} was changed during a merge.")
+        branch = f"refs/heads/{self.name} {commit}"
+        self.update(f"update {self.refs}/tip {commit}", f"update {branch} {found}" if found else f"create {branch}")
         self.tip = commit
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
@@ -122,8 +128,8 @@ class Branch:
 
     def keep(self, task: str, commit: str) -> str:
         """Give a commit a ref, so that git's garbage collection keeps it, and return the ref."""
-        ref = f"{self.refs}/attempts/{_slug(task)}-{commit[:8]}"
-        self._update(f"update {ref} {commit}")
+        ref = f"{self.refs}/attempts/{slug(task)}-{commit[:8]}"
+        self.update(f"update {ref} {commit}")
         return ref
 
     def describe(self, base: str, commit: str, protected: Sequence[str], besides: Sequence[str] = ()) -> Edits:
@@ -150,30 +156,29 @@ class Branch:
 
     def forget(self) -> None:
         """Delete the run's own refs. Its branch is the user's to delete."""
-        self._update(*self.git("for-each-ref", "--format=delete %(refname)", self.refs).splitlines())
+        self.update(*self.git("for-each-ref", "--format=delete %(refname)", self.refs).splitlines())
 
-    def _update(self, *changes: str) -> None:
-        self.git("update-ref", "--stdin", stdin="".join(f"{change}\n" for change in changes))
+    def update(self, *changes: str) -> None:
+        """Make all of these changes to refs, or none."""
+        while True:
+            try:
+                self.git("update-ref", "--stdin", stdin="".join(f"{change}\n" for change in changes))
+                return
+            except LockedError as error:
+                if not self._remove_if_stale(error.lock.resolve()):
+                    raise
+
+    def _remove_if_stale(self, lock: Path) -> bool:
+        """Only the locks of refs that the run writes. Any other is the user's to judge."""
+        if not lock.is_relative_to(self.git_folder / "refs"):
+            return False
+        with suppress(FileNotFoundError):
+            is_own = lock.is_relative_to(self.git_folder / self.refs)
+            if time.time() - lock.stat().st_mtime < (_STALE_OWN if is_own else _STALE_BRANCH):
+                return False
+            lock.unlink()
+        return True
 
 
 def printable(text: str) -> str:
     return os.fsencode(text).decode(errors="replace")
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:80] or "task"
-
-
-def _private_folder(outside: Path) -> Path:
-    """The user's own folder for trees. Within the repository, tools would find its files by looking upward."""
-    state = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "orchestrator" / "worktrees"
-    for folder in (state.resolve(), Path(tempfile.gettempdir()).resolve() / f"orchestrator-{os.getuid()}"):
-        if folder.is_relative_to(outside):
-            continue
-        try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-        except OSError:
-            continue
-        if folder.lstat().st_uid == os.getuid():
-            return folder
-    raise GitError(f"there is no place for worktrees. Set XDG_STATE_HOME to a folder of yours outside {outside}.")

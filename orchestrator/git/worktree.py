@@ -14,10 +14,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from orchestrator.core.secrets import secrets_in_use
 from orchestrator.git import inner_repositories
 from orchestrator.git.clone import Checkout
 from orchestrator.git.command import Git, GitError, nul_separated
-from orchestrator.git.files import delete, stamp
+from orchestrator.git.files import delete, lay_over, stamp
 from orchestrator.git.ignored import CACHES, is_code, is_private, is_product, outside_marked_folders, sources_among
 from orchestrator.git.node_modules import NodeModules
 from orchestrator.git.run_branch import Branch
@@ -25,6 +26,7 @@ from orchestrator.git.run_branch import Branch
 _UNTRACKED = ("--others", *(f"--exclude={pattern}" for pattern in CACHES))
 _IGNORING = (*_UNTRACKED, "--exclude-standard")
 _BASELINE_FILE = "lease"
+_CALL_FILE = "call"
 _LARGEST_SAVED = 2**24
 
 
@@ -42,6 +44,8 @@ class Baseline(Struct, frozen=True):
     borrowed: Sequence[str]
     # The state of each submodule, and of each repository that `setup` made.
     inner: dict[str, dict[str, str]] = {}
+    # For the commit, should the producer be cut short.
+    subject: str = ""
 
 
 class Sealed(Struct, frozen=True):
@@ -60,11 +64,14 @@ class Worktree:
 
     def __init__(self, branch: Branch, folder: Path) -> None:
         self.folder = folder
-        self.path = folder / "tree" / branch.root.name
+        self.path = folder / "tree" / branch.folder.tree_name
         # For an attempt's files that must stay outside its worktree.
         self.spare = folder / "spare"
         self.baseline: Baseline | None = None
         self.commit = ""
+        # The key of the call that works here, until its reply is stored, and the base and commit of its sealed edits.
+        self.call = ""
+        self.edits: tuple[str, str] | None = None
         self.node_modules: dict[Path, NodeModules] = {}
         self._branch = branch
         self._submodules: list[str] = []
@@ -73,12 +80,13 @@ class Worktree:
     @classmethod
     def existing(cls, branch: Branch) -> Iterator["Worktree"]:
         """The trees of the run that are on disk."""
-        for folder in sorted(branch.folder.glob("*/tree")):
+        for folder in sorted(branch.folder.path.glob("*/tree")):
             tree = cls(branch, folder.parent)
             # The run may have begun in another of the repository's checkouts, whose folder has another name.
             tree.path = next(folder.iterdir(), tree.path)
             tree._our_git = branch.checkout.git_for(tree.path, tree.folder / "index")
-            (tree.folder / "index.lock").unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                tree.call = (tree.folder / _CALL_FILE).read_text()
             with suppress(FileNotFoundError, ValueError):
                 stored = json.loads((tree.folder / _BASELINE_FILE).read_text())
                 tree.baseline = Baseline(**{key: stored[key] for key in Baseline.__struct_fields__ if key in stored})
@@ -89,6 +97,7 @@ class Worktree:
         for copy in self.node_modules.values():
             copy.take_back()
         delete(self.spare)
+        self._unlock()
         self._submodules = _check_out(self._branch.checkout, self.path, self.folder / "index", commit)
         if self._branch.checkout.is_sparse:
             # What the run has written is there, also outside the folders that the user has checked out.
@@ -123,33 +132,65 @@ class Worktree:
             shutil.copy(root / name, self.path / name)
         return borrowed
 
-    def record_baseline(self, task: str, base: str, folders: Sequence[str], borrowed: Sequence[str]) -> None:
-        """Record the baseline. Any later change in the tree counts as the producer's work."""
+    def begin_call(self, call: str) -> None:
+        if call != self.call:
+            (self.folder / _CALL_FILE).write_text(call)
+            self.call = call
+
+    def end_call(self) -> None:
+        (self.folder / _BASELINE_FILE).unlink(missing_ok=True)
+        (self.folder / _CALL_FILE).unlink(missing_ok=True)
+        self.call, self.edits, self.baseline = "", None, None
+
+    def record_baseline(
+        self, task: str, subject: str, base: str, folders: Sequence[str], borrowed: Sequence[str], edits: str = ""
+    ) -> None:
+        """Any later change in the tree counts as the producer's work. The first is to put back the commit `edits`."""
         names = outside_marked_folders(self.path, self._our_git.paths("ls-files", "-m", *_UNTRACKED))
         prepared = {name: stamp(self.path / name) for name in names.difference(self._submodules)}
         repositories = (*self._submodules, *(name[:-1] for name in names if name.endswith("/")))
         inner = {name: inner_repositories.state_of(self.path / name) for name in repositories}
-        self.baseline = Baseline(task, base, self.commit, prepared, folders, borrowed, inner)
+        baseline = Baseline(task, base, self.commit, prepared, folders, borrowed, inner, subject)
+        if edits and (changed := self._our_git.paths("diff-tree", "-r", "--name-only", self.commit, edits)):
+            self._put_back(edits, changed)
         # Unlike msgspec, `json` carries a file name that is not UTF-8.
-        (self.folder / _BASELINE_FILE).write_text(json.dumps(msgspec.structs.asdict(self.baseline)))
+        (self.folder / _BASELINE_FILE).write_text(json.dumps(msgspec.structs.asdict(baseline)))
+        self.baseline = baseline
 
     def seal(self, subject: str, trailer: str) -> Sealed:
         """One commit on the base with all the producer's edits, kept under a ref; the base if it made none."""
         baseline = self.baseline
         assert baseline is not None
         self.path.mkdir(parents=True, exist_ok=True)
+        self._unlock()
         undeliverable, left_out = self._stage(baseline)
         tree, commit = self._our_git("write-tree"), baseline.base
         if tree != self._our_git("rev-parse", f"{baseline.base}^{{tree}}"):
             theirs = self._agents_git.ask(
                 "log", "--reverse", "--max-count=100", "--format=- %s", f"{baseline.start}..HEAD"
             )
+            theirs = theirs and secrets_in_use().redact(theirs)
             commit = self._branch.commit(tree, [baseline.base], "\n\n".join(filter(None, (subject, theirs, trailer))))
             self._branch.keep(baseline.task, commit)
         saved = self._save(baseline.task, commit, [*undeliverable, *left_out])
-        (self.folder / _BASELINE_FILE).unlink()
-        self.baseline = None
+        # Until a call's reply is stored, a crash must still find its edits.
+        if not self.call:
+            (self.folder / _BASELINE_FILE).unlink()
+        self.baseline, self.edits = None, (baseline.base, commit)
         return Sealed(commit, saved, undeliverable, left_out)
+
+    def _unlock(self) -> None:
+        """Only we use these indexes, so a lock on one was left by a git that died."""
+        for lock in self.folder.glob("*.lock"):
+            lock.unlink()
+
+    def _put_back(self, commit: str, changed: Sequence[str]) -> None:
+        """Write the files that differ in `commit`, and leave what `setup` did to the others."""
+        git = self._our_git
+        kept = set(git.paths("ls-tree", "-r", "--name-only", commit)).intersection(changed)
+        lay_over(self.path, dict.fromkeys(set(changed) - kept))
+        git("read-tree", "--reset", commit)
+        git("checkout-index", "--force", "--ignore-skip-worktree-bits", "-z", "--stdin", stdin=nul_separated(kept))
 
     @property
     def _agents_git(self) -> Git:

@@ -8,7 +8,7 @@ from inspect import isawaitable
 
 import anyio
 
-from orchestrator.core.errors import CallError
+from orchestrator.core.errors import CallError, MachineError
 from orchestrator.core.findings import one_line
 from orchestrator.engine.session import POLL_SECONDS
 from orchestrator.hooks.hook import Hook
@@ -94,7 +94,7 @@ class Delivery:
             argv = ("sh", "-c", 'case $1 in */*) test -x "$1";; *) command -v "$1";; esac', "sh", name)
             if (await run_process(argv, cwd=self.hook.cwd)).returncode:
                 self._warn(f"the hook {name} is not a program that can be run from {self.hook.cwd}.")
-        except CallError as error:
+        except (CallError, MachineError) as error:
             self._warn(f"the hook {name} cannot be run: {error}")
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -17,6 +17,7 @@ from orchestrator.journal.database import connect, explained, transaction
 from orchestrator.journal.index import IndexedRun
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Approve, Request, Stop, Summary, first_id
+from orchestrator.journal.reserve import Reserve
 from orchestrator.results.run_state import RunState
 from orchestrator.results.values import Run
 
@@ -190,10 +191,14 @@ class Journal:
             lock.release()
             raise
 
-    def delete(self, run: str) -> None:
+    def delete(self, run: str, first: Callable[[], object] = lambda: None) -> None:
+        """`first` removes what the run keeps elsewhere. If that is cut short, the run is there to be deleted again."""
         number, lock = self._number(run), RunLock(self.path, run)
-        lock.acquire()
+        with explained(self.path):
+            lock.acquire()
         try:
+            Reserve(self.path, run).give_up()
+            first()
             with explained(self.path):
                 with transaction(self.database):
                     ids = (first_id(number), first_id(number + 1))

@@ -13,6 +13,7 @@ from orchestrator.core.events import Event, RunStatus, Status
 from orchestrator.journal.database import explained, transaction
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Request, Summary, first_id
+from orchestrator.journal.reserve import Reserve
 
 _encode = msgspec.json.Encoder().encode
 
@@ -27,6 +28,7 @@ class RunWriter:
     def __init__(self, database: sqlite3.Connection, path: Path, lock: RunLock, number: int, summary: Summary) -> None:
         # After a failed commit, `sync` fails at once. The events stay here, and `finish` tries again.
         self.failure: JournalError | None = None
+        self.reserve = Reserve(path, summary.run)
         self._database = database
         self._path = path
         self._lock = lock
@@ -90,7 +92,9 @@ class RunWriter:
 
     def finish(self, status: RunStatus, cost_usd: float | None, counts: Mapping[Status, int]) -> None:
         self.summarise(status, cost_usd, counts)
+        self.reserve.give_up()
         self.commit()
 
     def close(self) -> None:
+        self.reserve.give_up()
         self._lock.release()

@@ -4,7 +4,6 @@ Each child leads its own process group and carries a mark in its environment. Th
 The mark finds whatever left the group, as daemons and coding agents' shells do.
 """
 
-import errno
 import os
 import signal
 import subprocess
@@ -18,10 +17,12 @@ from anyio.abc import ByteReceiveStream, Process
 from msgspec import Struct
 
 from orchestrator.core.calls import Reply
-from orchestrator.core.errors import CallError, TransientError
+from orchestrator.core.errors import CallError
 from orchestrator.core.secrets import Secrets, is_secret, secrets_in_use
 from orchestrator.processes.environment import REPOSITORY_VARIABLES
-from orchestrator.processes.reaper import MARK, Reaper, end_marked
+from orchestrator.processes.machine import moved, trouble_behind
+from orchestrator.processes.reaper import MARK, Reaper, descendants, end_marked
+from orchestrator.processes.stopped_time import Countdown
 
 MAX_OUTPUT = 16 * 2**20
 MAX_ERRORS = 64 * 2**10
@@ -96,7 +97,8 @@ async def run_process(
     """Run a program to its end. Its environment is ours less every secret, plus `env`.
 
     With `on_line`, stdout goes there a line at a time and is not kept; a line over `max_output` arrives cut.
-    An exception from `on_line` ends the process and is raised here. So is `CallError`, if it cannot start.
+    An exception from `on_line` ends the process and is raised here. So is `CallError`, if it cannot start, and
+    `MachineError`, if it cannot start now.
     """
     children = _children.get(None)
     if children is None:
@@ -105,8 +107,8 @@ async def run_process(
     mark = f"{children.guard.mark}/{next(children.numbers)}/"
     # An outer run's mark stays, so that it still finds us when we are its back end.
     marks = f"{os.environ.get(MARK, '')} {mark}".strip()
-    children.guard.start()
     try:
+        children.guard.start()
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
                 argv,
@@ -115,10 +117,11 @@ async def run_process(
                 stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
                 start_new_session=True,
             )
-    except (OSError, ValueError) as error:
-        crowded = getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE, errno.EAGAIN)
-        kind = TransientError if crowded else CallError
-        raise kind(f"cannot start {argv[0]}: {error}", spent=Reply(cost_usd=0.0)) from error
+    except (OSError, ValueError, RuntimeError) as error:
+        failure = CallError(f"cannot start {argv[0]}: {error}", spent=Reply(cost_usd=0.0))
+        # A worktree that is gone was removed by its own agent or check.
+        gone = None if env and "ORCHESTRATOR_WORKTREE" in env else moved(cwd)
+        raise trouble_behind(error) or gone or failure from error
     children.guard.watch(process.pid)
     stdout, stderr = _Output(max_output, on_line), _Output(MAX_ERRORS)
     clean = False
@@ -137,6 +140,7 @@ async def run_process(
 
 async def _communicate(process: Process, stdin: str, stdout: "_Output", stderr: "_Output") -> bool:
     """Whether the process ended by itself and nothing else held its pipes."""
+    grace = None
     async with anyio.create_task_group() as pipes:
         if stdin:
             pipes.start_soon(_feed, process, stdin)
@@ -144,7 +148,9 @@ async def _communicate(process: Process, stdin: str, stdout: "_Output", stderr: 
         pipes.start_soon(stderr.drain, process.stderr, pipes.cancel_scope)
         await process.wait()
         _signal_group(process.pid, signal.SIGKILL)
-        pipes.cancel_scope.deadline = anyio.current_time() + _GRACE
+        grace = Countdown(pipes.cancel_scope, _GRACE)
+    if grace:
+        grace.stop()
     return not pipes.cancel_scope.cancelled_caught and not stdout.error
 
 
@@ -157,10 +163,11 @@ async def _feed(process: Process, text: str) -> None:
 
 
 async def _end(process: Process, mark: str, since: float) -> None:
+    family = descendants(process.pid) if process.returncode is None else []
     _signal_group(process.pid, signal.SIGTERM)
     with anyio.move_on_after(_GRACE):
         await process.wait()
-    end_marked(mark, since)
+    end_marked(mark, since, family)
     _signal_group(process.pid, signal.SIGKILL)
 
 

@@ -16,16 +16,16 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, MachineError
 from orchestrator.core.findings import clip
-from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
+from orchestrator.core.steps import Judge, Merge, RunCheck, Seal, Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.protocols import WithdrawnError
 from orchestrator.processes.children import supervised
 from orchestrator.temporal.activity_context import ActivityContext
 from orchestrator.temporal.messages import Job, Report, Setup
-from orchestrator.temporal.remote import RemoteWorktrees
+from orchestrator.temporal.remote_worktrees import RemoteWorktrees
 from orchestrator.temporal.worker_context import WorkerContext, unfit
 
 MOST_REPLY = 2 * 2**20
@@ -33,6 +33,7 @@ MOST_REPLY = 2 * 2**20
 _MOST_LOG = 100_000
 # A worker is not told when a run ends, so it lets go of one that has sent it nothing for this long.
 _IDLE_SECONDS = 30
+_RESTS = (1, 4, 15)
 
 
 class _OpenContext:
@@ -78,7 +79,7 @@ class Activities:
                 work = _perform(opened.worker, opened.worker.admit(job), job, host)
                 await host.attend(asyncio.create_task(work, context=context))
                 activity.raise_complete_async()
-        except InputError as error:
+        except (InputError, MachineError) as error:
             return Report(host.report().job, unfit=unfit(error, job.setup))
         finally:
             self._hosts.remove(host)
@@ -113,25 +114,42 @@ class Activities:
 
 async def _perform(worker: WorkerContext, task: Task, job: Job, host: ActivityContext) -> None:
     fact: e.AnyEvent | None = None
+    call = job.step.key if isinstance(job.step, Spawn | Seal) else ""
     with host.scope, suppress(WithdrawnError):
         if isinstance(job.step, Judge):
             fact = await worker.judge(task, job)
         elif task.workspace != "worktree":
-            fact = await _step(worker.executor(), task, job, host)
+            fact = await _patiently(worker.executor(), task, job, host)
         else:
-            trees = RemoteWorktrees(worker.cwd, worker.setup.run, worker.setup.remote)
+            trees = RemoteWorktrees(worker.cwd, worker.setup.run, worker.setup.remote, call, isinstance(job.step, Seal))
             try:
-                await trees.fetch(task, job.step.work)
-                fact = await _step(worker.executor(trees), task, job, host)
+                await trees.fetch(task, None if isinstance(job.step, Seal) else job.step.work)
+                fact = await _patiently(worker.executor(trees), task, job, host)
+                if isinstance(fact, e.Replied | e.Committed):
+                    with anyio.CancelScope(shield=True):
+                        await trees.answered(task, call)
             finally:
                 await trees.finish()
     if fact is None and host.scope.cancel_called:
         raise ApplicationError("it was told to end at once", category=ApplicationErrorCategory.BENIGN)
     await host.deliver(fact)
+    if call and isinstance(fact, e.Replied):
+        await worker.executor().answered(task, call)
+
+
+async def _patiently(executor: LocalExecutor, task: Task, job: Job, host: ActivityContext) -> e.AnyEvent:
+    """Trouble on this machine that does not pass soon pauses the run."""
+    for rest in _RESTS:
+        with suppress(MachineError):
+            return await _step(executor, task, job, host)
+        await host.wait(partial(anyio.sleep, rest))
+    return await _step(executor, task, job, host)
 
 
 async def _step(executor: LocalExecutor, task: Task, job: Job, host: ActivityContext) -> e.AnyEvent:
     step = job.step
+    if isinstance(step, Seal):
+        return await executor.seal(task, job.needs, step)
     if isinstance(step, RunCheck):
         return _with_short_log(await executor.check(task, job.needs, step))
     if isinstance(step, Merge):

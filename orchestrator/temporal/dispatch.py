@@ -17,7 +17,7 @@ from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import Judgement
-from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
+from orchestrator.core.steps import Judge, Merge, RunCheck, Seal, Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.protocols import Host, Needs, WithdrawnError, WorkerLostError, WorkerUnfitError
 from orchestrator.engine.rate_limit import BackendLimiter
@@ -90,6 +90,14 @@ class Dispatcher:
             self._limiters[name].leave()
         assert isinstance(fact, e.CallEnded)
         return fact
+
+    async def seal(self, task: Task, needs: Needs, step: Seal) -> e.Committed:
+        fact = await self._send(self._job(task, needs, step))
+        assert isinstance(fact, e.Committed)
+        return fact
+
+    async def answered(self, task: Task, call: str) -> None:
+        """The worker that delivered the reply has seen to that."""
 
     async def check(self, task: Task, needs: Needs, step: RunCheck) -> e.Checked:
         fact = await self._send(self._job(task, needs, step))
@@ -192,7 +200,7 @@ class Dispatcher:
             flight.landed.set()
         return True
 
-    def _job(self, task: Task, needs: Needs, step: Spawn | RunCheck | Merge | Judge) -> Job:
+    def _job(self, task: Task, needs: Needs, step: Spawn | Seal | RunCheck | Merge | Judge) -> Job:
         # The step's events have been recorded here.
         bare = replace(step, escalating=None, events=()) if type(step) is Spawn else step
         return Job(self._setup, to_builtins(task), bare, dict(needs))

@@ -10,7 +10,7 @@ from orchestrator.core.events import AnyEvent, Options, Status
 from orchestrator.core.gaps import Gap
 from orchestrator.core.history import History
 from orchestrator.core.samples import Sample
-from orchestrator.core.steps import Judge, Merge, RunCheck, Spawn
+from orchestrator.core.steps import Judge, Merge, RunCheck, Seal, Spawn
 from orchestrator.core.tasks import Agent, Effort
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.engine.resources import SharedCap
@@ -148,7 +148,7 @@ class Job(Struct, omit_defaults=True):
 
     setup: Setup
     task: SentTask
-    step: Spawn | RunCheck | Merge | Judge
+    step: Spawn | Seal | RunCheck | Merge | Judge
     needs: dict[str, Any] = {}
     reserved: float = 0.0
     not_before: float = 0.0

@@ -1,36 +1,17 @@
-"""Worktrees across machines. The run's branch lives on a git remote, and so does each attempt's commit.
+"""Worktrees across machines. The run's branch lives on a git remote, and so does each attempt's commit."""
 
-A task's steps may each fall to another worker. So a step fetches what it needs, works in a tree of its own, pushes what
-it made, and leaves nothing behind.
-"""
-
-import os
 import re
-import socket
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
-from hashlib import sha256
-from itertools import count
+from collections.abc import Iterable
+from pathlib import Path
 
-import anyio
-from anyio.to_thread import run_sync
-from msgspec.structs import replace
-
-from orchestrator.core.errors import CallError, InputError, NotReadyError
-from orchestrator.core.findings import Edits, Finding
-from orchestrator.core.tasks import Task
+from orchestrator.core.errors import InputError
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.git.command import GitError
-from orchestrator.git.pool import Worktrees, in_repository, prune_worktrees
-from orchestrator.git.protocol import Merged, WorkDir
+from orchestrator.git.repository import in_repository
 from orchestrator.git.run_branch import Branch
 
-# Workers may share a repository, so each step is a run of its own there, named for its process.
-_STEPS = f"step-{sha256(socket.gethostname().encode()).hexdigest()[:8]}"
-_numbers = count()
 
-
-class _Remote:
+class Remote:
     """One run's refs on the remote. Calls block."""
 
     def __init__(self, cwd: str, run: str, url: str | None) -> None:
@@ -42,11 +23,22 @@ class _Remote:
     def ref_of(self, commit: str) -> str:
         return f"{self._branch.refs}/attempts/{commit}"
 
-    def has_branch(self) -> bool:
-        return bool(self.git("ls-remote", "--", self._url, self.head))
+    def unfinished(self, call: str) -> str:
+        return f"{self._branch.refs}/unfinished/{call}/*"
 
-    def push(self, *refspecs: str) -> None:
-        self.git("push", "--quiet", "--no-signed", "--no-follow-tags", "--", self._url, *refspecs)
+    @property
+    def git_folder(self) -> Path:
+        return self._branch.git_folder
+
+    def has(self, ref: str) -> bool:
+        return bool(self.git("ls-remote", "--", self._url, ref))
+
+    def has_branch(self) -> bool:
+        return self.has(self.head)
+
+    def push(self, *refspecs: str, prune: bool = False) -> None:
+        options = ("--quiet", "--no-signed", "--no-follow-tags", *(("--prune",) if prune else ()))
+        self.git("push", *options, "--", self._url, *refspecs)
 
     def fetch(self, *refspecs: str) -> None:
         self.git("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self._url, *refspecs)
@@ -59,6 +51,8 @@ def check(prepared: PreparedRun) -> None:
         raise InputError("--remote would put a credential into the run's history. Use SSH or a git credential helper.")
     if not prepared.worktrees:
         return
+    if apart := next((task for task in prepared.tasks if task.branch), None):
+        raise InputError(f"task '{apart.name}' has `branch`, which does not work with --temporal. Run it without.")
     if not url:
         name = next(task.name for task in prepared.tasks if task.workspace == "worktree")
         raise InputError(
@@ -66,7 +60,7 @@ def check(prepared: PreparedRun) -> None:
             "Name one that they can all push to, such as `--remote origin`."
         )
     try:
-        _Remote(prepared.cwd, "", url).has_branch()
+        Remote(prepared.cwd, "", url).has_branch()
     except GitError as error:
         raise InputError(f"--remote {url}: {error}") from None
 
@@ -83,7 +77,7 @@ def warnings(prepared: PreparedRun) -> Iterable[str]:
 
 def publish(prepared: PreparedRun, run: str) -> None:
     """Start the run's branch from HEAD, unless an earlier session has."""
-    remote = _Remote(prepared.cwd, run, prepared.options.remote)
+    remote = Remote(prepared.cwd, run, prepared.options.remote)
     try:
         refspecs = {f"{commit}:{remote.ref_of(commit)}" for task in prepared.tasks for commit in task.builds_on}
         if refspecs := refspecs | (set() if remote.has_branch() else {f"HEAD:{remote.head}"}):
@@ -97,7 +91,7 @@ def bring_home(cwd: str, run: str, url: str) -> list[str]:
     if not in_repository(cwd):
         return []
     try:
-        remote = _Remote(cwd, run, url)
+        remote = Remote(cwd, run, url)
         if not remote.has_branch():
             return []
         remote.fetch(f"{remote.head}:{remote.head}", f"{remote.ref_of('*')}:{remote.ref_of('*')}")
@@ -106,92 +100,3 @@ def bring_home(cwd: str, run: str, url: str) -> list[str]:
     if remote.git.ask("merge-base", "--is-ancestor", remote.head, "HEAD") is not None:
         return ["No files were changed."]
     return [f"The run's work is on the branch {remote.name}. To take it: git merge {remote.name}"]
-
-
-async def sweep(cwd: str) -> None:
-    """Remove what killed workers have left in this repository."""
-    import psutil
-
-    if in_repository(cwd):
-        with suppress(CallError):
-            refs = await run_sync(Branch(cwd, "").git, "for-each-ref", "--format=%(refname)", "refs/orchestrator")
-            for name, process in set(re.findall(rf"/({_STEPS}-(\d+)-\d+)/", refs)):
-                if int(process) == os.getpid() or not psutil.pid_exists(int(process)):
-                    await _remove(cwd, name)
-
-
-async def _remove(cwd: str, name: str) -> None:
-    await prune_worktrees(cwd, name)
-    branch = Branch(cwd, name)
-    await run_sync(branch.git, "update-ref", "-d", f"refs/heads/{branch.name}")
-
-
-class RemoteWorktrees:
-    """The `Workspaces` of one step. `fetch` comes first, and `finish` last."""
-
-    def __init__(self, cwd: str, run: str, url: str | None) -> None:
-        if not in_repository(cwd):
-            raise NotReadyError(f"{cwd} is not in a git repository. Start the worker in a clone of the project.")
-        self._cwd, self._name = cwd, f"{_STEPS}-{os.getpid()}-{next(_numbers)}"
-        self._remote = _Remote(cwd, run, url)
-        self._refs = Branch(cwd, self._name).refs
-        self._trees = Worktrees(cwd, self._name, part_of=run)
-
-    async def fetch(self, task: Task, work: Edits | None) -> None:
-        """A remote that is out of reach is this worker's fault, not the task's, so it raises `NotReadyError`."""
-        remote, refs = self._remote, self._refs
-        commits = (*task.builds_on, *([work.commit] if work else ()))
-        wanted = [f"{remote.ref_of(commit)}:{refs}/attempts/{commit}" for commit in dict.fromkeys(commits)]
-        try:
-            await run_sync(remote.fetch, f"{remote.head}:{refs}/base", f"{remote.head}:{refs}/tip", *wanted)
-        except GitError as error:
-            raise NotReadyError(str(error)) from None
-
-    async def open(self, task: Task, env: Mapping[str, str], work: Edits | None) -> WorkDir:
-        return await self._trees.open(task, env, work)
-
-    async def seal(self, task: Task, reports: Sequence[str] = ()) -> Edits:
-        work = await self._trees.seal(task, reports)
-        await self._push(work.commit, self._remote.ref_of(work.commit))
-        if work.incomplete and (saved := self._trees.saved_of(task)):
-            await self._push(saved, self._remote.ref_of(saved))
-        return work
-
-    async def enter(self, task: Task, env: Mapping[str, str], work: Edits) -> WorkDir:
-        return await self._trees.enter(task, env, work)
-
-    async def merge(
-        self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]
-    ) -> Finding:
-        finding = await self._trees.merge(task, env, work, recheck)
-        if isinstance(finding, Merged):
-            await self._push(f"{self._refs}/tip", self._remote.head)
-            return replace(finding, branch=finding.branch and self._remote.name)
-        return finding
-
-    def base_of(self, task: Task) -> str:
-        return self._trees.base_of(task)
-
-    def scratch(
-        self, task: Task, env: Mapping[str, str], commit: str, overlay: Mapping[str, bytes | None] = {}
-    ) -> AbstractAsyncContextManager[WorkDir]:
-        return self._trees.scratch(task, env, commit, overlay)
-
-    async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
-        return await self._trees.read(commit, paths)
-
-    async def close(self, task: Task) -> None:
-        await self._trees.close(task)
-
-    async def finish(self) -> list[str]:
-        with anyio.CancelScope(shield=True), suppress(CallError):
-            await _remove(self._cwd, self._name)
-        return []
-
-    async def _push(self, source: str, ref: str) -> None:
-        """The work is paid for, so a remote that fails for a moment is asked again."""
-        for wait in (1, 3):
-            with suppress(GitError):
-                return await run_sync(self._remote.push, f"{source}:{ref}")
-            await anyio.sleep(wait)
-        return await run_sync(self._remote.push, f"{source}:{ref}")

@@ -13,7 +13,7 @@ from temporalio.worker import Worker
 from orchestrator.temporal.activities import Activities
 from orchestrator.temporal.connection import connect, task_queue
 from orchestrator.temporal.event_buffer import record
-from orchestrator.temporal.remote import sweep
+from orchestrator.temporal.remote_worktrees import sweep
 from orchestrator.temporal.workflow import RunWorkflow
 
 # A heartbeat is how an activity hears of a stop, so this bounds how long that takes.

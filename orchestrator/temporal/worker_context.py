@@ -9,7 +9,7 @@ from orchestrator.auto.judge import AutoJudge
 from orchestrator.backends import create_backend
 from orchestrator.checks import verify_check
 from orchestrator.core.calls import Backend
-from orchestrator.core.errors import InputError, NotReadyError
+from orchestrator.core.errors import NotReadyError
 from orchestrator.core.events import Judged
 from orchestrator.core.routes import Route
 from orchestrator.core.steps import Spawn
@@ -21,6 +21,7 @@ from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.task_context import TaskContext
+from orchestrator.engine.work_dirs import WorkDirs
 from orchestrator.extensions import extension
 from orchestrator.git.protocol import Workspaces
 from orchestrator.project.prices import Prices
@@ -30,7 +31,7 @@ from orchestrator.temporal.messages import Job, Setup
 from orchestrator.temporal.run_spec import router_of, secrets_of, task_of
 
 
-def unfit(error: InputError, setup: Setup) -> str:
+def unfit(error: Exception, setup: Setup) -> str:
     return secrets_of(setup).redact(f"the worker on {socket.gethostname()} cannot do the work: {error}")
 
 
@@ -76,7 +77,8 @@ class WorkerContext:
         return task
 
     def executor(self, workspaces: Workspaces | None = None) -> LocalExecutor:
-        return LocalExecutor(self._caller, self._context, self._judge, workspaces, self.secrets, time.time, self._kept)
+        dirs = WorkDirs(self._context, self.setup.run, workspaces, self._kept)
+        return LocalExecutor(self._caller, self._context, self._judge, dirs, self.secrets, time.time)
 
     async def judge(self, task: Task, job: Job) -> Judged:
         assert job.routing is not None

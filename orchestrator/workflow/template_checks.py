@@ -30,6 +30,8 @@ def templates_of(task: Task) -> Iterator[tuple[At, str]]:
     if not task.template:
         return
     texts: list[tuple[At, str]] = [(("prompt",), task.prompt)]
+    if task.branch:
+        texts.append((("branch",), task.branch))
     if isinstance(task.env, Mapping):
         texts += [(("env", name), value) for name, value in task.env.items()]
     for index, check in enumerate(task.checks):

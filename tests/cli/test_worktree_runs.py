@@ -105,6 +105,6 @@ def test_a_run_that_is_cut_off_resumes_with_no_stray_tree_and_no_lost_edit(tmp_p
 
     report("resume", cwd=repo)
 
-    assert [*files_at(repo, *run_branches(repo))] == ["README", "first", "second"]
+    assert [*files_at(repo, *run_branches(repo))] == ["README", "first", "second", "unsaved"]
     assert "+half" in git(repo, "log", "-p", "--glob=refs/orchestrator")
     assert (len(agent.calls("first")), worktree_count(repo)) == (1, 1)

@@ -10,7 +10,8 @@ import pytest
 from orchestrator.checks.shell import strictly
 from orchestrator.core.errors import CallError
 from orchestrator.core.tasks import Check, Task
-from orchestrator.git.pool import Worktrees, check_repository
+from orchestrator.git.pool import Worktrees
+from orchestrator.git.repository import check_repository
 from orchestrator.processes.children import run_process
 from tests.support.installs import LAYOUTS, SITE, needs_node, node_workspace, python_project
 from tests.support.repositories import belongings, commit, repository, write

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.core.errors import CallError, InputError
+from orchestrator.core.errors import CallError, InputError, MachineError
 from orchestrator.core.findings import Finding
 from orchestrator.core.tasks import Check, Task
-from orchestrator.git.pool import Worktrees, check_repository, in_repository, prune_worktrees
+from orchestrator.git.pool import Worktrees
+from orchestrator.git.repository import check_repository, in_repository, prune_worktrees
 from tests.git.steps import BRANCH, FILES, OTHER, TASK, attempt, kept, land, passes, shell
 from tests.support.repositories import (
     belongings,
@@ -248,8 +249,8 @@ async def test_the_branch_is_not_moved_under_the_user_and_their_commits_on_it_ar
     await trees.finish()
     git(repo, "switch", "-q", BRANCH)
     commit(repo, {"b.txt": "by hand"})
-    with pytest.raises(CallError, match="is checked out in"):
-        await Worktrees(str(repo), "r1").open(OTHER, {}, None)
+    with pytest.raises(MachineError, match="is checked out in"):
+        await land(Worktrees(str(repo), "r1"), "echo 2 > new", OTHER)
     git(repo, "switch", "-q", "main")
     await land(Worktrees(str(repo), "r1"), "echo 2 > new", OTHER)
     assert files_at(repo, BRANCH) == FILES | {"a.txt": "1", "b.txt": "by hand", "new": "2"}

@@ -1,0 +1,32 @@
+"""What the summary of a run says about where its work is. Calls block."""
+
+from collections.abc import Iterable, Sequence
+
+from orchestrator.git.repository import MOST_LISTED, listed, uncommitted
+from orchestrator.git.run_branch import Branch
+from orchestrator.git.task_branches import TaskBranches
+from orchestrator.git.trees import Trees
+
+
+def closing_lines(branch: Branch, trees: Trees, warnings: Sequence[str], borrowed: Iterable[str]) -> list[str]:
+    if not branch.git.commit_of(f"{branch.refs}/base"):
+        return []
+    lines = []
+    if branch.git.commit_of(f"refs/heads/{branch.name}"):
+        lines.append(f"The run's work is on the branch {branch.name}. To take it: git merge {branch.name}")
+    if names := TaskBranches(branch).names():
+        lines.append(f"Work is on {len(names)} branch{'es' * (len(names) > 1)} of its own: {listed(names)}")
+    for task, commit in list(trees.unmerged.items())[:MOST_LISTED]:
+        lines.append(f"The last edits of {task} are not merged. To see them: git show {commit[:12]}")
+    if len(trees.unmerged) > MOST_LISTED:
+        lines.append(f"For the other tasks' edits: git for-each-ref {branch.refs}/attempts")
+    if trees.held:
+        lines.append(f"Edits that could not be committed yet are in {branch.folder.path}. Keep that for `resume`.")
+    lines = lines or ["No files were changed."]
+    for task, sealed in [entry for entry in trees.sealed.items() if entry[1].left_out][:MOST_LISTED]:
+        saved = f" To see them: git show {sealed.saved[:12]}" if sealed.saved else ""
+        lines.append(f"{task} also wrote {listed(sealed.left_out)}, which git ignores and the work lacks.{saved}")
+    lines += warnings
+    if uncommitted(branch.git, borrowed):
+        lines.append("Your uncommitted changes were not part of the run, and are untouched.")
+    return lines
