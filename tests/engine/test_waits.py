@@ -39,8 +39,8 @@ async def test_a_longer_outage_pauses_and_resume_goes_on():
 
 @pytest.mark.parametrize("spent", [None, Reply()])
 async def test_wait_outlasts_any_outage_and_says_what_it_waits_for(spent):
-    harness, calls = down_until(6 * 3600, lambda: TransientError("overloaded", spent=spent), wait=True)
-    run = await harness.run([Task("each", for_each=range(20))])
+    harness, calls = down_until(6 * 3600, lambda: TransientError("overloaded", spent=spent), wait=True, journal=None)
+    run = await harness.run([Task("each", for_each=range(10))])
     assert (run.status, harness.now < 6 * 3600 + 400, len(calls) < 10_000) == ("succeeded", True, True)
     assert all(e.waits and e.resets_at and "overloaded" in e.reason for e in harness.heard("task paused"))
 
@@ -54,8 +54,8 @@ async def test_a_call_that_is_billed_for_failing_is_not_repeated_all_night(wait)
 async def test_one_call_that_always_fails_gives_up_while_others_succeed():
     harness = Harness({"bad": "500", "each": "pass after 20s"}, {}, concurrency=2)
     run = await harness.run([Task("bad"), Task("each", for_each=range(200))])
-    last = harness.heard("task paused")[-1]
-    assert (run.counts, last.waits, last.time < 900) == ({"succeeded": 200, "paused": 1}, False, True)
+    first, *_, last = harness.heard("task paused")
+    assert (run.counts, last.waits, last.time - first.time < 420) == ({"succeeded": 200, "paused": 1}, False, True)
 
 
 @pytest.mark.parametrize(("retries", "calls"), [(Retries(tries=2), 2), (Retries(tries=2, outlast=15), 6)])

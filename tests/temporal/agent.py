@@ -42,4 +42,9 @@ if "leak" in script:
     (folder / "seen").write_text(text)
 for size in re.findall(r"long(\d+)", " ".join(script)):
     text = random.Random(task).randbytes(int(size) // 2).hex()
-print(json.dumps({"text": text, "cost_usd": 0.01}))
+if "label" in script:
+    is_cheap, is_hard = call["model"] == "haiku", task.endswith("0]")
+    text = "other" if is_cheap and is_hard else "label"
+    print(json.dumps({"text": text, "confidence": 0.5 if is_hard else 0.9, "cost_usd": 0.001 if is_cheap else 0.02}))
+else:
+    print(json.dumps({"text": text, "cost_usd": 0.01}))
