@@ -1,5 +1,6 @@
 """Progress on stderr: a line for each thing that happens, and on a terminal a live list of the tasks at work."""
 
+import math
 import sys
 import time
 from collections import Counter
@@ -7,9 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from orchestrator.cli.format import dollars, plain, tally, when
 from orchestrator.core import events as e
 from orchestrator.core.budget import Spend
+from orchestrator.core.samples import MATCH_TOP, Stage
+from orchestrator.core.steps import AGREE
+from orchestrator.core.tasks import batch_of
+from orchestrator.results.activity import doing
 from orchestrator.results.waiting import Wait, Waiting
 from orchestrator.results.words import MARKS, rung
 
@@ -22,6 +29,14 @@ _MANY = 1000
 _MOST_ROWS = 12
 # An outage that goes on is worth another line after this many seconds.
 _REMINDER = 300
+# A log gets a line of what each agent is doing at most this often.
+_SECONDS_BETWEEN_ACTIONS = 30
+_STAGES = {
+    "fit": "a sample goes to every rung, to learn which answers can be trusted",
+    "test": "a second sample tests what was learnt",
+    "trust": "the other items climb until an answer is trusted",
+    "top": "the other items go to the last rung",
+}
 _REDONE = {
     "changed": "differs from last time, so it is redone",
     "dependency": "needs work that was redone, so it is redone too",
@@ -41,6 +56,12 @@ class Progress:
         # The tasks that have slept and have had no reply since, and for each kind of wait when it is next news.
         self._held_up: set[str] = set()
         self._quiet_until: dict[e.PauseKind, float] = {}
+        # For each call in flight that has reported: its latest action and its cost, and when that last got a line.
+        self._acted: dict[str, e.Acted] = {}
+        self._said_at: dict[str, float] = {}
+        # The batches with `match_top`, and their items whose latest answer was merely not trusted.
+        self._stages: dict[str, Stage | None] = {}
+        self._untrusted: set[str] = set()
 
     def say(self, line: str) -> None:
         # A closed pipe or terminal is no reason to abandon paid work.
@@ -54,6 +75,14 @@ class Progress:
         elif type(event) is e.TaskFinished:
             self._ended[event.status] += 1
             self._tick()
+        elif type(event) is e.Acted:
+            before = self._acted.get(event.task)
+            self._acted[event.task] = replace(event, action=before.action) if before and not event.action else event
+        elif self._acted and isinstance(event, e.CallEnded):
+            self._acted.pop(event.task, None)
+            self._said_at.pop(event.task, None)
+        if self._is_routine_for_match_top(event):
+            return
         if (self._held_up or type(event) is e.TaskPaused) and self._is_part_of_a_wait(event):
             return
         routine = event.level in ("info", "debug") and type(event) not in (e.RunStarted, e.Retrying, e.TaskStarted)
@@ -78,6 +107,29 @@ class Progress:
                     self.say("  the wait is over")
         return isinstance(event, e.Retrying | e.AttemptStarted) and event.task in self._held_up
 
+    def _is_routine_for_match_top(self, event: e.Event) -> bool:
+        """Such a batch climbs as a matter of course, so only its stages and its other climbs get a line."""
+        if type(event) is e.SamplePlanned and self._stages.get(event.batch) != event.plan.stage:
+            self._stages[event.batch] = event.plan.stage
+            self.say(f"  {event.batch}: {_STAGES[event.plan.stage]}")
+        elif type(event) is e.Checked and event.check == MATCH_TOP:
+            self._stages.setdefault(batch_of(event.task), None)
+            self._untrusted.add(event.task)
+        elif self._stages and isinstance(event, e.Escalating | e.TaskFinished) and event.task in self._untrusted:
+            self._untrusted.remove(event.task)
+            return type(event) is e.Escalating
+        return bool(self._stages) and type(event) is e.AttemptStarted and batch_of(event.task) in self._stages
+
+    def _doing(self, task: str) -> str:
+        acted = self._acted.get(task)
+        return doing([acted.action] if acted.action else [], acted.cost_usd) if acted else ""
+
+    def _action_line(self, event: e.Acted) -> str | None:
+        if not event.action or event.time - self._said_at.get(event.task, -math.inf) < _SECONDS_BETWEEN_ACTIONS:
+            return None
+        self._said_at[event.task] = event.time
+        return f"  {event.task}: {self._doing(event.task)}"
+
     def _tick(self) -> None:
         if self._total > _MANY and time.monotonic() - self._counted > 5:
             self._counted = time.monotonic()
@@ -92,6 +144,8 @@ class Progress:
                 return event.redo and f"  {event.task} {_REDONE[event.redo]}"
             case e.AttemptStarted():
                 return f"→ {event.task}: {_call(event)}"
+            case e.Acted():
+                return self._action_line(event)
             case e.TaskFinished():
                 why = f": {event.reason}" if event.reason and event.status != "failed" else ""
                 return (
@@ -123,6 +177,8 @@ class Progress:
 def _call(event: e.AttemptStarted) -> str:
     if event.rule == "check_first":
         return "checks only"
+    if event.rule == AGREE:
+        return f"a repeat on {rung(event.model, event.effort)}"
     who = f"checker {event.agent}, " if event.role == "checker" else ""
     return f"{who}attempt {event.attempt} on {rung(event.model, event.effort)}"
 
@@ -159,20 +215,26 @@ class LiveProgress(Progress):
     def _tick(self) -> None:
         return
 
+    def _action_line(self, event: e.Acted) -> None:
+        return
+
     def __rich__(self) -> "RenderableType":
         from rich.console import Group
-        from rich.table import Table
         from rich.text import Text
 
         now, working = time.time(), list(self._working.copy().items())
-        rows = Table.grid(padding=(0, 2))
         spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"[int(now * 8) % 10]
-        for name, (doing, since) in working[:_MOST_ROWS]:
-            cells = (Text(plain(f"{spinner} {name}"), "bold"), Text(plain(doing), "cyan"), Text(f"{now - since:.0f} s"))
-            rows.add_row(*cells)
+        cells = [(f"{spinner} {name}", call, f"{now - since:.0f} s") for name, (call, since) in working[:_MOST_ROWS]]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        # A row that is too long loses the end of its action, and never its name or its time.
+        rows = [Text(no_wrap=True, overflow="ellipsis") for _ in cells]
+        for row, texts, (name, _) in zip(rows, cells, working, strict=False):
+            for text, width, style in zip(texts, widths, ("bold", "cyan", ""), strict=True):
+                row.append(plain(text).ljust(width + 2), style)
+            row.append(self._doing(name), "dim")
         more = f"{len(working) - _MOST_ROWS} more at work; " if len(working) > _MOST_ROWS else ""
         waits = (Text(plain(f"‖ {wait.said(now)}"), "yellow") for wait in self._waiting.waits())
-        return Group(rows, *waits, Text(more + self._count(), "dim"))
+        return Group(*rows, *waits, Text(more + self._count(), "dim"))
 
 
 @contextmanager

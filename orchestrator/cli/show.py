@@ -12,7 +12,9 @@ from orchestrator.cli.journal import open_journal, run_argument
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Checked
 from orchestrator.core.tasks import batch_of
+from orchestrator.results.activity import doing
 from orchestrator.results.check_logs import CheckLogs
+from orchestrator.results.words import rung
 
 if TYPE_CHECKING:
     from orchestrator.results.values import Run
@@ -37,7 +39,7 @@ def command(
     from orchestrator.cli.summary import Summary
     from orchestrator.results.json_views import run_view
     from orchestrator.results.markdown import run_markdown
-    from orchestrator.results.waiting import Waiting
+    from orchestrator.results.waiting import waits_of
 
     if (full and brief) or markdown + html + as_json > 1:
         raise click.UsageError("Give at most one of --full and --brief, and one of --markdown, --html and --json.")
@@ -60,8 +62,7 @@ def command(
         decisions = decisions_of(journal, result.run, result.tasks)
         checked = (event for _, event in journal.events(result.run, kind=Checked))
         logs = CheckLogs(result, checked) if full or (as_json and not brief) else None
-        may_wait = result.status == "running" and result.counts.get("paused")
-        waits = Waiting(event for _, event in journal.events(result.run)).waits() if may_wait else []
+        waits = waits_of(result, (event for _, event in journal.events(result.run)))
     if as_json:
         view = run_view(result, full=not brief, logs=logs)
         view |= {"waits": waits} if waits else {}
@@ -69,9 +70,17 @@ def command(
             view["tasks"][name]["decision"] = decisions[name]
         print_json(view)
         return
-    print(plain(Summary.of(result, needs).overview(result, [wait.said(time.time()) for wait in waits])))
+    now = [*(wait.said(time.time()) for wait in waits), *_at_work(result)]
+    print(plain(Summary.of(result, needs).overview(result, now)))
     for part in () if brief else _attempts(result, decisions, logs, every=full or task is not None):
         print(f"\n{plain(part)}")
+
+
+def _at_work(run: "Run") -> Iterator[str]:
+    calls = [(name, one.pending_call) for name, one in run.tasks.items() if one.pending_call]
+    for name, call in calls[:_MOST_TASKS] if run.status == "running" else ():
+        who = f"{rung(call.model, call.effort)} for {max(time.time() - call.started, 0):,.0f} s"
+        yield f"At work on {name}: {', '.join(filter(None, (who, doing(call.actions, call.cost_usd))))}"
 
 
 def _attempts(run: "Run", decisions: Mapping[str, Any], logs: CheckLogs | None, every: bool) -> Iterator[str]:
@@ -81,11 +90,12 @@ def _attempts(run: "Run", decisions: Mapping[str, Any], logs: CheckLogs | None, 
     begun = [one for one in run.tasks.values() if one.attempts or one.judgement or one.pending_call]
     shown = begun
     if not every and len(begun) > _MOST_TASKS:
-        shown = sorted(begun, key=lambda one: (one.ended, one.status == "succeeded", one.verified))[:_MOST_TASKS]
+        notable = (one for one in begun if one.status != "succeeded" or one.files)
+        shown = sorted(notable, key=lambda one: (one.ended, one.status == "succeeded", one.verified))[:_MOST_TASKS]
     for one in shown:
         judged = [f"  {line}" for line in decision_lines(decisions[one.name])] if one.name in decisions else []
         yield "\n".join([f"{one.name}: {one.status}", *judged, *attempt_lines(one, logs)])
     if len(begun) > len(shown):
-        yield f"The attempts of {counted(len(begun) - len(shown), 'more task')} are left out. Name one with --task."
+        yield f"The attempts of {counted(len(begun) - len(shown), 'task')} are left out. Name a task or a batch with --task."
     if begun and not logs:
         yield f"Prompts, replies, diffs and logs: orchestrate show {run.run} --full"

@@ -14,6 +14,8 @@ from orchestrator.cli.format import dollars, plain, table, tally, when
 from orchestrator.core import events as e
 from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.findings import clip, one_line
+from orchestrator.core.samples import MATCH_TOP
+from orchestrator.core.steps import AGREE
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.evidence import (
     NO_CHECK,
@@ -41,16 +43,25 @@ class _Batch:
         self.cost_usd: float | None = 0.0
         self.troubled: list[tuple[str, TaskResult]] = []
         self.evidence: Evidence | None = None
+        # How many items made a commit, and a line for each of the first.
+        self.commits = 0
+        self.delivered: list[str] = []
 
     def add(self, name: str, result: TaskResult) -> None:
         self.paths[result.status, path(result.attempts)] += 1
         cost = result.cost_usd
         self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
         for attempt in result.attempts[:-1]:
-            if attempt.reason and (attempt.reason in self.reasons or len(self.reasons) < 1000):
+            # A climb under `match_top` is no fault, and the run's notes account for those.
+            is_routine = attempt.checks and attempt.checks[-1].check == MATCH_TOP
+            if attempt.reason and not is_routine and (attempt.reason in self.reasons or len(self.reasons) < 1000):
                 self.reasons[attempt.reason] += 1
         if result.evidence and result.status == "succeeded":
             self.evidence = combined((self.evidence, result.evidence))
+        if result.commit:
+            self.commits += 1
+            if self.commits <= _MOST_SHOWN:
+                self.delivered.append(f"{name}: {'; '.join(delivery_lines(result, 3))}")
         if (result.status in ("failed", "exhausted") or result.unverified) and len(self.troubled) < _MOST_SHOWN:
             self.troubled.append((name, result))
 
@@ -93,9 +104,9 @@ class Summary:
         parts = [*(self._outputs(run) if outputs else ()), self.table(run), "\n".join(ending)]
         print(plain("\n\n".join(filter(None, parts))))
 
-    def overview(self, run: Run, waits: Sequence[str]) -> str:
-        """The same for a reader who comes later, and so starts with the outcome."""
-        parts = ["\n".join([*_outcome(run), *waits]), self.table(run), "\n".join(self._ending(run)).strip("\n")]
+    def overview(self, run: Run, now: Sequence[str]) -> str:
+        """The same for a reader who comes later, and so starts with the outcome and with what goes on `now`."""
+        parts = ["\n".join([*_outcome(run), *now]), self.table(run), "\n".join(self._ending(run)).strip("\n")]
         return "\n\n".join(filter(None, parts))
 
     def table(self, run: Run) -> str:
@@ -170,7 +181,7 @@ def _outcome(run: Run) -> Iterator[str]:
 
 def _why(result: TaskResult) -> Iterator[str]:
     for attempt in result.attempts:
-        checkers = [check for check in attempt.checks if check.rule]
+        checkers = [check for check in attempt.checks if check.rule and check.rule != AGREE]
         for agent in dict.fromkeys(check.agent for check in checkers if check.attempt):
             yield f"checker {agent}: {path([check for check in checkers if check.agent == agent])}"
         if attempt.reason and attempt.reason != result.reason:
@@ -192,6 +203,8 @@ def _batch_lines(batch: _Batch) -> list[str]:
         *table(paths).split("\n"),
         *(f"escalated {count:,} ×: {one_line(reason)}" for reason, count in batch.reasons.most_common(3)),
         *evidence_lines(batch.evidence, _MOST_SHOWN),
+        *batch.delivered,
+        *([f"and {batch.commits - _MOST_SHOWN:,} more commits"] if batch.commits > _MOST_SHOWN else []),
         *(f"{name}: {one_line(_reason(result) or result.status)}" for name, result in batch.troubled),
     ]
 

@@ -14,6 +14,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.subscribers import Subscriber
 from orchestrator.processes.reaper import MARK
+from orchestrator.results.activity import doing
 from orchestrator.results.waiting import Waiting
 
 MAX_RUNS = 16
@@ -31,13 +32,15 @@ class LiveRun:
     def hear(self, event: e.Event) -> None:
         if type(event) is e.AttemptStarted:
             self._latest = f"{event.task}: {event.role} {event.agent}, attempt {event.attempt} on {event.model}"
+        elif type(event) is e.Acted and event.action:
+            self._latest = f"{event.task}: {doing([event.action], event.cost_usd)}"
         self._tasks_ended += type(event) is e.TaskFinished
         self._waiting.add(event)
         self.started.set()
 
     def progress(self) -> str:
-        doing = [wait.said(time.time()) for wait in self._waiting.waits()] or [self._latest]
-        return f"run {self.handle.run}, {self._tasks_ended:,} tasks ended; {'; '.join(doing)}"
+        now = [wait.said(time.time()) for wait in self._waiting.waits()] or [self._latest]
+        return f"run {self.handle.run}, {self._tasks_ended:,} tasks ended; {'; '.join(now)}"
 
 
 class LiveRuns:

@@ -15,6 +15,7 @@ from orchestrator.results.values import Run
 
 MAX_RESULT = 40_000
 _MOST_TASKS = 20
+_LISTED_ACTIONS = 3
 _LEAST_ROOM = 50
 # More than any of our own views has, so that only a user's mapping is ever cut.
 _LEAST_KEYS = 50
@@ -31,7 +32,7 @@ def run_result(run: Run, warnings: Sequence[str], task: str | None, status: Stat
 
     def many(room: int) -> View:
         end = offset + min(_MOST_TASKS, _entries(room))
-        tasks = {name: task_view(run.tasks[name]) for name in names[offset:end]}
+        tasks = {name: _with_latest_actions(task_view(run.tasks[name])) for name in names[offset:end]}
         return {**cut({**head, "tasks": tasks}, room), "next_offset": end if end < len(names) else None}
 
     def one(room: int) -> View:
@@ -44,6 +45,18 @@ def run_result(run: Run, warnings: Sequence[str], task: str | None, status: Stat
         return {**cut(head, room), "tasks": {task: view}, "next_offset": end if end < len(output) else None}
 
     return fitted(many if task is None else one)
+
+
+def _with_latest_actions(task: View) -> View:
+    """In a list of tasks, whole lists of actions would crowd out the outputs."""
+    for call in (
+        *task["attempts"],
+        *(c for one in task["attempts"] for c in one["checks"]),
+        task.get("pending_call", {}),
+    ):
+        if (extra := len(call.get("actions", ())) - _LISTED_ACTIONS) > 0:
+            call |= {"actions": call["actions"][extra:], "actions_left_out": call["actions_left_out"] + extra}
+    return task
 
 
 def fitted(build: Callable[[int], View]) -> View:

@@ -1,6 +1,7 @@
 """What each tool does. Nothing here knows the protocol."""
 
 import os
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -17,6 +18,7 @@ from orchestrator.mcp import requests as r
 from orchestrator.mcp.live_runs import LiveRuns
 from orchestrator.mcp.offer import Offer
 from orchestrator.mcp.results import View, cut, fitted, run_result
+from orchestrator.results.waiting import waits_of
 
 Progress = Callable[[str], Awaitable[None]]
 
@@ -88,7 +90,8 @@ class Tools:
         with self._journal() as journal:
             result = journal.read(run)
             warnings = {event.reason: None for _, event in journal.events(run, kind=Notice) if type(event) is Notice}
-        return run_result(result, list(warnings), asked.task, asked.status, asked.offset)
+            waits = [wait.said(time.time()) for wait in waits_of(result, (event for _, event in journal.events(run)))]
+        return run_result(result, [*warnings, *waits], asked.task, asked.status, asked.offset)
 
     def _choices(self) -> View:
         view = {**self._offer.choices(), "runs": []}

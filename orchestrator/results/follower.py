@@ -22,6 +22,8 @@ class RunFollower:
         self.states: dict[str, str] = {}
         self.counts = Counter[str]()
         self.questions: dict[str, str] = {}
+        # What each call in flight has cost so far, where it says.
+        self.in_flight_usd: dict[str, float] = {}
         self._situation: object = None
         # What has been read and is not yet in `tasks`. It is kept here in case a reading fails part-way.
         self._touched: dict[str, None] = {}
@@ -57,7 +59,7 @@ class RunFollower:
             tasks = self._every_task()
             if self._reshaped or tasks.keys() != self.tasks.keys():
                 self._epoch, self.tasks, self._revised = token_hex(8), {}, {}
-                self.states, self.counts, self.questions = {}, Counter(), {}
+                self.states, self.counts, self.questions, self.in_flight_usd = {}, Counter(), {}, {}
         for name, result in tasks.items():
             state = _state_of(result, live, name in approved)
             if name in touched or state != self.states.get(name):
@@ -97,6 +99,9 @@ class RunFollower:
             del self._revised[name]
         self.counts[state] += 1
         self.tasks[name], self.states[name], self._revised[name] = result, state, self._revision
+        self.in_flight_usd.pop(name, None)
+        if state == "running" and result.pending_call and result.pending_call.cost_usd:
+            self.in_flight_usd[name] = result.pending_call.cost_usd
         if state == "waiting":
             self.questions[name] = result.question or ""
         else:

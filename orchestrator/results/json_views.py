@@ -24,6 +24,7 @@ def run_head(run: Run) -> dict[str, Any]:
         "known_cost_usd": round(run.spend.known_usd, 10),
         "unpriced_calls": run.spend.unpriced_calls,
         "notes": run.notes,
+        **({"matches": run.matches} if run.matches else {}),
     }
 
 
@@ -43,6 +44,8 @@ def task_view(result: TaskResult, full: bool = False, logs: CheckLogs | None = N
     if attempts and attempts[-1].work:
         view |= {"branch": result.branch, "commit": result.commit, "files": result.files or {}}
         view["evidence"] = evidence_view(evidence_of(result))
+    if result.pending_call:
+        view["pending_call"] = attempt_view(result.pending_call, full)
     if result.question:
         view["question"] = result.question
     if result.judgement:
@@ -69,6 +72,10 @@ def attempt_view(attempt: Attempt, full: bool = False, logs: CheckLogs | None = 
             "cost_usd": attempt.cost_usd,
             "usage": attempt.usage,
         }
+    if attempt.confidence is not None:
+        view["confidence"] = attempt.confidence
+    if attempt.actions:
+        view |= {"actions": [*map(asdict, attempt.actions)], "actions_left_out": attempt.actions_left_out}
     if full:
         view |= {"started": attempt.started, "findings": attempt.findings}
     if full and attempt.rule:

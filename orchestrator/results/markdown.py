@@ -9,6 +9,7 @@ from itertools import islice
 
 from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.findings import clip, one_line
+from orchestrator.results.activity import action_tally
 from orchestrator.results.evidence import LABELS, evidence_of, why_unverified
 from orchestrator.results.values import Attempt, Run, TaskResult
 from orchestrator.results.words import MARKS, counted, dollars, on_one_line, path, rung, tally
@@ -41,6 +42,7 @@ def _run_parts(run: Run) -> Iterator[str]:
     yield f"Tasks: {tally(run.counts) or 'none'}; {verified:,} verified. Cost: {dollars(run.cost_usd)}."
     if run.reason:
         yield f"It stopped because {_line(run.reason)}"
+    yield _listed((_line(line) for line in run.notes), len(run.notes)) if run.matches else ""
     # What a reviewer must look at comes first.
     ordered = sorted(results, key=lambda result: (result.verified, result.status in ("pending", "skipped")))
     yield _listed(map(_task_line, ordered), len(ordered))
@@ -114,7 +116,8 @@ def _tests(evidence: Evidence | None, *heading: str) -> Iterator[str]:
 def _attempt_line(attempt: Attempt) -> str:
     who = "the checks alone" if attempt.checks_only else _code(rung(attempt.model, attempt.effort))
     why = f": {_line(attempt.reason)}" if attempt.reason else ""
-    return f"{who}, {dollars(attempt.cost_usd)}, {attempt.seconds:,.0f} s, {_OUTCOMES[attempt.outcome]}{why}"
+    did = f" ({action_tally(attempt.actions, attempt.actions_left_out)})" if attempt.actions else ""
+    return f"{who}, {dollars(attempt.cost_usd)}, {attempt.seconds:,.0f} s{did}, {_OUTCOMES[attempt.outcome]}{why}"
 
 
 def _listed(lines: Iterable[str], count: int) -> str:

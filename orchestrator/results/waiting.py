@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
+from orchestrator.results.values import Run
 from orchestrator.results.words import counted
 
 
@@ -29,10 +30,8 @@ class Wait(Struct, frozen=True):
 class Waiting:
     """Feed it a run's events in order."""
 
-    def __init__(self, events: Iterable[e.Event] = ()) -> None:
+    def __init__(self) -> None:
         self.sleeping: dict[str, e.TaskPaused] = {}
-        for event in events:
-            self.add(event)
 
     def add(self, event: e.Event) -> None:
         if type(event) is e.TaskPaused and event.waits:
@@ -50,3 +49,11 @@ class Waiting:
             by_kind.setdefault(pause.kind, []).append(pause)
         firsts = ((min(pauses, key=lambda one: one.resets_at or 0), len(pauses)) for pauses in by_kind.values())
         return [Wait(first.kind, first.reason, first.resets_at or first.time, count) for first, count in firsts]
+
+
+def waits_of(run: Run, events: Iterable[e.Event]) -> list[Wait]:
+    """`events` are the run's own, and are read only if it may be waiting."""
+    waiting = Waiting()
+    for event in events if run.status == "running" and run.counts.get("paused") else ():
+        waiting.add(event)
+    return waiting.waits()

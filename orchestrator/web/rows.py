@@ -8,10 +8,12 @@ from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import AUTO_RULE, SLOTS
 from orchestrator.core.steps import CHECK_FIRST
+from orchestrator.results.activity import VERBS, action_tally, doing
 from orchestrator.results.evidence import LABELS, set_answers
-from orchestrator.results.json_views import attempt_view, task_view
+from orchestrator.results.json_views import task_view
 from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import Attempt, TaskResult
+from orchestrator.results.words import on_one_line
 from orchestrator.routing.rules import RULES
 from orchestrator.routing.tiers import TIERS
 
@@ -52,7 +54,9 @@ def row_of(timeline: Timeline, result: TaskResult, state: str, node: str) -> Row
         bars[-1].end = None
     rejected = next((one.reason for one in reversed(result.attempts) if one.outcome == "soft"), None)
     tested = result.verified and result.evidence and result.evidence.summary
-    reason = result.reason or tested or (rejected and f"rejected: {rejected}")
+    call = result.pending_call if state == "running" else None
+    now = call and doing(call.actions, call.cost_usd)
+    reason = now or result.reason or tested or (rejected and f"rejected: {rejected}")
     retries = len(timeline.retries.get(result.name, ()))
     return Row(result.name, node, state, result.cost_usd, bars, result.verified, reason and one_line(reason), retries)
 
@@ -63,9 +67,13 @@ def details_of(timeline: Timeline, result: TaskResult, state: str) -> dict[str, 
     del view["output"]
     view.pop("judgement", None)
     if call := result.pending_call:
-        pending = attempt_view(call, full=True) | {"in_flight": True}
+        pending = view.pop("pending_call") | {"in_flight": True}
         (view["attempts"] if call.role == "producer" else view["attempts"][-1]["checks"]).append(pending)
     for span, shown in zip(timeline.spans(result), view["attempts"], strict=True):
+        calls = (span.attempt, *span.attempt.checks, result.pending_call)
+        for made, call_view in zip(calls, (shown, *shown["checks"]), strict=False):
+            if made and made.actions:
+                call_view |= _actions_of(made)
         shown["level"] = _level(span.attempt, result)
         shown["retries"] = [{"reason": retry.reason, "wait": retry.wait} for retry in span.retries]
     if result.question:
@@ -73,6 +81,11 @@ def details_of(timeline: Timeline, result: TaskResult, state: str) -> dict[str, 
     if "evidence" in view:
         view["labels"] = LABELS
     return view | {"name": result.name, "state": state}
+
+
+def _actions_of(call: Attempt) -> dict[str, Any]:
+    actions = [{"kind": one.kind, "verb": VERBS[one.kind], "text": on_one_line(one.text)} for one in call.actions]
+    return {"actions": actions, "action_tally": action_tally(call.actions, call.actions_left_out)}
 
 
 def level_of(rule: str | None, tier: str | None, rung: int) -> int:

@@ -45,6 +45,7 @@ class RunView(RunFollower):
         head = run_head(self.run) | {
             "notes": [*timeline.notices, *self.run.notes],
             "budget_usd": self.started.budget_usd,
+            "in_flight_usd": sum(self.in_flight_usd.values()),
             "started": timeline.starts[0],
             "updated": timeline.latest,
             "seconds": timeline.clock(timeline.latest),

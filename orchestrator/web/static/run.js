@@ -116,7 +116,12 @@ function figures({ head, rows }, spend) {
       "Spent",
       total(head),
       budget_usd != null && meter(used, used >= 0.9 && "is-paused"),
-      h("small", budget, unpriced_calls > 0 && `; ${some(unpriced_calls, "call")} of unknown cost`),
+      h(
+        "small",
+        budget,
+        unpriced_calls > 0 && `; ${some(unpriced_calls, "call")} of unknown cost`,
+        head.in_flight_usd > 0 && `; ${dollars(head.in_flight_usd)} more in calls in flight`,
+      ),
     ),
     againstTop(spend.data),
   );

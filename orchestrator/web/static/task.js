@@ -1,5 +1,6 @@
 // One task in a side panel: each attempt's route, cost, prompt, reply, findings and diff.
 
+import { actionList } from "./actions.js";
 import { use } from "./api.js";
 import { costOf } from "./board.js";
 import { decisionCard } from "./decisions.js";
@@ -113,12 +114,15 @@ function call(made, open) {
       Tier: made.tier,
       Rule: h("code", made.rule),
       Cost: !in_flight && dollars(made.cost_usd),
+      "Cost so far": in_flight && made.cost_usd != null && dollars(made.cost_usd),
       Time: !in_flight && duration(made.seconds),
       Tokens: usage && `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`,
       "Served by": made.served_model !== made.model && made.served_model,
       Verdict: made.verdict,
+      Confidence: made.confidence != null && String(+made.confidence.toPrecision(4)),
     }),
-    text("Prompt", made.prompt, in_flight),
+    text("Prompt", made.prompt, in_flight && !made.actions),
+    made.actions && fold(["Actions", h("small", made.action_tally)], open, actionList(made.actions, in_flight)),
     text("Feedback", made.feedback),
     text("Reply", made.reply, open),
     made.findings !== made.reply.trim() && text("Findings", made.findings, true),
@@ -129,7 +133,8 @@ function call(made, open) {
 function check(made, running) {
   const state = made.in_flight ? (running ? "running" : "paused") : made.passed ? "succeeded" : "exhausted";
   const verdict = made.in_flight ? "no reply yet" : made.passed ? "passed" : "did not pass";
-  const name = made.rule ? `${made.agent} on ${rung(made.model, made.effort)}` : made.check;
+  const who = made.rule === "agree" ? "agree: a repeat" : made.agent;
+  const name = made.rule ? `${who} on ${rung(made.model, made.effort)}` : made.check;
   const summary = ["Check", h("code", name), h("small.verdict", { class: `is-${state}` }, icon(state), verdict)];
   const tested = made.evidence?.summary ? `: ${made.evidence.summary}` : "";
   const found = made.findings || made.reason || `Passed in ${duration(made.seconds)}${tested}.`;
