@@ -96,6 +96,6 @@ def _attempts(run: "Run", decisions: Mapping[str, Any], logs: CheckLogs | None, 
         judged = [f"  {line}" for line in decision_lines(decisions[one.name])] if one.name in decisions else []
         yield "\n".join([f"{one.name}: {one.status}", *judged, *attempt_lines(one, logs)])
     if len(begun) > len(shown):
-        yield f"The attempts of {counted(len(begun) - len(shown), 'task')} are left out. Name a task or a batch with --task."
+        yield f"The attempts of {counted(len(begun) - len(shown), 'task')} are left out. Ask with --task NAME."
     if begun and not logs:
         yield f"Prompts, replies, diffs and logs: orchestrate show {run.run} --full"
