@@ -24,7 +24,7 @@ _NUMBER = re.compile(
 )
 _IN_WORDS = re.compile(r"(?:very )?(?:high|medium|moderate|low)\W*", re.IGNORECASE)
 # What may follow the line: a closing fence, or a verdict and its reason.
-_AFTER = re.compile(r"\s*(?:```|~~~)?\s*$|\W*(?:(?:final )?verdict|reason)\b", re.IGNORECASE)
+_AFTER = re.compile(r"\s*+(?:```|~~~)?\s*+$|\W*+(?:(?:final )?verdict|reason)\b", re.IGNORECASE)
 _OPENING, _CLOSING = re.compile(r"```\w*\s*"), re.compile(r"\s*```")
 _LONGEST_LINE = 300
 _LAST_LINES = 8

@@ -11,8 +11,10 @@ from string import Template
 import pytest
 
 from orchestrator.backends import create_backend
+from orchestrator.core.answers import value_of
 from orchestrator.core.calls import Call
 from orchestrator.core.workflows import BackendSpec
+from orchestrator.journal.store import Journal
 from tests.support.programs import orchestrate, tool, until
 
 SMALL, LARGE = "smollm2-135M", "smollm2-360M"
@@ -52,6 +54,22 @@ tasks:
     checks:
       - command: [python, grade.py, "{{ item.row }}"]
 """
+MATCH_TOP = """
+backends:
+  small: {type: openai, base_url: "$small", temperature: 0, concurrency: 1}
+  large: {type: openai, base_url: "$large", temperature: 0, concurrency: 1}
+backend: small
+tasks:
+  city:
+    for_each: $items
+    prompt: "Return only JSON with the key \\"city\\".\\n{{ item }}"
+    max_tokens: 20
+    ladder:
+      - {model: smollm2-135M, backend: small}
+      - {model: smollm2-360M, backend: large}
+    match_top: 0.6
+"""
+CITIES = ["Paris", "Rome", "Tokyo", "London", "Berlin", "Madrid", "Chicago", "Boston", "Sydney", "Vienna"]
 
 
 @contextmanager
@@ -134,3 +152,24 @@ async def test_real_token_probabilities_are_lower_for_a_guess_than_for_a_sure_an
     assert first.confidence is not None
     assert (streamed.text, streamed.confidence) == (sure.text, pytest.approx(sure.confidence, abs=0.05))
     assert streamed.usage.output_tokens == sure.usage.output_tokens
+
+
+def test_a_match_top_batch_trusts_the_small_model_on_its_token_probabilities(urls):
+    items = [f"{name} lives in {city}." for name in ("Sam", "Eva", "Maria") for city in CITIES]
+    workflow = Template(MATCH_TOP).substitute(small=urls[0], large=urls[1], items=json.dumps(items))
+    Path("cities.yaml").write_text(workflow)
+
+    done = orchestrate("run", "cities.yaml", timeout=400)
+
+    assert done.returncode == 0, done.stderr
+    with Journal(Path(".orchestrator/journal.db")) as journal:
+        run = journal.read(None)
+    tasks, summary = [run.tasks[f"city[{index}]"] for index in range(len(items))], run.matches["city"]
+    trusted = [task.attempts[0] for task in tasks if [attempt.model for attempt in task.attempts] == [SMALL]]
+    assert summary.answered == {SMALL: len(trusted), LARGE: len(items) - len(trusted)}
+    assert summary.sampled > 0
+    # A stated confidence would be one of a few round numbers.
+    assert len({attempt.confidence for attempt in trusted}) == len(trusted) > 0
+    assert all(0 < attempt.confidence < 1 for attempt in trusted)
+    right = [value_of(task.output) == {"city": city.lower()} for task, city in zip(tasks, CITIES * 3, strict=True)]
+    assert sum(right) >= 0.6 * len(items)

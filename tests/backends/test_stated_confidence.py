@@ -75,3 +75,8 @@ def test_no_part_of_an_answer_is_taken_for_it(answer):
 @given(st.text().filter(lambda text: text.strip() and "`" not in text), st.integers(0, 100))
 def test_any_answer_comes_back_as_it_was(answer, percent):
     assert read(f"{answer}\nCONFIDENCE: {percent / 100}") == (answer.rstrip(), percent / 100)
+
+
+def test_a_reply_that_runs_on_in_spaces_is_read_in_linear_time():
+    answer = f"billing\n{' ' * 10**6}x"
+    assert read(answer) == (answer, None)

@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import aclosing
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from orchestrator.core.workflows import BackendSpec
 from tests.backends.apis.conftest import call, once
 from tests.support.mock_api import Answer, HttpError, Raw, in_turn
 from tests.support.mock_wire import completions
+from tests.support.programs import orchestrate
 
 BILLING = [("bill", 0.8), ("ing", 0.5)]
 LINE = [("\n", 0.9), ("CONFIDENCE", 0.1), (": 0.7", 0.1)]
@@ -126,3 +128,16 @@ async def test_a_command_is_told_when_a_confidence_is_wanted_and_may_give_one(gi
     spec = BackendSpec("command", argv=[sys.executable, "-c", script, json.dumps(given)], reply="json")
     reply = await once(spec, wants_confidence=wants)
     assert (reply.text, reply.confidence) == ("1" if wants else "", read)
+
+
+def test_an_unsure_or_silent_model_climbs_and_the_output_is_clean(api):
+    said = {"sure": "\n**Confidence:** 95%", "unsure": "\nCONFIDENCE: 0.4", "silent": ""}
+    api.handler = lambda request: '{"a": 1}' + said[request.text.split()[-1] if request.model == "small" else "sure"]
+    task = {"for_each": list(said), "prompt": "{{ item }}", "ladder": ["small", "big"], "checks": [{"confidence": 0.9}]}
+    workflow = {"backend": {"type": "anthropic", "base_url": api.url}, "tasks": {"label": task}}
+    Path("flow.yaml").write_text(json.dumps(workflow))
+
+    tasks = json.loads(orchestrate("run", "flow.yaml", "--json").stdout)["tasks"]
+
+    assert [len(tasks[f"label[{index}]"]["attempts"]) for index in range(3)] == [1, 2, 2]
+    assert {item["output"] for item in tasks.values()} == {'{"a": 1}'}
