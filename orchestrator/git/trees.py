@@ -116,6 +116,8 @@ class Trees:
             except (GitError, OSError, MachineError) as error:
                 trouble = trouble or trouble_behind(error)
                 faults.append(f"the worktree {tree.path} is left in place, since {error}")
+        kept = (*(each.number for each in self.unfinished.values()), *(t.folder.name for t in self._parked.values()))
+        self._numbers = count(max(map(int, kept), default=0) + 1)
         if trouble:
             raise trouble
         if faults:
@@ -131,10 +133,7 @@ class Trees:
             self._branch.remove_trees()
 
     def _new(self, number: str) -> Worktree:
-        taken = {each.number for each in list(self.unfinished.values())}
-        taken.update(tree.folder.name for tree in list(self._parked.values()))
-        number = number or next(each for each in map(str, self._numbers) if each not in taken)
-        return Worktree(self._branch, self._branch.folder.path / number)
+        return Worktree(self._branch, self._branch.folder.path / (number or str(next(self._numbers))))
 
     def _save(self, tree: Worktree) -> None:
         if tree.baseline:
