@@ -7,7 +7,15 @@ if TYPE_CHECKING:
     from orchestrator.api import Orchestrator, RunHandle
     from orchestrator.chat.conversation import Conversation
     from orchestrator.core.calls import Backend, Call, Reply, Usage
-    from orchestrator.core.errors import AccountError, CallError, InputError, JournalError, OutputError, TransientError
+    from orchestrator.core.errors import (
+        AccountError,
+        CallError,
+        InputError,
+        JournalError,
+        OutputError,
+        PausedError,
+        TransientError,
+    )
     from orchestrator.core.tasks import Check, Rung, Task
     from orchestrator.engine.retries import Retries
     from orchestrator.hooks.hook import Hook
@@ -31,6 +39,7 @@ _HOMES = {
     "JournalError": "core.errors",
     "Orchestrator": "api",
     "OutputError": "core.errors",
+    "PausedError": "core.errors",
     "Reply": "core.calls",
     "Retries": "engine.retries",
     "Run": "results.values",
@@ -59,6 +68,7 @@ __all__ = [
     "JournalError",
     "Orchestrator",
     "OutputError",
+    "PausedError",
     "Reply",
     "Retries",
     "Run",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from orchestrator.checks import command, files, function, matches, schema
 from orchestrator.checks.command import rendered_command
 from orchestrator.checks.protocol import CheckInput, CheckKind
+from orchestrator.core.errors import InputError
 from orchestrator.core.findings import Finding, one_line
 from orchestrator.core.signals import signal_label
 from orchestrator.core.tasks import SIGNALS, Check
@@ -28,10 +29,14 @@ async def run_check(check: Check, given: CheckInput) -> Finding:
     return await _KINDS[check.kind].run(check, given)
 
 
-def verify_check(check: Check, cwd: str) -> None:
+def verify_check(check: Check, cwd: str, has_item: bool = False) -> None:
     """Raise `InputError` now for a check that could only fail to start after an attempt had been paid for."""
     if check.kind in _KINDS:
         _KINDS[check.kind].verify(check, cwd)
+    if check.function and not has_item and function.takes_item(check.function):
+        raise InputError(
+            f"the check {label(check)} must take one argument, the reply: this task has no item to give it."
+        )
 
 
 def label(check: Check, redact: Callable[[str], str] = str) -> str:

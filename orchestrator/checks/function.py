@@ -1,9 +1,10 @@
-"""`function`: a Python callable, plain or async, that is given the reply."""
+"""`function`: a Python callable, plain or async, that is given the reply or its typed value, and may take the item."""
 
 import json
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from enum import Enum
+from functools import partial
 from inspect import isawaitable, iscoroutinefunction, signature
 from numbers import Number
 from traceback import extract_tb
@@ -15,6 +16,7 @@ from orchestrator.core.calls import Reply
 from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.json_values import json_value
+from orchestrator.core.outputs import output_type
 from orchestrator.core.tasks import Check
 from orchestrator.core.verdicts import read_verdict, spelled, worse
 from orchestrator.processes.threads import in_thread
@@ -34,6 +36,8 @@ _PARSER_REJECTIONS = (ArithmeticError, RecursionError)
 # The fields in which a mapping or an object gives a verdict, and those that show it to be a report of another kind.
 _FLAGS = ("passed", "pass", "ok", "success", "valid", "is_valid")
 _REPORTS = ("score", "verdict", "error", "errors")
+# By identity, since a callable object need not be hashable. Each is kept, so that its id is not used again.
+_takes_item: dict[int, tuple[object, bool]] = {}
 
 
 def label(check: Check) -> str:
@@ -48,26 +52,47 @@ def verify(check: Check, cwd: str) -> None:
             "Return True for a good reply, and False or what is wrong for a bad one."
         )
     try:
-        signature(check.function).bind("")
+        signature(check.function).bind(*["", ""][: 1 + takes_item(check.function)])
     except TypeError as error:
-        raise InputError(f"the check {label(check)} must take one argument, the reply's text: {error}.") from None
+        raise InputError(
+            f"the check {label(check)} must take one argument, the reply, or two, the reply and its item: {error}."
+        ) from None
     except ValueError:
         # Some built-in functions have no signature to look at.
         return
 
 
+def takes_item(function: Callable[..., Any]) -> bool:
+    """Whether it has a second required parameter."""
+    if id(function) not in _takes_item:
+        if len(_takes_item) > 256:
+            _takes_item.clear()
+        try:
+            second = list(signature(function).parameters.values())[1]
+            takes = second.default is second.empty and second.kind <= second.POSITIONAL_OR_KEYWORD
+        except (IndexError, TypeError, ValueError):
+            takes = False
+        _takes_item[id(function)] = function, takes
+    return _takes_item[id(function)][1]
+
+
 async def run(check: Check, given: CheckInput) -> Finding:
-    function = check.function
+    function, task = check.function, given.task
     assert function is not None
+    value = output_type(task.output).value(given.output) if task and task.output is not None else given.output
+    call: Callable[[Any], Any] = function
+    if task and takes_item(function):
+        call = partial(_with_item, function, task.item)
     try:
-        result = function(given.output) if iscoroutinefunction(function) else await in_thread(function, given.output)
+        result = call(value) if iscoroutinefunction(function) else await in_thread(call, value)
         if result is not True and isawaitable(result):
             result = await result
     except BaseException as error:
         if not _rejects(error, function):
             raise
         return _rejected(_message(error))
-    if result is True:
+    # A validator may hand back the record that it was given, whose own fields are no verdict.
+    if result is True or (result is value and not isinstance(value, str | Number | Enum | list | None)):
         return PASSED
     kind = returns(function)
     if kind is Returns.PARSED_VALUE or (kind is Returns.NONE_FOR_A_PASS and result is None):
@@ -78,6 +103,10 @@ async def run(check: Check, given: CheckInput) -> Finding:
             if result == json.loads(json_value(given.output, {})):
                 return PASSED
     return _read(result, check.name or label(check), given.output)
+
+
+def _with_item(function: Callable[..., Any], item: Any, value: Any) -> Any:
+    return function(value, item)
 
 
 def _read(result: Any, name: str, output: str) -> Finding:

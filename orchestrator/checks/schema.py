@@ -1,6 +1,7 @@
-"""`schema`: the reply must be JSON that fits a JSON Schema."""
+"""`schema`: the reply must be JSON that fits a JSON Schema, or the task's `output` type."""
 
 import json
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NoReturn
@@ -12,6 +13,7 @@ from orchestrator.checks.protocol import CheckInput
 from orchestrator.core.errors import InputError
 from orchestrator.core.findings import PASSED, Finding, clip, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
+from orchestrator.core.outputs import MisfitError, output_type
 from orchestrator.core.tasks import Check
 from orchestrator.workflow.time_limit import OutOfTimeError, TimeLimit
 
@@ -25,6 +27,8 @@ def label(check: Check) -> str:
 
 
 def verify(check: Check, cwd: str) -> None:
+    if check.output is not None:
+        return
     try:
         _validator(msgspec.json.encode(check.schema))
     except (TypeError, RecursionError) as error:
@@ -32,6 +36,8 @@ def verify(check: Check, cwd: str) -> None:
 
 
 async def run(check: Check, given: CheckInput) -> Finding:
+    if check.output is not None:
+        return _read_as(check.output, given.output)
     from jsonschema.exceptions import best_match
 
     schema = msgspec.json.encode(check.schema)
@@ -47,9 +53,21 @@ async def run(check: Check, given: CheckInput) -> Finding:
         faults = [f"the reply is not JSON: {error}"]
     if not faults:
         return PASSED
+    return _flagged(faults, f"Reply with only JSON that fits this schema: {schema.decode()}")
+
+
+def _read_as(kind: Any, output: str) -> Finding:
+    """The feedback leaves out the schema, which every call of such a task has."""
+    try:
+        output_type(kind).value(output)
+    except MisfitError as error:
+        return _flagged(error.faults)
+    return PASSED
+
+
+def _flagged(faults: Sequence[str], request: str = "") -> Finding:
     listed = "".join(f"- {fault}\n" for fault in faults)
-    details = f"Fix these faults:\n{listed}Reply with only JSON that fits this schema: {schema.decode()}"
-    return Finding("FLAG", one_line(faults[0].removeprefix("$: ")), details)
+    return Finding("FLAG", one_line(faults[0].removeprefix("$: ")), f"Fix these faults:\n{listed}{request}".strip())
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from orchestrator.core.outputs import MisfitError, output_type
 from orchestrator.core.tasks import Task
 
 
@@ -21,7 +22,16 @@ def value_of(output: str) -> Any:
 
 def is_same(task: Task, one: str, other: str) -> bool:
     """By the task's own `compare`, if it has one. That is the user's code, so it may raise anything."""
-    if task.compare:
+    if task.output is not None:
+        try:
+            values = [*map(output_type(task.output).value, (one, other))]
+        except MisfitError:
+            return False
+        if task.compare:
+            return bool(task.compare(*values))
+        if values[0] == values[1]:
+            return True
+    elif task.compare:
         return bool(task.compare(one, other))
     return one == other or bool(value_of(one) == value_of(other))
 

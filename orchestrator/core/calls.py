@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from msgspec import Struct
 
 from orchestrator.core.actions import Action
-from orchestrator.core.prompts import EDITOR_VERDICT, INTERRUPTED
+from orchestrator.core.prompts import EDITOR_VERDICT, INTERRUPTED, schema_request
 from orchestrator.core.routes import Route
 from orchestrator.core.tasks import Effort
 
@@ -78,24 +78,28 @@ class Call(Struct):
     report: Callable[[Progress], None] | None = None
     # The item, for a task of a batch.
     item: Any = None
+    # The JSON Schema of the task's `output` type. `message` asks for it.
+    schema: Mapping[str, Any] | None = None
 
     @property
     def postscript(self) -> str:
-        """What follows the prompt for a producer that edits files."""
-        return f"{self.rules}\n\n{EDITOR_VERDICT}".lstrip() if self.asks_verdict else self.rules
+        """What follows the prompt: the shape of the reply, and what a producer that edits files must know."""
+        parts = (self.rules, self.schema and schema_request(self.schema), self.asks_verdict and EDITOR_VERDICT)
+        return "\n\n".join(str(part) for part in parts if part)
 
     @property
     def message(self) -> str:
         """The feedback and then the prompt: a small model answers whatever it read last."""
         feedback = f"{self.feedback or ''}\n\n{INTERRUPTED}".lstrip() if self.interrupted else self.feedback
         text = f"{feedback}\n\nThe task:\n{self.prompt}" if feedback else self.prompt
-        return f"{text}\n\n{self.postscript}" if self.asks_verdict or self.rules else text
+        return f"{text}\n\n{self.postscript}" if self.asks_verdict or self.rules or self.schema else text
 
 
 class Reply(Struct, frozen=True):
     """What a back end returns when plain text is not enough. Leave what you do not know as None."""
 
-    text: str = ""
+    # A back end may give a typed value here. The rest of the run sees its JSON.
+    text: str | Any = ""
     # PASS, FLAG, INCONCLUSIVE or NEEDS_HUMAN, for a back end that has it apart from the text.
     verdict: str | None = None
     cost_usd: float | None = None

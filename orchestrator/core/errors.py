@@ -41,6 +41,10 @@ class MachineError(Exception):
         self.kind = kind
 
 
+class PausedError(Exception):
+    """A `map` stopped before all of its items had ended. The results that it gave stand."""
+
+
 class CallError(Exception):
     """A call or a check failed for a reason that the message explains: a hard failure, unless a subclass says not.
 

@@ -1,6 +1,8 @@
 """The words that the loop itself says to an agent."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from orchestrator.core.findings import Edits, clip
 from orchestrator.core.tasks import Agent, Task, VerdictMode
@@ -42,6 +44,11 @@ def system_prompt(agent: Agent, verdict: VerdictMode | None, checker: bool) -> s
     if not asks_for_verdict(agent, verdict):
         return agent.prompt
     return f"{agent.prompt}\n\n{_CHECKER_VERDICT if checker else _PRODUCER_VERDICT}".strip()
+
+
+def schema_request(schema: Mapping[str, Any]) -> str:
+    written = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+    return f"Reply with only a JSON value that fits this JSON Schema: {written}"
 
 
 def worktree_rules(task: Task) -> str:

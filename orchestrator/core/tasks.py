@@ -53,7 +53,7 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     schema: Mapping[str, Any] | None = None
     matches: str | None = None
     files: Sequence[str] | None = None
-    function: Callable[[str], Any] | None = None
+    function: Callable[..., Any] | None = None
     name: str | None = None
     exit_code: int = 0
     timeout: float | None = None
@@ -69,6 +69,8 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     confidence: float | Mapping[str, float] | None = None
     # How many independent replies must give the same answer.
     agree: int | None = None
+    # Set on the `schema` check that a task's `output` makes: the type whose own validator stands for the schema.
+    output: Any = None
 
     @property
     def kind(self) -> str:
@@ -132,11 +134,13 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     # The share of a batch's outputs that must be what the last rung would have answered.
     match_top: float | None = None
     # Whether two outputs are the same answer, for `match_top` and `agree`.
-    compare: Callable[[str, str], Any] | None = None
+    compare: Callable[[Any, Any], Any] | None = None
     # A template for the name of a branch that gets this task's work, in place of the run's branch.
     branch: str | None = None
     # A trial whose reply will be held against a known answer.
     labelled: bool = False
+    # The type that replies are read into. Function checks and `compare` then get values in place of text.
+    output: Any = None
 
     @property
     def reads_confidence(self) -> bool:

@@ -14,6 +14,7 @@ from orchestrator.core.errors import InputError, MachineError
 from orchestrator.core.findings import Edits, Finding, clip, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
 from orchestrator.core.judgements import Judgement
+from orchestrator.core.outputs import output_type
 from orchestrator.core.reasoning import without_reasoning
 from orchestrator.core.replies import bare_pass, classify
 from orchestrator.core.secrets import Secrets
@@ -236,6 +237,8 @@ def _asked(task: Task, step: Spawn) -> Task:
 
 def _for_checks(output: str, task: Task) -> str:
     """With a schema, the reply's JSON value. If that is unclear the reply stays whole, and the check says why."""
+    if task.output is not None:
+        return output_type(task.output).output(output)
     for check in task.checks:
         if check.schema is not None:
             with suppress(UnclearValueError):

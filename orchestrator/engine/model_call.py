@@ -1,13 +1,13 @@
 """Making one call to a back end: its turn in the queue, the timeout, the retries and the bill."""
 
-import math
 from asyncio import CancelledError, current_task
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from msgspec import Struct, ValidationError, convert
-from msgspec.structs import asdict, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
+from orchestrator.backends.returned import as_reply
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.calls import Call, Reply
@@ -145,7 +145,7 @@ class ModelCaller:
                     start = self._now()
                 with timeout(state.task.timeout) as scope:
                     reply = await pooled.backend(state.call)
-                    state.reply = Reply(reply) if type(reply) is str else _checked(reply)
+                    state.reply = Reply(reply) if type(reply) is str else as_reply(reply, state.call)
             except RETRYABLE as error:
                 cost = self._cost(state.route, error.spent) if error.spent else 0.0
                 state.earlier_usd += cost or 0.0
@@ -222,23 +222,3 @@ def timeout_of(task: Task, seconds: float) -> Finding:
 def _as_reason(error: str) -> str:
     """An error on one line. It keeps its tail, unlike `one_line`, since that is where programs name the cause."""
     return " ".join(clip(error, 600).split())
-
-
-def _checked(reply: object) -> Reply:
-    """A user's function can return anything, and a wrong type would otherwise surface in the journal."""
-    reply = Reply(reply) if isinstance(reply, str) else reply
-    if not isinstance(reply, Reply):
-        raise CallError(f"the back end returned a {type(reply).__name__}; return text or a Reply")
-    try:
-        fields = asdict(reply)
-        # Joining makes plain text of a subclass, such as an enum's member.
-        fields["text"], fields["usage"] = "".join((reply.text, "")), reply.usage and asdict(reply.usage)
-        fields["requests"] = tuple(map(asdict, reply.requests))
-        # NumPy's floats are welcome.
-        fields["confidence"] = None if reply.confidence is None else float(reply.confidence)
-        reply = convert(fields, Reply, strict=False)
-    except (TypeError, ValueError, ValidationError) as error:
-        raise CallError(f"the back end's Reply is malformed: {error}") from None
-    if reply.cost_usd is not None and not 0 <= reply.cost_usd < math.inf:
-        raise CallError(f"the back end reported a cost of {reply.cost_usd}")
-    return reply

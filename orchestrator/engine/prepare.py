@@ -210,7 +210,7 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
             # A `setup` command may be what installs a check's program.
             if not check.agent and not (task.setup and check.command):
                 with checking("tasks", task.name, "checks", index):
-                    verify_check(check, prepared.cwd)
+                    verify_check(check, prepared.cwd, task.name in prepared.sizes or task.item is not None)
     for name, routes in used.items():
         with checking(*(("backend",) if name is None else ("tasks", next(iter(routes.values())).name))):
             prepared.backends[name].check(list(routes), prepared.cwd)

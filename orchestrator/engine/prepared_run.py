@@ -12,7 +12,7 @@ from orchestrator.core.events import Options, RunStarted
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import BackendSpec, Workflow
-from orchestrator.engine.protocols import Clock, PolicySource
+from orchestrator.engine.protocols import Clock, Pace, PolicySource
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 
@@ -44,6 +44,7 @@ class PreparedRun(Struct, dict=True):
     # The id of the run that this goes on with, and whether its failed tasks get a fresh start.
     resumes: str | None = None
     retry_failed: bool = False
+    pace: Pace | None = None
 
     @property
     def has_own_concurrency(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
 from orchestrator.core.errors import JournalError
+from orchestrator.core.graph import Items
 from orchestrator.core.history import History
 from orchestrator.core.judgements import Judgement
 from orchestrator.core.steps import Merge, RunCheck, Seal, Spawn
@@ -122,6 +123,17 @@ class FlowControl(Protocol):
 
     async def offer_question(self, host: Host) -> None:
         """A task has paused for a person. Return when the reader has had its chance to answer."""
+
+
+class Pace(Protocol):
+    """Holds back the items of a run's one batch, for a source or a reader that is slower than the run."""
+
+    # Whether an item is being held back, so that the run must not end.
+    is_holding: bool
+    # Set by the engine. Call it while holding, when that may no longer be needed.
+    on_change: Callable[[], None]
+
+    def paced(self, items: Items) -> Items: ...
 
 
 class Controls(Protocol):

@@ -6,6 +6,7 @@ from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.digests import Digests, definition_of
 from orchestrator.core.history import REDUCERS, AttemptRecord, History
+from orchestrator.core.outputs import output_type
 from orchestrator.core.samples import Sample
 from orchestrator.core.tasks import Task
 from orchestrator.engine.protocols import RunStore
@@ -105,6 +106,9 @@ class Recorder:
     def _stands(self, task: Task, kept: History, skipped: bool = False, retry: bool = False) -> bool:
         if kept.status == "skipped":
             return skipped
+        # A type's validators can change while its schema stays the same.
+        if task.output is not None and kept.output is not None:
+            return output_type(task.output).fits(kept.output)
         if kept.ended:
             return kept.status == "succeeded" or not retry
         # An attempt cannot be checked in another kind of workspace than it was made in.

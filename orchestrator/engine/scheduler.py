@@ -64,9 +64,11 @@ class Scheduler:
         self._policy = prepared.policy.current()
         self._failed_fast = False
         self._settled = self._at_work = 0
-        self._workers = WorkerPool(limits.slots, self._work, self._has_ready)
+        self._workers = WorkerPool(limits.slots, self._work, self._has_ready, self._expects_more)
         self._runner = TaskRunner(prepared, self, executor, limits, recorder.store is not None)
         self.tasks = TaskQueue(prepared, recorder, self.stop, on_result, keep)
+        if prepared.pace:
+            prepared.pace.on_change = self._read_again
 
     async def run(self) -> None:
         """Return when no task can go further. `finish` follows, unless the run was suspended."""
@@ -96,7 +98,7 @@ class Scheduler:
         notes = (*(line for entry in matches.items() for line in summary_lines(*entry)), *notes) if matches else notes
         self.record(e.RunFinished(status, recorder.spend.cost_usd, batches, reason, notes, matches))
         name = self._prepared.workflow.name
-        run = Run(recorder.run, name, status, tasks, recorder.spend, counts, reason, notes, matches)
+        run = Run(recorder.run, name, status, tasks, recorder.spend, counts, reason, notes, matches, batches)
         try:
             if recorder.store:
                 recorder.store.finish(status, run.cost_usd, counts)
@@ -188,6 +190,15 @@ class Scheduler:
 
     def _has_ready(self) -> bool:
         return self.halted is None and self.tasks.has_ready()
+
+    def _expects_more(self) -> bool:
+        pace = self._prepared.pace
+        return pace is not None and pace.is_holding and self.halted is None and not self.held_batches
+
+    def _read_again(self) -> None:
+        if not self.over:
+            self.tasks.graph.unshelve()
+            self._workers.fill()
 
     async def _work(self) -> None:
         """One worker. It leaves its slot to a worker that is back from a wait, or to another run."""

@@ -55,6 +55,7 @@ class TaskContext:
             call.rules, call.asks_verdict = worktree_rules(task), call.asks_verdict is None
         call.wants_confidence = step.wants_confidence
         if task.checks:
+            call.schema = None if task.output is None else task.checks[0].schema
             rendering = partial(self.render, task, needs)
             call.commands = [rendered_command(check, rendering) for check in task.checks if check.command]
         if task.extras:

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.core import events as e
 from orchestrator.core.graph import Graph, Items
@@ -47,6 +47,8 @@ class TaskQueue:
         self._on_result = on_result
         self._keep = keep
         self._answered: deque[Task] = deque()
+        # The item and the `output` type of each task whose result will need them.
+        self._details: dict[str, tuple[Any, Any]] = {}
         self.graph = Graph(prepared.tasks, self._items)
 
     def has_ready(self) -> bool:
@@ -82,8 +84,7 @@ class TaskQueue:
             if history.status == "pending" and history.attempts:
                 self._recorder.record(e.TaskPaused(task.name, "stopped", halted or "stopped"))
             self.paused[task.name] = task
-            if self._on_result:
-                self._on_result(task, task_result(task.name, history, task.item))
+            self._report(task, history)
             return
         self._count(task, history)
         for skipped, reason in self.graph.finish(task, history):
@@ -93,20 +94,37 @@ class TaskQueue:
         """The size of each batch, each task's result, and the number of tasks with each status."""
         sizes = self._prepared.sizes
         batches = {**sizes, **{name: size for name, size in self.graph.sizes.items() if sizes[name] is None}}
-        return batches, *gathered(self._prepared.needs, batches, self._recorder.histories, self.ended, self._keep)
+        if self._keep and sum(filter(None, sizes.values())) > len(self._details):
+            self._note_unreached_items()
+        histories = self._recorder.histories
+        return batches, *gathered(self._prepared.needs, batches, histories, self.ended, self._keep, self._details)
 
     def _count(self, task: Task, history: History) -> None:
         self.ended[history.status] += 1
         if self._recorder.digests and (task.batch or task.name) in self.graph.dependants:
             self._recorder.digests.ended(task, history)
-        if self._on_result:
-            self._on_result(task, task_result(task.name, history, task.item))
+        self._report(task, history)
         if task.batch and not self._keep:
             del self._recorder.histories[task.name]
+            self._details.pop(task.name, None)
+
+    def _report(self, task: Task, history: History) -> None:
+        if task.item is not None or task.output is not None:
+            self._details[task.name] = task.item, task.output
+        if self._on_result:
+            self._on_result(task, task_result(task.name, history, task.item, task.output))
+
+    def _note_unreached_items(self) -> None:
+        """Only a list gives its items again for nothing."""
+        for task in self._prepared.tasks:
+            if isinstance(task.for_each, list | tuple):
+                for index, item in enumerate(task.for_each):
+                    self._details.setdefault(f"{task.name}[{index}]", (item, task.output))
 
     def _items(self, task: Task) -> Items:
         try:
-            yield from self._sampled_items(task) if task.match_top else enumerate(self._prepared.items(task))
+            items = self._sampled_items(task) if task.match_top else enumerate(self._prepared.items(task))
+            yield from self._prepared.pace.paced(items) if self._prepared.pace else items
         # A file can go in the middle of a run, and a generator is the user's own code.
         except Exception as error:
             said = self._prepared.secrets.redact(str(error))

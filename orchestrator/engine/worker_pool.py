@@ -34,12 +34,22 @@ class Slots:
 
 
 class WorkerPool:
-    """One run's workers. `work` takes ready tasks until none is left, and `ready` says whether there is one."""
+    """One run's workers. `work` takes ready tasks until none is left, and `ready` says whether there is one.
 
-    def __init__(self, slots: Slots, work: Callable[[], Awaitable[None]], ready: Callable[[], bool]) -> None:
+    While it `expects_more`, it stays open with no worker, until `fill` is called again.
+    """
+
+    def __init__(
+        self,
+        slots: Slots,
+        work: Callable[[], Awaitable[None]],
+        ready: Callable[[], bool],
+        expects_more: Callable[[], bool] = lambda: False,
+    ) -> None:
         self.slots = slots
         self._work = work
         self._ready = ready
+        self._expects_more = expects_more
         self._workers = self._held = 0
         self._most_workers = slots.count + max(slots.count, _MOST_WAITING)
         self._waits: dict[anyio.CancelScope, None] = {}
@@ -74,7 +84,7 @@ class WorkerPool:
         if not self._running:
             return
         if not self._ready():
-            if not self._workers:
+            if not (self._workers or self._expects_more()):
                 self._running = False
                 self._done.set()
         elif self._workers < self._most_workers:

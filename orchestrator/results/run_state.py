@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -39,11 +40,15 @@ def gathered(
     histories: dict[str, History],
     ended: Counter[e.Status],
     items: bool,
+    details: Mapping[str, tuple[Any, Any]],
 ) -> tuple[dict[str, TaskResult], Counter[e.Status]]:
-    """A run's `tasks` and `counts`. Without `items`, `histories` lacks those that ended, and none is made up."""
+    """A run's `tasks` and `counts`. Without `items`, `histories` lacks those that ended, and none is made up.
+
+    `details` has the item and the `output` type of each task that has either.
+    """
     names = task_names(needs, batches, histories)
     kept = names if items else (*(name for name in needs if name not in batches), *histories)
-    tasks = {name: task_result(name, histories.get(name)) for name in kept}
+    tasks = {name: task_result(name, histories.get(name), *details.get(name, ())) for name in kept}
     counts = ended + Counter(history.status for history in tasks.values() if history.status == "paused")
     counts["pending"] = (len(tasks) if items else sum(1 for _ in names)) - counts.total()
     return tasks, +counts
@@ -89,12 +94,12 @@ class RunState:
         tasks = {name: task_result(name, self.histories.get(name)) for name in names}
         counts = Counter(result.status for result in tasks.values())
         if finished:
-            ending = (finished.reason, finished.notes, finished.matches)
+            ending = (finished.reason, finished.notes, finished.matches, finished.batches)
             return Run(self.run, started.name, finished.status, tasks, self.spend, counts, *ending)
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
         lost = len(self.lost_calls(live))
         spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost) if lost else self.spend
-        return Run(self.run, started.name, status, tasks, spend, counts)
+        return Run(self.run, started.name, status, tasks, spend, counts, batches=started.batches)
 
     def lost_calls(self, live: bool) -> list[tuple[str, AttemptRecord]]:
         """The calls in flight at a crash, by task. They may have been billed, which only a resume records."""

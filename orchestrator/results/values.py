@@ -2,21 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from orchestrator.core.actions import Action
 from orchestrator.core.budget import Spend
 from orchestrator.core.calls import Role, Usage
+from orchestrator.core.errors import did_you_mean
 from orchestrator.core.events import Outcome, RunStatus, Status
 from orchestrator.core.evidence import Evidence
 from orchestrator.core.findings import Edits
 from orchestrator.core.history import AttemptRecord, History
 from orchestrator.core.judgements import Judgement
+from orchestrator.core.outputs import as_json, output_type
 from orchestrator.core.samples import MatchSummary
 from orchestrator.core.steps import CHECK_FIRST
-from orchestrator.core.tasks import Effort, Tier, Verdict
+from orchestrator.core.tasks import Effort, Tier, Verdict, batch_of
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Value = TypeVar("Value", default=Any, covariant=True)
+    Item = TypeVar("Item", default=Any, covariant=True)
+else:
+    # Its `default` needs Python 3.13, and matters only to a type checker.
+    from typing import TypeVar
+
+    Value, Item = TypeVar("Value"), TypeVar("Item")
+
+_LONGEST_SHOWN = 80
 
 
 class Attempt(Struct, frozen=True, gc=False):
@@ -57,6 +73,9 @@ class Attempt(Struct, frozen=True, gc=False):
         """Whether this is the entry of `check_first`, which calls no model and spends no attempt."""
         return self.rule == CHECK_FIRST.rule
 
+    def __repr__(self) -> str:
+        return _short(self, "attempt", "model", "outcome", "reason", "cost_usd")
+
 
 class CheckResult(Attempt, frozen=True):
     """One check of an attempt. The fields about a call mean something only `by_checker`."""
@@ -72,9 +91,12 @@ class CheckResult(Attempt, frozen=True):
     def by_checker(self) -> bool:
         return self.rule is not None
 
+    def __repr__(self) -> str:
+        return _short(self, "check", "passed", "reason")
 
-class TaskResult(Struct, frozen=True):
-    """One task as it stood when this was made. `item` is set on the results that a run gives out as they come."""
+
+class TaskResult(Struct, Generic[Value, Item], frozen=True):
+    """One task as it stood when this was made. A journal keeps neither its `item` nor the type of its `value`."""
 
     name: str
     status: Status = "pending"
@@ -89,13 +111,15 @@ class TaskResult(Struct, frozen=True):
     judgement: Judgement | None = None
     # The call that has started and has no reply yet, with its actions and its cost so far.
     pending_call: Attempt | None = None
-    item: Any = None
+    item: Item = None  # type: ignore[assignment]
     # For a task in a worktree: what its tests showed, why a success is not verified, and where the work is.
     evidence: Evidence | None = None
     unverified: str | None = None
     branch: str | None = None
     commit: str | None = None
     files: Mapping[str, str] | None = None
+    # The output as the task's `output` type, or else as text. None unless the task succeeded.
+    value: Value | None = None
 
     @property
     def ended(self) -> bool:
@@ -105,6 +129,13 @@ class TaskResult(Struct, frozen=True):
     def calls(self) -> list[Attempt]:
         """Every call to a model, checkers' too."""
         return [call for attempt in self.attempts for call in (attempt, *attempt.checks) if call.rule]
+
+    def to_json(self) -> str:
+        """Every field. An item that has no JSON form is given as its text."""
+        return as_json(self, str)
+
+    def __repr__(self) -> str:
+        return _short(self, "name", "status", "value", "verified", "reason", "cost_usd", attempts=len(self.attempts))
 
 
 class Run(Struct, frozen=True):
@@ -122,23 +153,48 @@ class Run(Struct, frozen=True):
     notes: Sequence[str] = ()
     # What came of each batch with `match_top`.
     matches: Mapping[str, MatchSummary] = {}
+    # The number of items in each batch, where that is known.
+    batches: Mapping[str, int | None] = {}
 
     @property
     def cost_usd(self) -> float | None:
         return self.spend.cost_usd
 
+    def batch(self, name: str) -> list[TaskResult]:
+        """The results of a batch's items, in their order."""
+        found = [result for each, result in self.tasks.items() if batch_of(each) == name]
+        if not found and name not in self.batches:
+            raise KeyError(f"this run has no batch '{name}'.{did_you_mean(name, self.batches)}")
+        return found
+
+    def to_json(self) -> str:
+        """Every field, and `cost_usd`. An item that has no JSON form is given as its text."""
+        return as_json({**asdict(self), "cost_usd": self.cost_usd}, str)
+
+    def __repr__(self) -> str:
+        return _short(self, "run", "status", "reason", "cost_usd", counts=dict(self.counts))
+
+
+def _short(result: object, *fields: str, **more: object) -> str:
+    """The fields that are set, each cut to a glance."""
+    values = {**{field: getattr(result, field) for field in fields}, **more}
+    texts = ((field, repr(value)) for field, value in values.items() if value is not None)
+    shown = (f"{field}={text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + '…'}" for field, text in texts)
+    return f"{type(result).__name__}({', '.join(shown)})"
+
 
 _shared_fields = attrgetter(*Attempt.__struct_fields__[:-1])
 
 
-def task_result(name: str, history: History | None, item: Any = None) -> TaskResult:
-    """A task with no history has not been reached."""
+def task_result(name: str, history: History | None, item: Any = None, output: Any = None) -> TaskResult:
+    """A task with no history has not been reached. `output` is the task's type."""
     if history is None:
         return TaskResult(name, item=item)
-    return TaskResult(
+    text = history.output
+    result: TaskResult = TaskResult(
         name,
         history.status,
-        history.output,
+        text,
         history.verified,
         history.reason,
         history.question,
@@ -152,7 +208,16 @@ def task_result(name: str, history: History | None, item: Any = None) -> TaskRes
         history.branch,
         history.commit,
         history.files,
+        text,
     )
+    if output is None or text is None:
+        return result
+    try:
+        return replace(result, value=output_type(output).value(text))
+    # A validator that looks at the world may change its mind, and must not cost the caller the other results.
+    except Exception as error:
+        reason = f"its output passed, and then could not be read again: {type(error).__name__}"
+        return replace(result, status="failed", verified=False, reason=reason, value=None)
 
 
 def _attempt(record: AttemptRecord) -> Attempt:

@@ -143,6 +143,8 @@ def _check_limits(prepared: PreparedRun) -> None:
     functions = (task.compare or any(check.function for check in task.checks) for task in prepared.tasks)
     if prepared.backends.keys() - prepared.specs.keys() or any(functions):
         raise InputError("a Python function cannot be sent to Temporal's workers. Use a `command` in its place.")
+    if any(task.output is not None for task in prepared.tasks):
+        raise InputError("an `output` type cannot be sent to Temporal's workers. Use a `schema` check in its place.")
     if prepared.concurrency > MOST_CONCURRENCY:
         raise InputError(f"a run on Temporal has a concurrency of at most {MOST_CONCURRENCY:,}. Start several runs.")
     if (

@@ -23,8 +23,8 @@ MAX_TASKS = 100_000
 # Fields of the structs that are not keys of the file.
 HIDDEN: dict[type, tuple[str, ...]] = {
     Workflow: ("folder", "source", "warnings", "locate", "after_session"),
-    Task: ("name", "extras", "batch", "index", "item", "trial", "labelled", "builds_on", "compare"),
-    Check: ("function",),
+    Task: ("name", "extras", "batch", "index", "item", "trial", "labelled", "builds_on", "compare", "output"),
+    Check: ("function", "output"),
     Agent: ("name", "profiles"),
 }
 _TEXT, _ANY_MAPPING, _BACKEND = form_of(str), form_of(Mapping[str, Any]), form_of(BackendSpec)

@@ -16,6 +16,7 @@ from orchestrator.core.tasks import CHECK_KINDS, Agent, Check, Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.workflow.convert import At, Reader, fault
 from orchestrator.workflow.items import item_source, numbered_items
+from orchestrator.workflow.output_checks import with_output_check
 from orchestrator.workflow.signal_checks import check_signals
 from orchestrator.workflow.template_checks import TemplateCheck, refuse_splicing, templates_of
 from orchestrator.workflow.templates import is_template
@@ -85,7 +86,7 @@ def _convert_tasks(given: Iterable[Any], agents: Mapping[str, Agent]) -> tuple[l
             converted = replace(_convert_task(task, agents), name="", prompt="", needs=())
             shared = _SharedFields(rest, None if converted == rest else converted, any(templates_of(converted)))
             # Python finds `{"const": 1}` equal to `{"const": True}`, so equal schemas need not be the same.
-            if not any(check.schema for check in converted.checks):
+            if not any(check.schema and check.output is None for check in converted.checks):
                 recent.appendleft(shared)
         if shared.has_templates or is_template(prompt):
             templated.append(len(tasks))
@@ -114,7 +115,7 @@ def _convert_task(task: Task, agents: Mapping[str, Agent]) -> Task:
         if not name or "=" in name:
             raise fault((*at, "env"), f"'{name}' is not a variable's name. To set a value, write `NAME: value`.")
     refuse_splicing(task)
-    return task
+    return task if task.output is None else with_output_check(task, at)
 
 
 def _for_each(value: Any, at: At) -> Any:
@@ -131,7 +132,7 @@ def _function(value: Any, at: At) -> Any:
     return value
 
 
-_READER = Reader({"for_each": _for_each, "function": _function, "compare": _function})
+_READER = Reader({"for_each": _for_each, "function": _function, "compare": _function, "output": lambda kind, at: kind})
 
 
 def _check_caller(caller: Task | Check, agents: Mapping[str, Agent], at: At) -> None:

@@ -3,6 +3,7 @@ import pytest
 from orchestrator import InputError, Reply, Task
 from orchestrator.journal.store import Journal
 from orchestrator.testing import Harness
+from tests.support.results import without_items
 
 
 def harness_for(script="pass", **options):
@@ -14,7 +15,7 @@ async def redone(harness, tasks, **how):
     run = await harness.resume(tasks, **how)
     with Journal(harness.journal) as journal:
         stored = journal.read(run.run)
-    assert (stored.tasks, stored.status, stored.cost_usd) == (run.tasks, run.status, run.cost_usd)
+    assert (stored.tasks, stored.status, stored.cost_usd) == (without_items(run), run.status, run.cost_usd)
     return [call.task for call in harness.calls[before:]], run
 
 

@@ -15,6 +15,7 @@ from orchestrator import Reply, Task, TransientError
 from orchestrator.journal.store import Journal
 from orchestrator.processes.children import run_process
 from orchestrator.testing import Harness, real_time
+from tests.support.results import without_items
 
 TIERS = {"light": "haiku", "standard": "sonnet", "heavy": "opus"}
 NOISY = "head -c 3000000 /dev/urandom; setsid sleep 600 >/dev/null 2>&1 &"
@@ -65,7 +66,7 @@ async def soak(seed):
     assert len(run.tasks) == ITEMS + 1
     assert all(task.ended and 0 < len(task.attempts) <= 3 for task in run.tasks.values())
     with Journal("j.db") as journal:
-        assert journal.read(run.run).tasks == run.tasks
+        assert journal.read(run.run).tasks == without_items(run)
         ends = Counter(event.task for _, event in journal.events(run.run) if event.event == "task finished")
     assert set(ends.values()) == {1}
     assert len(harness.heard("run started")) > 3
