@@ -44,6 +44,8 @@ class Announcer:
         self._payloads = Payloads(run, prepared.workflow.name, prepared.cwd, prepared.secrets)
         self._deliveries: list[Delivery] = []
         self._backlog = anyio.CancelScope()
+        # Set once it is known whether the run is ours. If another process drives it, that one has the outbox too.
+        self._settled = anyio.Event()
         self._started = self._has_news = self._over = self._hurried = False
         self._why_paused: str | None = None
         self._counts: Counter[e.Status] = Counter()
@@ -53,6 +55,8 @@ class Announcer:
     def __call__(self, event: e.Event) -> None:
         if type(event) is e.RunStarted:
             self._started = True
+            self._settled.set()
+            self._outbox.keep(self._hooks)
             if event.resumed:
                 return
         elif type(event) is e.Approved:
@@ -105,6 +109,7 @@ class Announcer:
             self._over = True
             self._backlog.deadline = anyio.current_time() + (0 if self._hurried else BACKLOG_SECONDS)
             ended.set()
+            self._settled.set()
             try:
                 await delivered.wait()
             finally:
@@ -168,6 +173,9 @@ class Announcer:
         delivered.set()
 
     async def _deliver_backlog(self, ended: anyio.Event) -> None:
+        await self._settled.wait()
+        if not self._started:
+            return
         with self._backlog:
             async with anyio.create_task_group() as each:
                 for delivery in self._deliveries:

@@ -109,7 +109,9 @@ class Outbox:
 
     def with_kept(self, given: Sequence[Hook]) -> list[Hook]:
         """These hooks, and the run's kept ones unless some of these take their place."""
-        if kept := [hook for hook in given if hook.kept]:
-            self.mark("hooks", value=msgspec.json.encode([[h.command, h.on, h.timeout, h.cwd] for h in kept]).decode())
-            return list(given)
-        return [*given, *(Hook(*fields) for fields in msgspec.json.decode(self.marked("hooks") or "[]"))]
+        stored = "[]" if any(hook.kept for hook in given) else self.marked("hooks") or "[]"
+        return [*given, *(Hook(*fields) for fields in msgspec.json.decode(stored))]
+
+    def keep(self, given: Sequence[Hook]) -> None:
+        if kept := [[hook.command, hook.on, hook.timeout, hook.cwd] for hook in given if hook.kept]:
+            self.mark("hooks", value=msgspec.json.encode(kept).decode())

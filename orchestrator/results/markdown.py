@@ -59,7 +59,7 @@ def _run_parts(run: Run) -> Iterator[str]:
 
 def _task_line(result: TaskResult) -> str:
     state = result.status + (", verified" if result.verified else ", unverified" * (result.status == "succeeded"))
-    way = f" ({_code(path(result.attempts))}, {dollars(result.cost_usd)})" if result.attempts else ""
+    way = f" ({_code(path(result.attempts))}, cost {dollars(result.cost_usd)})" if result.attempts else ""
     why = why_unverified(result) or result.reason
     return f"{MARKS[result.status]} {_code(result.name)} {state}{way}" + (f": {_line(why)}" if why else "")
 
@@ -117,7 +117,7 @@ def _attempt_line(attempt: Attempt) -> str:
     who = "the checks alone" if attempt.checks_only else _code(rung(attempt.model, attempt.effort))
     why = f": {_line(attempt.reason)}" if attempt.reason else ""
     did = f" ({action_tally(attempt.actions, attempt.actions_left_out)})" if attempt.actions else ""
-    return f"{who}, {dollars(attempt.cost_usd)}, {attempt.seconds:,.0f} s{did}, {_OUTCOMES[attempt.outcome]}{why}"
+    return f"{who}, cost {dollars(attempt.cost_usd)}, {attempt.seconds:,.0f} s{did}, {_OUTCOMES[attempt.outcome]}{why}"
 
 
 def _listed(lines: Iterable[str], count: int) -> str:

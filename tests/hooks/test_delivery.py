@@ -9,7 +9,7 @@ import pytest
 from orchestrator import AccountError, Hook, InputError, Orchestrator, Reply, Task, TransientError
 from orchestrator.core.events import Notice
 from orchestrator.hooks import announcer
-from orchestrator.hooks.outbox import missed_path
+from orchestrator.hooks.outbox import forget, missed_path
 
 ONE = Task("one", prompt="Do it")
 
@@ -185,6 +185,15 @@ async def test_hooks_run_where_no_state_can_be_kept(monkeypatch):
     orchestrator, warnings = hooked("cat >> heard", journal="journal.db")
     await orchestrator.run(ONE)
     assert (len(lines("heard")), "a resume will know nothing" in warnings[0]) == (2, True)
+
+
+async def test_all_that_is_stored_for_a_runs_hooks_is_private_and_can_be_deleted():
+    run = await hooked(Hook("false", kept=True), journal="journal.db")[0].run(ONE)
+    folder = missed_path(run.run).parent
+    assert [path.stat().st_mode & 0o777 for path in folder.iterdir()] == [0o600, 0o600]
+    forget("journal.db", run.run)
+    await hooked("true", journal="journal.db")[0].run(ONE)
+    assert list(folder.iterdir()) == []
 
 
 @pytest.mark.parametrize("hook", ["", [], ["a", 1], Hook("a", on=[]), Hook("a", timeout=0), Hook(print, kept=True)])

@@ -86,6 +86,21 @@ def test_events_that_a_killed_run_had_not_delivered_come_with_its_resume():
     assert events()[3:] == [("ended", None)]
 
 
+def test_a_resume_that_is_refused_takes_no_events_and_leaves_no_hook():
+    wait = {"command": "until test -e go; do sleep 0.05; done"}
+    flow(a={"prompt": "Go"}, b={"prompt": "Go on", "checks": [wait]}, c={"prompt": "Ask", "approval": True})
+    hook = f"accepted,paused: cat >> heard; {wait['command']}"
+    with start("run", "flow.yaml", "--hook", hook) as running:
+        until(Path("heard").exists, 60)
+        refused = [orchestrate("resume", *more).returncode for more in ((), ("--hook", "touch ran"))]
+        Path("go").touch()
+        running.communicate()
+    orchestrate("resume")
+
+    assert (refused, Path("ran").exists()) == ([2, 2], False)
+    assert events() == [("accepted", "a"), ("accepted", "b"), ("paused", None), ("paused", None)]
+
+
 def test_the_users_own_hooks_run_in_their_own_folder_and_not_for_a_run_that_they_start():
     flow()
     inner = f"cat >> heard; cd {Path.cwd()} && orchestrate run flow.yaml"

@@ -79,7 +79,7 @@ def test_a_task_gives_its_outcome_evidence_attempts_and_cost():
     summary = task_markdown(run.run, run.tasks["fix[0]"])
     assert summary.startswith("**Succeeded, and verified.**")
     for pattern in (
-        r"`small`, \$0.5000, \d+ s, rejected",
+        r"`small`, cost \$0.5000, \d+ s, rejected",
         r"`large`, .* accepted",
         r"Cost: \$1.00, for 2 calls",
         "Mended",

@@ -1,0 +1,123 @@
+"""The examples of hooks, against a server on loopback, a stand-in for `gh` and a bare repository."""
+
+import json
+import shutil
+import subprocess
+import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from threading import Thread
+
+import yaml
+
+from tests.support.programs import REPOSITORY, environment, lacking, orchestrate, tool
+from tests.support.repositories import files_at, git, repository, write
+from tests.support.scripted_agent import ScriptedAgent
+
+EXAMPLES = REPOSITORY / "examples"
+JOB = EXAMPLES / "backlog/github-actions.yml"
+
+ISSUES = [
+    {"number": 7, "title": "--help $(touch ran) is wrong", "body": "total() should be 3"},
+    {"number": 8, "title": "Add a note", "body": "Only prose"},
+    {"number": 9, "title": "Nobody can do this", "body": "Impossible"},
+    {"number": 70, "title": "Was done last night", "body": "Only prose"},
+]
+AGENT = """
+grep -q 'should be 3' "$call" && echo 'def total(): return 3' > shop.py &&
+    printf 'import shop\\ndef test_total(): assert shop.total() == 3\\n' > test_total.py
+grep -q 'Only prose' "$call" && echo Note > NOTE.md
+grep -q Impossible "$call" && echo 'raise SystemError' > test_kept.py
+echo "It fixes #1, @octocat. Token: ${GH_TOKEN:-none}"
+"""
+GH = """#!{python}
+import argparse, json, sys
+from pathlib import Path
+
+opened = Path({folder!r}, "opened.json")
+requests = json.loads(opened.read_text()) if opened.exists() else []
+parser = argparse.ArgumentParser(allow_abbrev=False)
+for option in ("--head", "--title", "--body-file", "--json", "--label"):
+    parser.add_argument(option)
+parser.add_argument("--draft", action="store_true")
+given, command = parser.parse_args(sys.argv[3:]), sys.argv[1:3]
+if command == ["issue", "list"]:
+    print({issues!r})
+elif command == ["pr", "list"]:
+    print(json.dumps([{{"number": 1}} for one in requests if one["head"] == given.head]))
+elif command == ["pr", "create"]:
+    opened.write_text(json.dumps([*requests, vars(given) | {{"body": sys.stdin.read()}}]))
+else:
+    assert command == ["auth", "setup-git"]
+"""
+
+
+def test_the_notification_says_what_is_asked_and_what_to_type():
+    posts = []
+
+    class Topic(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append((self.headers["Priority"], self.rfile.read(int(self.headers["Content-Length"])).decode()))
+            self.send_response(200)
+            self.end_headers()
+
+    agent = ScriptedAgent(Path("agent").absolute(), "printf 'Blå or red?\\nVERDICT: NEEDS_HUMAN\\n'")
+    write(".", {"night.yaml": json.dumps({"backend": agent.backend, "tasks": {"paint": {"prompt": "Paint it"}}})})
+    with HTTPServer(("127.0.0.1", 0), Topic) as server:
+        Thread(target=server.serve_forever).start()
+        hook, env = (
+            f"ended,paused,question:{EXAMPLES}/notify.py",
+            {"NOTIFY_URL": f"http://127.0.0.1:{server.server_port}"},
+        )
+        try:
+            done = orchestrate("run", "night.yaml", "--wait", "--hook", hook, env=env)
+        finally:
+            server.shutdown()
+
+    (priority, asked), (_, paused) = posts
+    assert (done.returncode, priority, "Blå or red?" in asked, "orchestrate approve " in asked) == (3, "high", 1, 1)
+    assert ("paint waits for an answer" in paused, "orchestrate resume " in paused) == (True, True)
+
+
+def test_actionlint_passes_the_job():
+    done = subprocess.run(
+        [tool("actionlint/bin/actionlint", "actionlint"), JOB], env=environment(), capture_output=True
+    )
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
+def test_the_jobs_steps_open_a_pull_request_for_each_new_issue_that_is_resolved(tmp_path):
+    shutil.which("jq") or lacking("jq")
+    agent = ScriptedAgent(tmp_path / "agent", AGENT)
+    files = {
+        "shop.py": "def total(): return 1\n",
+        "test_kept.py": "def test_kept(): pass\n",
+        ".gitignore": "__pycache__\n",
+    }
+    repo, remote = repository(tmp_path / "repo", files), tmp_path / "remote.git"
+    shutil.copytree(EXAMPLES / "backlog", repo / "backlog")
+    workflow = (repo / "backlog/workflow.yaml").read_text().replace("backend: claude", "backend: mine")
+    write(repo, agent.settings | {"backlog/workflow.yaml": workflow.replace("budget_usd: 20", "")})
+    git(tmp_path, "init", "-q", "--bare", remote)
+    git(repo, "remote", "add", "origin", remote)
+    git(repo, "push", "-q", "origin", "main", "main:agent/issue-70")
+    write(tmp_path, {"bin/gh": GH.format(python=sys.executable, folder=str(tmp_path), issues=json.dumps(ISSUES))})
+    env = environment(GH_TOKEN="ghs_0123456789abcdefghij", GITHUB_STEP_SUMMARY=str(tmp_path / "summary.md"))
+    env["GITHUB_OUTPUT"] = str(tmp_path / "output")
+    env["PATH"] = f"{tmp_path}/bin:{env['PATH']}:{Path(shutil.which('jq')).parent}"
+
+    steps = yaml.safe_load(JOB.read_text())["jobs"]["backlog"]["steps"]
+    scripts = [step["run"] for step in steps if "run" in step and step["name"] != "Install"]
+    done = [subprocess.run(["bash", "-ec", one], cwd=repo, env=env, capture_output=True, text=True) for one in scripts]
+
+    assert [one.returncode for one in done] == [0, 1, 0], [one.stderr for one in done]
+    assert (tmp_path / "output").read_text() == "count=3\n"
+    fixed, noted = sorted(json.loads((tmp_path / "opened.json").read_text()), key=lambda one: one["head"])
+    assert (fixed["head"], fixed["title"], fixed["draft"]) == ("agent/issue-7", ISSUES[0]["title"], False)
+    assert (noted["head"], noted["draft"], "not verified" in noted["body"]) == ("agent/issue-8", True, True)
+    assert fixed["body"].startswith("Closes #7.\n\n**Succeeded, and verified.**")
+    assert ("fixes #1" in fixed["body"], "@octocat" in fixed["body"], "Token: none" in fixed["body"]) == (0, 0, 1)
+    assert files_at(remote, "agent/issue-7").keys() - files.keys() == {"test_total.py"}
+    assert files_at(remote, "agent/issue-8").keys() - files.keys() == {"NOTE.md"}
+    assert "fix[1]: files: NOTE.md (added); commit: " in done[1].stdout
+    assert "2 succeeded, 1 exhausted" in (tmp_path / "summary.md").read_text()
