@@ -99,13 +99,14 @@ class Progress:
                 self._quiet_until[event.kind] = max(until, event.time + _REMINDER * (event.kind != "quota"))
                 self.say(f"‖ {Wait(event.kind, event.reason, until).said(event.time)}")
             return True
-        if isinstance(event, e.Replied | e.TaskPaused | e.TaskFinished) and event.task in self._held_up:
-            self._held_up.remove(event.task)
-            if not self._held_up:
+        goes_on = type(event) is e.Replied or (type(event) is e.Acted and event.action is not None)
+        if isinstance(event, e.TaskEvent) and (goes_on or isinstance(event, e.TaskPaused | e.TaskFinished)):
+            if event.task in self._held_up and self._quiet_until and not self._waiting.sleeping:
                 self._quiet_until.clear()
-                if type(event) is e.Replied:
+                if goes_on:
                     self.say("  the wait is over")
-        return isinstance(event, e.Retrying | e.AttemptStarted) and event.task in self._held_up
+            self._held_up.discard(event.task)
+        return type(event) is e.Retrying or (type(event) is e.AttemptStarted and event.task in self._held_up)
 
     def _is_routine_for_match_top(self, event: e.Event) -> bool:
         """Such a batch climbs as a matter of course, so only its stages and its other climbs get a line."""

@@ -28,10 +28,14 @@ def test_an_hours_outage_takes_a_line_every_five_minutes_whatever_the_number_of_
     for event in a_round(0.0):
         progress.hear(event)
     first = time.strftime("%H:%M:%S", time.localtime(10))
-    assert capsys.readouterr().err.count(f"Waiting out an outage, next try at {first}: 529 overloaded") == 1
+    said = capsys.readouterr().err
+    assert (said.count(f"Waiting out an outage, next try at {first}: 529 overloaded"), said.count("↻")) == (1, 1)
 
     for now in range(10, 3600, 10):
         for event in a_round(float(now)):
+            progress.hear(event)
+    for event in a_round(3600.0):
+        if type(event) is e.AttemptStarted:
             progress.hear(event)
     for task in TASKS:
         progress.hear(e.Replied(task, "haiku"))
