@@ -88,7 +88,7 @@ class ModelCaller:
         if backend.enforces_budget:
             return Quote(route.model, None, True)
         prices = self._prices[route.backend]
-        return Quote(route.model, prices.per_call(route.model) or prices.cost(route.model, backend.most_usage(call)))
+        return Quote(route.model, prices.most_cost(route.model, backend.most_usage(call)))
 
     def edits_files(self, route: Route) -> bool:
         return self._backends[route.backend].backend.edits_files
