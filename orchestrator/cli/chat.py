@@ -63,7 +63,7 @@ def command(as_json: bool, **options: Any) -> None:
         conversation = Conversation(journal=journal, logger=False, subscribers=[hear, *traces], **options)
         failed = _Chat(conversation, as_json).converse()
     if conversation.turns:
-        _say(f"Cost {dollars(conversation.cost_usd)}. `orchestrate show {conversation.run}` has every turn.")
+        _say(f"Cost {dollars(conversation.cost_usd)}. `orchestrate show {conversation.run} --full` has every turn.")
     # Someone at a terminal has seen each error and gone on.
     raise SystemExit(EXIT_FAILED if failed and not sys.stdin.isatty() else 0)
 

@@ -48,8 +48,11 @@ def _remove_files(root: str, run: str) -> None:
     from orchestrator.core.errors import CallError, MachineError
     from orchestrator.engine.call_folders import CallFolders
     from orchestrator.git.repository import prune_worktrees
+    from orchestrator.hooks.outbox import forget
+    from orchestrator.project.root import Project
 
     CallFolders(root, run).remove()
+    forget(Project(root).journal_path, run)
     try:
         anyio.run(prune_worktrees, root, run)
     except (CallError, MachineError) as error:

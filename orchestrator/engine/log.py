@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from orchestrator.core.events import KINDS, Event
+from orchestrator.core.events import KINDS, Event, TaskPaused
 from orchestrator.engine.subscribers import Subscriber
 
 # Prompts, replies and the like are in the journal. A log is for reading, and often goes somewhere less private.
@@ -75,7 +75,14 @@ def json_logger(file: BinaryIO) -> Any:
 class _Warnings:
     kinds = _KINDS_FROM[logging.WARNING]
 
+    _quiet_until = 0.0
+
     def __call__(self, event: Event) -> None:
+        if type(event) is TaskPaused and event.waits:
+            # One line every five minutes does for all the tasks that sleep.
+            if event.time < self._quiet_until:
+                return
+            self._quiet_until = event.time + 300
         parts = (getattr(event, field, None) for field in ("task", "reason", "advice"))
         line = ": ".join([f"orchestrator: {event.event}", *filter(None, parts)])
         print(line if line.isprintable() else repr(line)[1:-1], file=sys.stderr)
