@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.samples import Plan, Sample
 from orchestrator.sampling.bound import most_differences, risk_for
+from orchestrator.sampling.fitting import Fitter
 from orchestrator.sampling.scores import Answers, score
 
 # The fit grows from this many items, so that poor rungs are found out early.
@@ -66,8 +67,6 @@ def next_plan(sample: Sample, order: Sequence[int], is_repeated: bool) -> Plan:
 
 
 def _after_fit(plan: Plan, rows: Sequence[Answers], costs: Sequence[float], is_repeated: bool) -> Plan:
-    from orchestrator.sampling.fitting import Fitter
-
     # Items that were finished before the file changed give no row, and cost nothing.
     fresh = (len(rows) + 0.5) / (plan.upto + 0.5)
     wanted = min(ceil(_fit_size(ceil(plan.size * fresh)) / fresh), plan.size // 2, _MOST_SAMPLED // 3)
