@@ -20,6 +20,8 @@ class Answer(Struct, frozen=True, array_like=True, gc=False):
     confidence: float | None
     cost_usd: float | None
     same_as: tuple[int, ...] = ()
+    # A hard failure, which ends the item.
+    failed: bool = False
 
 
 class Gate(Struct, frozen=True, gc=False):
@@ -43,6 +45,8 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     size: int
     target: float
     models: tuple[str, ...]
+    # What the rungs are called, where two of them have the same model.
+    aliases: tuple[str, ...] = ()
     # How many samples came before this one, and how many of the answers that they let through may differ.
     earlier_samples: int = 0
     earlier_differences: int = 0
@@ -60,6 +64,10 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
 
     @property
+    def names(self) -> tuple[str, ...]:
+        return self.aliases or self.models
+
+    @property
     def is_sampling(self) -> bool:
         return self.stage in ("fit", "test")
 
@@ -74,10 +82,14 @@ class Sample(Struct):
 
     plan: Plan
     rows: dict[int, tuple[Answer, ...]] = {}
-    # How many outputs each model gave, and how many of those were a lower rung's.
+    # How many outputs each rung gave, and how many of those were a lower rung's.
     answered: dict[str, int] = {}
     trusted: int = 0
     cost_usd: float | None = 0.0
+    # Over every sample: how many items the last rung answered, what that cost, and what the lower rungs cost.
+    top_answers: int = 0
+    top_usd: float = 0.0
+    lower_usd: float = 0.0
 
 
 class MatchSummary(Struct, frozen=True):

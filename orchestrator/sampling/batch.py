@@ -11,7 +11,7 @@ from orchestrator.core.digests import encoded
 from orchestrator.core.graph import Items
 from orchestrator.core.history import History
 from orchestrator.core.routes import Policy
-from orchestrator.core.samples import MATCH_TOP, Plan, Sample
+from orchestrator.core.samples import MATCH_TOP, Answer, Plan, Sample
 from orchestrator.core.tasks import Task
 from orchestrator.sampling.item_policy import ItemPolicy, Rungs, rungs_of
 from orchestrator.sampling.stages import first_plan, next_plan, shuffled
@@ -43,7 +43,8 @@ class SampledBatch:
         """Each item with its index: the sample first, and then the rest in order. None while a stage has to end."""
         if not self.is_closing:
             models = tuple(route.model for route in self._rungs.routes)
-            self._begin(Plan(definition, self._population(), seed, size, self._task.match_top or 1.0, models))
+            aliases = self._rungs.names if self._rungs.names != models else ()
+            self._begin(Plan(definition, self._population(), seed, size, self._task.match_top or 1.0, models, aliases))
         if self._task.name in self._samples:
             yield from self._sampled_items()
         yield from (entry for entry in enumerate(self._read()) if entry[0] not in self._places)
@@ -61,10 +62,7 @@ class SampledBatch:
         self._record_plan()
         plan, rungs = self._sample.plan, self._rungs
         if not self._is_on_plan(task, history, plan):
-            # The attempts that it has made keep their numbers, and its next is the last rung's.
-            lower = (attempt.attempt for attempt in history.attempts if not rungs.is_on(attempt, rungs.top))
-            path = (*[0] * (max(lower, default=-1) + 1), rungs.top)
-            return ItemPolicy(policy, rungs, path, None, policy.ladder(self._task).disabled)
+            return ItemPolicy(policy, rungs, rungs.path_to_top(history), None, policy.ladder(self._task).disabled)
         if not (self._usual and self._usual.policy is policy and self._usual.plan is plan):
             self._usual = ItemPolicy(policy, rungs, (*plan.rungs, rungs.top), plan, policy.ladder(self._task).disabled)
         return self._usual
@@ -74,14 +72,14 @@ class SampledBatch:
         if self.is_closing:
             return
         sample, place = self._sample, self._places.get(task.index)
-        counted = e.ItemCounted(self._task.name, history.cost_usd if is_new else 0.0)
+        counted = e.ItemCounted(self._task.name, _cost(history) if is_new else 0.0)
         if is_new and history.status == "succeeded":
             last = history.attempts[-1]
-            counted.model, counted.trusted = last.model, last.last.check == MATCH_TOP
+            counted.model, counted.trusted = self._rungs.name_of(last), last.last.check == MATCH_TOP
         if place is not None and place not in sample.rows:
             counted.place = place
             if is_new and self._is_on_plan(task, history, sample.plan):
-                counted.answers = tuple(self._rungs.answers(history, (*sample.plan.rungs, self._rungs.top)).values())
+                counted.answers = self._row(history)
         elif not is_new:
             return
         self._record_plan()
@@ -92,6 +90,9 @@ class SampledBatch:
     @property
     def _sample(self) -> Sample:
         return self._samples[self._task.name]
+
+    def _row(self, history: History) -> tuple[Answer, ...]:
+        return tuple(self._rungs.answers(history, (*self._sample.plan.rungs, self._rungs.top)).values())
 
     def _begin(self, blank: Plan) -> None:
         """A sample stands while the task, its items and its models are the same."""
@@ -143,7 +144,18 @@ class SampledBatch:
         self._record(event)
 
     def _is_on_plan(self, task: Task, history: History, plan: Plan) -> bool:
-        """False for a sampled item that is being redone, and for any that began on other rungs."""
-        if self._places.get(task.index) in self._sample.rows:
+        """False for an item that is being redone, that a person has answered, or that began on other rungs."""
+        if history.retries or self._places.get(task.index) in self._sample.rows:
+            return False
+        if history.answered and any(attempt.last.verdict == "NEEDS_HUMAN" for attempt in history.attempts):
             return False
         return not history.attempts or self._rungs.fits(history, (*plan.rungs, self._rungs.top))
+
+
+def _cost(history: History) -> float | None:
+    """As in a run's total, only a reply with no price makes it unknown, not a call that failed with no bill."""
+    if (whole := history.cost_usd) is not None:
+        return whole
+    if any(call.cost_usd is None and call.reply for call in history.calls):
+        return None
+    return history.other_usd + sum(call.cost_usd or 0.0 for call in history.calls)

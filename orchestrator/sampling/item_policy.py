@@ -30,11 +30,23 @@ class Rungs:
         self.is_repeated = any(check.agree for check in task.checks)
         self._task, self._ladder, self._warn = task, ladder, warn
         self._keys = [(route.model, route.effort, route.backend) for route in self.routes]
+        self.names = _names(self.routes)
+
+    def name_of(self, attempt: AttemptRecord) -> str:
+        key = (attempt.model, attempt.effort, attempt.backend)
+        return self.names[self._keys.index(key)] if key in self._keys else attempt.model
 
     def ladder(self, path: Sequence[int], disabled: str | None) -> Ladder:
         """It has no fallbacks, since the sample says nothing of another provider's model."""
         spare = max(self._ladder.max_escalations - self.top, 0)
         return Ladder(self._ladder.agent, tuple(self.routes[rung] for rung in path), len(path) - 1 + spare, disabled)
+
+    def path_to_top(self, history: History) -> tuple[int, ...]:
+        """For an item whose next attempt is the last rung's. Those that it has made keep their numbers."""
+        # An attempt that asked a question is made again under its own number.
+        made = (attempt for attempt in history.attempts if attempt.verdict != "NEEDS_HUMAN")
+        lower = (attempt.attempt for attempt in made if not self.is_on(attempt, self.top))
+        return (*[0] * (max(lower, default=-1) + 1), self.top)
 
     def fits(self, history: History, path: Sequence[int]) -> bool:
         """Whether the attempts so far are those that an item on these rungs would have made."""
@@ -51,7 +63,8 @@ class Rungs:
             last = attempt.last
             same = [lower for lower in answers if attempt.reply and self._is_same(replies[lower].reply, attempt.reply)]
             usable = last.check == MATCH_TOP or last.verdict in (None, "PASS")
-            answers[rung] = Answer(rung, usable, attempt.confidence, _cost(attempt), tuple(same))
+            failed = last.verdict == "FAILED"
+            answers[rung] = Answer(rung, usable, attempt.confidence, _cost(attempt), tuple(same), failed)
         return answers
 
     def _is_same(self, one: str, other: str) -> bool:
@@ -90,6 +103,18 @@ class ItemPolicy:
         if score(gates, rungs.answers(history, self._path), rungs.is_repeated, task.index) < plan.threshold:
             return PASSED
         return _UNSURE if attempt.confidence is None else _DOUBTED
+
+
+def _names(routes: Sequence[Route]) -> tuple[str, ...]:
+    """Each rung's model, with its effort or back end where another rung differs in that alone."""
+
+    def name(route: Route) -> str:
+        alike = [other for other in routes if other.model == route.model]
+        effort = f"/{route.effort}" if route.effort and any(other.effort != route.effort for other in alike) else ""
+        place = f" on {route.backend}" if route.backend and any(o.backend != route.backend for o in alike) else ""
+        return route.model + effort + place
+
+    return tuple(map(name, routes))
 
 
 def _cost(attempt: AttemptRecord) -> float | None:

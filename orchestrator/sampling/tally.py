@@ -1,6 +1,6 @@
 """Folding a `match_top` batch's events, and summing the batch up."""
 
-from statistics import fmean
+from math import floor, log10
 
 from orchestrator.core.events import ItemCounted, SamplePlanned
 from orchestrator.core.samples import MatchSummary, Sample
@@ -20,8 +20,14 @@ def add_to_samples(samples: dict[str, Sample], event: SamplePlanned | ItemCounte
             sample.cost_usd = None if event.cost_usd is None else sample.cost_usd + event.cost_usd
         if event.model is not None:
             sample.answered[event.model] = sample.answered.get(event.model, 0) + 1
-        if event.place is not None:
-            sample.rows.setdefault(event.place, event.answers)
+        if event.place is not None and event.place not in sample.rows:
+            sample.rows[event.place] = event.answers
+            for answer in event.answers:
+                if answer.rung < len(sample.plan.models) - 1:
+                    sample.lower_usd += answer.cost_usd or 0.0
+                elif not answer.failed:
+                    sample.top_answers += 1
+                    sample.top_usd += answer.cost_usd or 0.0
 
 
 def summary_of(sample: Sample) -> MatchSummary:
@@ -30,9 +36,9 @@ def summary_of(sample: Sample) -> MatchSummary:
         plan.target,
         plan.share_seen,
         sum(answered.values()),
-        sum(map(bool, sample.rows.values())),
-        {model: answered[model] for model in (*plan.models, *answered) if model in answered},
-        plan.models[-1],
+        sample.top_answers,
+        {model: answered[model] for model in (*plan.names, *answered) if model in answered},
+        plan.names[-1],
         None if sample.cost_usd is None else round(sample.cost_usd, 10),
         _top_cost(sample),
         plan.reason,
@@ -41,13 +47,14 @@ def summary_of(sample: Sample) -> MatchSummary:
 
 def summary_lines(batch: str, summary: MatchSummary) -> list[str]:
     top = summary.top_model
-    lines = [f"{batch}: at least {summary.promised * 100:.4g}% of its outputs are to match {top}'s."]
+    lines = [f"{batch}: at least {summary.promised * 100:.10g}% of its outputs are to match {top}'s."]
     if summary.reason:
-        lines[0] += f" Its items went to {top}, since {summary.reason}."
+        which = "The rest" if summary.answered.keys() - {top} else "Its items"
+        lines[0] += f" {which} went to {top}, since {summary.reason}."
     elif summary.share_seen is None:
-        lines[0] += f" Its sample is not complete: {summary.sampled:,} items so far."
+        lines[0] += f" Its sample is not complete: {top} has answered {summary.sampled:,} so far."
     else:
-        lines[0] += f" {summary.share_seen:.1%} matched in the sample, and {top} answered {summary.sampled:,} for that."
+        lines[0] += f" In the test {summary.share_seen:.1%} did. Sampling put {summary.sampled:,} items to {top}."
     if summary.answered:
         answered = ", ".join(f"{model} {count:,}" for model, count in summary.answered.items())
         lines.append(f"{batch}: answered by {answered}. {_cost_text(summary)}")
@@ -55,18 +62,22 @@ def summary_lines(batch: str, summary: MatchSummary) -> list[str]:
 
 
 def _top_cost(sample: Sample) -> float | None:
-    top, answers = len(sample.plan.models) - 1, [answer for row in sample.rows.values() for answer in row]
     if sample.cost_usd is None:
         return None
     if sample.plan.stage == "top" and not sample.trusted:
         # The last rung has answered every item, so its cost needs no estimate.
-        return round(sample.cost_usd - sum(each.cost_usd or 0.0 for each in answers if each.rung != top), 10)
-    costs = [each.cost_usd or 0.0 for each in answers if each.rung == top]
-    return round(fmean(costs) * sum(sample.answered.values()), 10) if costs else None
+        return round(max(sample.cost_usd - sample.lower_usd, 0.0), 10)
+    items = sum(sample.answered.values())
+    return round(sample.top_usd / sample.top_answers * items, 10) if sample.top_answers else None
 
 
 def _cost_text(summary: MatchSummary) -> str:
-    cost, alone = summary.cost_usd, summary.top_cost_usd
-    if cost is None or not alone:
-        return "With no prices, its cost cannot be compared."
-    return f"It cost ${cost:.4g} with the sample, {cost / alone:.2f} of the ${alone:.4g} of {summary.top_model} alone."
+    cost, alone, top = summary.cost_usd, summary.top_cost_usd, summary.top_model
+    if cost is None or alone is None:
+        return "Some of its calls have no price, so its cost cannot be compared."
+    # Cents, or three figures of a smaller sum.
+    places = max(2, 2 - floor(log10(alone or cost or 1)))
+    spent = f"It cost ${cost:,.{places}f}{' with the sample' * bool(summary.sampled)}"
+    if not alone:
+        return f"{spent}, and {top} costs nothing."
+    return f"{spent}, {cost / alone:.2f} of the ${alone:,.{places}f} of {top} alone."

@@ -10,24 +10,7 @@ from msgspec.structs import replace
 
 from orchestrator import AccountError, Orchestrator, Reply, Task
 from orchestrator.testing import Harness
-from tests.support.answers import COSTS, Labeller, made_up_reply, top_answer
-
-LADDER = ["small", "medium", "large"]
-
-
-@pytest.fixture(autouse=True)
-def _seeded(monkeypatch):
-    """The sample is drawn from the run's id."""
-    monkeypatch.setattr("orchestrator.api.new_run_id", lambda: "20270101-000000-abcdef")
-
-
-def batch(items=range(3000), **fields):
-    return Task("label", **{"prompt": "{{ item }}", "for_each": items, "ladder": LADDER, "match_top": 0.9, **fields})
-
-
-def share(run, items=range(3000)):
-    outputs = [run.tasks[f"label[{index}]"].output or "" for index in range(len(items))]
-    return sum(output.lower() == top_answer(item) for output, item in zip(outputs, items, strict=True)) / len(items)
+from tests.support.answers import COSTS, Labeller, batch, made_up_reply, share
 
 
 def sampled(run):

@@ -2,8 +2,9 @@
 
 from random import Random
 
-from orchestrator import Reply
+from orchestrator import Reply, Task
 
+LADDER = ["small", "medium", "large"]
 COSTS = {"small": 0.001, "medium": 0.003, "large": 0.02}
 
 
@@ -35,3 +36,12 @@ class Labeller:
     @property
     def paid(self):
         return [(call.model, int(call.prompt)) for call in self.calls]
+
+
+def batch(items=range(3000), **fields):
+    return Task("label", **{"prompt": "{{ item }}", "for_each": items, "ladder": LADDER, "match_top": 0.9, **fields})
+
+
+def share(run, items=range(3000)):
+    outputs = [run.tasks[f"label[{index}]"].output or "" for index in range(len(items))]
+    return sum(output.lower() == top_answer(item) for output, item in zip(outputs, items, strict=True)) / len(items)

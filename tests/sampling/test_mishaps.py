@@ -1,0 +1,86 @@
+"""`match_top` with models that fail, prices that are missing or odd, and items that change."""
+
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from orchestrator import Orchestrator, Reply
+from tests.support.answers import COSTS, Labeller, batch, made_up_reply, share
+
+
+async def run_with(reply, **fields):
+    backend = Labeller(reply)
+    return await Orchestrator(backend, {}, logger=False).run([batch(**fields)]), Counter(m for m, _ in backend.paid)
+
+
+def failing(models, every):
+    return lambda model, item: 1 / 0 if model in models and item % every == 0 else made_up_reply(model, item)
+
+
+def priced(**costs):
+    return lambda model, item: replace(made_up_reply(model, item), cost_usd={**COSTS, **costs}[model])
+
+
+@pytest.mark.parametrize("every", [1, 3, 8])
+async def test_a_rung_that_fails_often_is_dropped_and_failed_items_count_against_the_promise(every):
+    run, _ = await run_with(failing({"small"}, every))
+    assert run.counts["failed"] < 20 and share(run) >= 0.9 and run.matches["label"].answered["medium"] > 1500
+
+
+async def test_where_every_cheap_rung_fails_often_the_summary_says_that():
+    run, _ = await run_with(failing({"small"}, 2), ladder=["small", "large"])
+    assert run.counts["failed"] <= 12 and "failed so often" in run.notes[0]
+
+
+async def test_a_call_that_failed_with_no_bill_leaves_the_cost_known():
+    run, _ = await run_with(failing({"small", "large"}, 100))
+    summary = run.matches["label"]
+    assert (summary.cost_usd, summary.top_cost_usd) == (run.cost_usd, pytest.approx(0.02 * 2970))
+
+
+async def test_an_item_that_a_cheap_rung_failed_is_retried_on_the_last():
+    orchestrator = Orchestrator(Labeller(failing({"small"}, 100)), {}, journal="j.db", logger=False)
+    assert (await orchestrator.run([batch()])).counts["failed"] == 30
+    assert (await orchestrator.resume([batch()], retry_failed=True)).counts == {"succeeded": 3000}
+
+
+async def test_cheap_rungs_are_not_paid_for_beside_a_last_rung_that_is_free():
+    run, calls = await run_with(priced(large=0.0))
+    assert calls == {"small": 12, "medium": 12, "large": 3000} and "large costs nothing" in run.notes[1]
+
+
+@pytest.mark.parametrize("small", [0.001, None])
+async def test_a_rung_that_is_dearer_than_the_last_is_dropped_at_once_even_if_another_has_no_price(small):
+    run, calls = await run_with(priced(small=small, medium=0.03))
+    assert calls["medium"] == 12 and run.matches["label"].answered["small"] > 1000
+
+
+async def test_one_model_at_two_efforts_is_two_rungs_in_the_summary():
+    async def backend(call):
+        return made_up_reply({"low": "small", "high": "large"}[call.effort], int(call.prompt))
+
+    ladder = [{"model": "sonnet", "effort": effort} for effort in ("low", "high")]
+    run = await Orchestrator(backend, {}, logger=False).run([batch(ladder=ladder)])
+    assert run.matches["label"].answered == Counter(f"sonnet/{t.attempts[-1].effort}" for t in run.tasks.values())
+    assert run.matches["label"].top_model == "sonnet/high"
+
+
+async def test_empty_replies_are_not_blamed_on_free_text():
+    run, _ = await run_with(lambda m, i: made_up_reply(m, i) if m == "large" else Reply("", cost_usd=0.001))
+    assert "no cheaper rung gave a reply" in run.notes[0]
+
+
+@pytest.mark.parametrize(("cost", "said"), [(15.5, "$46,500.00"), (1e-8, "$0.0000300")])
+async def test_sums_and_shares_are_written_out(cost, said):
+    run, _ = await run_with(priced(large=cost), match_top=0.99999)
+    assert "at least 99.999% " in run.notes[0] and f"It cost {said}, 1.00 of the {said} of" in run.notes[1]
+
+
+async def test_the_summary_stays_true_after_an_item_is_edited():
+    orchestrator = Orchestrator(Labeller(), {}, journal="j.db", logger=False)
+    await orchestrator.run([batch()], budget_usd=9)
+    run = await orchestrator.resume([batch([*range(2999), 5000])], budget_usd=100)
+    summary = run.matches["label"]
+    assert "The rest went to large, since its items or models have changed" in run.notes[0]
+    assert (summary.cost_usd, summary.top_cost_usd) == (run.cost_usd, pytest.approx(60))
