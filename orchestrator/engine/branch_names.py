@@ -10,11 +10,11 @@ from orchestrator.git.command import Git, GitError
 from orchestrator.git.task_branches import Names, branch_name, clash_text
 
 
-def check_branches(prepared: PreparedRun, context: TaskContext) -> None:
+def check_branches(prepared: PreparedRun, context: TaskContext, remote: str | None = None) -> None:
     """A name that depends on another task's reply is checked when its task starts, still before its call."""
     try:
         # On a resume the run's own branches exist, and each task tells them from others as it starts.
-        names = Names() if prepared.resumes else Names.in_repository(Git(prepared.cwd))
+        names = Names() if prepared.resumes else _in_use(Git(prepared.cwd), remote)
     except (GitError, MachineError) as error:
         raise InputError(str(error)) from None
     groups: dict[str, str] = {}
@@ -29,6 +29,14 @@ def check_branches(prepared: PreparedRun, context: TaskContext) -> None:
             raise InputError(f"task '{task.name}': {error}", at=("tasks", group, "branch")) from None
         names.add(name, f"that of {task.name}")
         groups[name] = group
+
+
+def _in_use(git: Git, remote: str | None) -> Names:
+    names = Names.in_repository(git)
+    for line in git("ls-remote", "--heads", "--", remote).splitlines() if remote else ():
+        name = line.partition("refs/heads/")[2]
+        names.add(name, f"the branch {name} of {remote}")
+    return names
 
 
 def _known(prepared: PreparedRun) -> Iterator[Task]:

@@ -16,6 +16,10 @@ _LEAST_REST, _MOST_REST = 0.25, 3.0
 _MOST_BILLED = 3
 
 
+def patience_for_room(outlast: float) -> float:
+    return outlast if outlast >= ANY_OUTAGE else min(outlast, _DISK_SECONDS)
+
+
 class _Trouble(Struct):
     since: float
     billed: int = 0
@@ -36,9 +40,8 @@ class MachineWaits:
     def next_try(self, task: str, error: MachineError, at_work: int) -> float | None:
         """When to do the step again, or None to pause."""
         trouble, now = self._of(task), self._clock.now()
-        lasted, patience = now - trouble.since, self._outlast
-        if error.kind == "disk" and patience < ANY_OUTAGE:
-            patience = min(patience, _DISK_SECONDS)
+        lasted = now - trouble.since
+        patience = patience_for_room(self._outlast) if error.kind == "disk" else self._outlast
         is_spent = lasted >= patience and len(self.troubled) >= at_work
         if is_spent or error.kind == "moved" or trouble.billed >= _MOST_BILLED:
             return None

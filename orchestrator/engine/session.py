@@ -14,10 +14,11 @@ from orchestrator.auto.judge import AutoJudge
 from orchestrator.auto.load_families import check_bindings
 from orchestrator.core.digests import Digests
 from orchestrator.core.errors import JournalError
-from orchestrator.core.events import Approved, Event
+from orchestrator.core.events import Approved, Event, Notice
 from orchestrator.core.extensions import Extension
 from orchestrator.engine.call_folders import CallFolders
 from orchestrator.engine.executor import LocalExecutor
+from orchestrator.engine.machine_waits import patience_for_room
 from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Controls, FlowControl, Judge, RunStore
@@ -94,7 +95,7 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
             writer = journal.begin(run, prepared.workflow.name)
             cleanup.callback(writer.close)
             earlier = cleanup.enter_context(journal.indexed(run)) if prepared.resumes else None
-            watchers += [] if session.store else [partial(_follow_journal, writer)]
+            watchers += [] if session.store else [partial(_follow_journal, writer, patience_for_room(prepared.outlast))]
         recorder = Recorder(
             run,
             prepared.clock.now,
@@ -221,8 +222,15 @@ def _context(prepared: PreparedRun, session: Session) -> TaskContext:
     return TaskContext(prepared.cwd, workflow.folder or prepared.cwd, workflow.inputs, session.extension)
 
 
-async def _follow_journal(writer: RunWriter, scheduler: Scheduler) -> None:
+async def _follow_journal(writer: RunWriter, patience: float, scheduler: Scheduler) -> None:
     """Take requests from other processes, and let them see the events that no attempt has had to wait for."""
+
+    def waits_for_room(seconds: float) -> bool:
+        if waits := seconds < patience and not scheduler.draining:
+            scheduler.record(Notice("waiting, since the disk that holds the journal is full. Free some space."))
+        return waits
+
+    writer.waits_for_room = waits_for_room
     while not writer.failure:
         await anyio.sleep(POLL_SECONDS)
         writer.reserve.hold()

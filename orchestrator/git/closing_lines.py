@@ -8,14 +8,19 @@ from orchestrator.git.task_branches import TaskBranches
 from orchestrator.git.trees import Trees
 
 
+def branches_line(names: Sequence[str]) -> list[str]:
+    if len(names) > 1:
+        return [f"Work is on {len(names)} branches of its own: {listed(names)}"]
+    return [f"Work is on a branch of its own: {name}" for name in names]
+
+
 def closing_lines(branch: Branch, trees: Trees, warnings: Sequence[str], borrowed: Iterable[str]) -> list[str]:
     if not branch.git.commit_of(f"{branch.refs}/base"):
         return []
     lines = []
     if branch.git.commit_of(f"refs/heads/{branch.name}"):
         lines.append(f"The run's work is on the branch {branch.name}. To take it: git merge {branch.name}")
-    if names := TaskBranches(branch).names():
-        lines.append(f"Work is on {len(names)} branch{'es' * (len(names) > 1)} of its own: {listed(names)}")
+    lines += branches_line(TaskBranches(branch).names())
     for task, commit in list(trees.unmerged.items())[:MOST_LISTED]:
         lines.append(f"The last edits of {task} are not merged. To see them: git show {commit[:12]}")
     if len(trees.unmerged) > MOST_LISTED:

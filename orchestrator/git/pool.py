@@ -44,7 +44,7 @@ class Worktrees:
         self._run, self._is_step = part_of or run, bool(part_of)
         self._cwd = Path(cwd).resolve()
         self._branch = Branch(cwd, run)
-        self._task_branches = TaskBranches(self._branch)
+        self._task_branches = TaskBranches(self._branch, copied=self._is_step)
         self._dependencies = Dependencies(self._branch.root, self._cwd)
         self._trees = Trees(self._branch, held)
         # Where a producer works, and the trees that hold just a commit, for checks.

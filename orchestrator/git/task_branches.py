@@ -7,7 +7,7 @@ still there, so nothing of the user's, of another run or of another task is over
 import re
 import threading
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from hashlib import sha256
 from itertools import count
 
@@ -20,6 +20,7 @@ from orchestrator.git.merged_tasks import BRANCH_PREFIX, item_digest
 from orchestrator.git.run_branch import Branch
 
 _LONGEST_BYTES = 120
+_KINDS = {"heads": "branch", "tags": "tag", "remotes": "remote branch"}
 _RESERVED = re.compile(rf"(refs|heads|tags|remotes)/.*|(\w+_)?HEAD|[0-9a-f]{{40,}}|{BRANCH_PREFIX}.*", re.IGNORECASE)
 
 
@@ -49,9 +50,12 @@ class Names:
 
     @classmethod
     def in_repository(cls, git: Git) -> "Names":
-        refs = git("for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags", "refs/remotes").splitlines()
-        kinds = {"heads": "branch", "tags": "tag", "remotes": "remote branch"}
-        return cls((name, f"the existing {kinds[kind]} {name}") for _, kind, name in (r.split("/", 2) for r in refs))
+        return cls.of_refs(git("for-each-ref", "--format=%(refname)", *(f"refs/{kind}" for kind in _KINDS)).split("\n"))
+
+    @classmethod
+    def of_refs(cls, refs: Iterable[str]) -> "Names":
+        split = (ref.split("/", 2) for ref in refs if ref)
+        return cls((name, f"the existing {_KINDS[kind]} {name}") for _, kind, name in split)
 
     def add(self, name: str, holder: str) -> None:
         self._whole[name.casefold()] = holder
@@ -73,9 +77,14 @@ def _folders_of(name: str) -> list[str]:
 
 
 class TaskBranches:
-    """Each task that is given here has a `branch` that `branch_name` has made."""
+    """Each task that is given here has a `branch` that `branch_name` has made.
 
-    def __init__(self, branch: Branch) -> None:
+    With `copied`, the branches are not the repository's own, but copies of a remote's under `heads/` in the run's refs.
+    """
+
+    def __init__(self, branch: Branch, copied: bool = False) -> None:
+        self._copied = copied
+        self._heads = f"{branch.refs}/heads" if copied else "refs/heads"
         self._branch = branch
         self._refs = f"{branch.refs}/branches"
         # The names that this session's tasks have asked for, which have no ref until their work is accepted.
@@ -84,6 +93,29 @@ class TaskBranches:
 
     def names(self) -> list[str]:
         return sorted({name for _, name in self._landed()})
+
+    def commits(self) -> set[str]:
+        return set(self._landed().values())
+
+    def catch_up(self, earlier: Collection[str]) -> list[str]:
+        """Give each branch the work that workers recorded for it, if it is new or at an `earlier` commit.
+
+        Returns the names of those that could not be given it.
+        """
+        landed, left = self._landed(), []
+        for name in self.names():
+            commits = [commit for (_, each), commit in landed.items() if each == name]
+            # The work of a task that was done again is newer than that of those which followed it before.
+            newest = self._branch.git("rev-list", "--date-order", "--max-count=1", *commits, "--")
+            found, change = self._tip(name), f"{self._heads}/{name} {newest}"
+            if found == newest:
+                continue
+            if found not in earlier if found else self._holder(name):
+                left.append(name)
+            else:
+                self._branch.require_free(name)
+                self._branch.update(f"update {change} {found}" if found else f"create {change}")
+        return left
 
     def start_of(self, task: Task) -> str:
         """The commit that the task's work sits on. Raises `CallError` if it could not have its branch."""
@@ -117,8 +149,9 @@ class TaskBranches:
             name = wanted
             while not (found := self._may_move(task, name, landed)) and self._holder(name):
                 name = next(others)
-            self._branch.require_free(name)
-            change = f"refs/heads/{name} {work.commit}"
+            if not self._copied:
+                self._branch.require_free(name)
+            change = f"{self._heads}/{name} {work.commit}"
             record = f"update {self._refs}/{_owner(task)}/{name} {work.commit}"
             self._branch.update(f"update {change} {found}" if found else f"create {change}", record)
         return name
@@ -131,10 +164,13 @@ class TaskBranches:
         return tip if (tip := self._tip(name)) in ours else None
 
     def _tip(self, name: str) -> str | None:
-        return self._branch.git.commit_of(f"refs/heads/{name}")
+        return self._branch.git.commit_of(f"{self._heads}/{name}")
 
     def _holder(self, name: str) -> str | None:
-        return Names.in_repository(self._branch.git).in_the_way_of(name)
+        if not self._copied:
+            return Names.in_repository(self._branch.git).in_the_way_of(name)
+        refs = self._branch.git("for-each-ref", "--format=refs/%(refname:lstrip=3)", self._heads)
+        return Names.of_refs(refs.split("\n")).in_the_way_of(name)
 
     def _landed(self) -> dict[tuple[str, str], str]:
         lines = self._branch.git("for-each-ref", "--format=%(refname:lstrip=4) %(objectname)", self._refs).splitlines()

@@ -50,6 +50,10 @@ def explained(path: Path) -> Iterator[None]:
         raise JournalError(f"the journal {path} cannot be used: {error.strerror}.") from error
 
 
+def lacks_room(error: JournalError) -> bool:
+    return getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_FULL
+
+
 @contextmanager
 def transaction(database: sqlite3.Connection) -> Iterator[None]:
     database.execute("BEGIN IMMEDIATE")

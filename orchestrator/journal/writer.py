@@ -2,20 +2,22 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import anyio
 import anyio.lowlevel
 import msgspec
 
 from orchestrator.core.errors import JournalError
 from orchestrator.core.events import Event, RunStatus, Status
-from orchestrator.journal.database import explained, transaction
+from orchestrator.journal.database import explained, lacks_room, transaction
 from orchestrator.journal.locks import RunLock
 from orchestrator.journal.records import Request, Summary, first_id
 from orchestrator.journal.reserve import Reserve
 
 _encode = msgspec.json.Encoder().encode
+_ROOM_POLL_SECONDS = 0.5
 
 
 class RunWriter:
@@ -28,6 +30,9 @@ class RunWriter:
     def __init__(self, database: sqlite3.Connection, path: Path, lock: RunLock, number: int, summary: Summary) -> None:
         # After a failed commit, `sync` fails at once. The events stay here, and `finish` tries again.
         self.failure: JournalError | None = None
+        # Told for how long the disk has been full, it says whether `sync` is to wait for room.
+        self.waits_for_room: Callable[[float], bool] = lambda seconds: False
+        self._full_since: float | None = None
         self.reserve = Reserve(path, summary.run)
         self._database = database
         self._path = path
@@ -51,10 +56,18 @@ class RunWriter:
         commits = self._commits
         # Yielding lets every other attempt that is ready add its events first.
         await anyio.lowlevel.checkpoint()
-        if self._commits == commits:
+        while self._commits == commits:
             if self.failure:
                 raise self.failure
-            self.commit()
+            try:
+                return self.commit()
+            except JournalError as error:
+                self._full_since = self._full_since or time.monotonic()
+                if not (lacks_room(error) and self.waits_for_room(time.monotonic() - self._full_since)):
+                    raise
+                self.failure = None
+            await anyio.sleep(_ROOM_POLL_SECONDS)
+        return None
 
     def commit(self) -> None:
         if not (self._pending or self._stale or self._taken):
@@ -73,6 +86,7 @@ class RunWriter:
         self._next_id += len(self._pending)
         self._pending, self._taken, self._stale = [], [], False
         self._commits += 1
+        self._full_since = None
 
     def summarise(self, status: RunStatus, cost_usd: float | None, counts: Mapping[Status, int]) -> None:
         summary = self._summary

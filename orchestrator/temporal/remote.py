@@ -1,14 +1,19 @@
 """Worktrees across machines. The run's branch lives on a git remote, and so does each attempt's commit."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, MachineError
+from orchestrator.engine.branch_names import check_branches
 from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.task_context import TaskContext
+from orchestrator.extensions import extension
+from orchestrator.git.closing_lines import branches_line
 from orchestrator.git.command import GitError
 from orchestrator.git.repository import in_repository
 from orchestrator.git.run_branch import Branch
+from orchestrator.git.task_branches import TaskBranches
 
 
 class Remote:
@@ -19,6 +24,8 @@ class Remote:
         self._branch, self._url = Branch(cwd, run), url
         self.git, self.name = self._branch.git, self._branch.name
         self.head = f"refs/heads/{self.name}"
+        # Where the run began, and what its tasks have put on their own branches.
+        self.base, self.landed = f"{self._branch.refs}/base", f"{self._branch.refs}/branches/*"
 
     def ref_of(self, commit: str) -> str:
         return f"{self._branch.refs}/attempts/{commit}"
@@ -36,9 +43,8 @@ class Remote:
     def has_branch(self) -> bool:
         return self.has(self.head)
 
-    def push(self, *refspecs: str, prune: bool = False) -> None:
-        options = ("--quiet", "--no-signed", "--no-follow-tags", *(("--prune",) if prune else ()))
-        self.git("push", *options, "--", self._url, *refspecs)
+    def push(self, *refspecs: str, options: Sequence[str] = ()) -> None:
+        self.git("push", "--quiet", "--no-signed", "--no-follow-tags", *options, "--", self._url, *refspecs)
 
     def fetch(self, *refspecs: str) -> None:
         self.git("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--refmap=", "--", self._url, *refspecs)
@@ -51,8 +57,6 @@ def check(prepared: PreparedRun) -> None:
         raise InputError("--remote would put a credential into the run's history. Use SSH or a git credential helper.")
     if not prepared.worktrees:
         return
-    if apart := next((task for task in prepared.tasks if task.branch), None):
-        raise InputError(f"task '{apart.name}' has `branch`, which does not work with --temporal. Run it without.")
     if not url:
         name = next(task.name for task in prepared.tasks if task.workspace == "worktree")
         raise InputError(
@@ -63,6 +67,12 @@ def check(prepared: PreparedRun) -> None:
         Remote(prepared.cwd, "", url).has_branch()
     except GitError as error:
         raise InputError(f"--remote {url}: {error}") from None
+    if any(task.branch for task in prepared.tasks):
+        context = TaskContext(
+            prepared.cwd, prepared.workflow.folder or prepared.cwd, prepared.workflow.inputs, extension
+        )
+        with prepared.secrets.in_use():
+            check_branches(prepared, context, url)
 
 
 def warnings(prepared: PreparedRun) -> Iterable[str]:
@@ -80,6 +90,8 @@ def publish(prepared: PreparedRun, run: str) -> None:
     remote = Remote(prepared.cwd, run, prepared.options.remote)
     try:
         refspecs = {f"{commit}:{remote.ref_of(commit)}" for task in prepared.tasks for commit in task.builds_on}
+        if any(task.branch for task in prepared.tasks) and not remote.has(remote.base):
+            refspecs.add(f"HEAD:{remote.base}")
         if refspecs := refspecs | (set() if remote.has_branch() else {f"HEAD:{remote.head}"}):
             remote.push(*refspecs)
     except GitError as error:
@@ -94,9 +106,15 @@ def bring_home(cwd: str, run: str, url: str) -> list[str]:
         remote = Remote(cwd, run, url)
         if not remote.has_branch():
             return []
-        remote.fetch(f"{remote.head}:{remote.head}", f"{remote.ref_of('*')}:{remote.ref_of('*')}")
-    except GitError as error:
+        apart = TaskBranches(Branch(cwd, run))
+        before = apart.commits()
+        attempts = remote.ref_of("*")
+        remote.fetch(f"{remote.head}:{remote.head}", f"{attempts}:{attempts}", f"+{remote.landed}:{remote.landed}")
+        left = apart.catch_up(before)
+    except (GitError, MachineError) as error:
         return [f"The run's work is on the branch {Branch(cwd, run).name} of {url}, but {error}"]
+    lines = branches_line(apart.names())
+    lines += [f"warning: your branch {name} is left as it is. The work is on that branch of {url}" for name in left]
     if remote.git.ask("merge-base", "--is-ancestor", remote.head, "HEAD") is not None:
-        return ["No files were changed."]
-    return [f"The run's work is on the branch {remote.name}. To take it: git merge {remote.name}"]
+        return lines or ["No files were changed."]
+    return [f"The run's work is on the branch {remote.name}. To take it: git merge {remote.name}", *lines]

@@ -98,9 +98,12 @@ class RemoteWorktrees:
         commits = (*task.builds_on, *([work.commit] if work else ()))
         wanted = [f"{remote.ref_of(commit)}:{refs}/attempts/{commit}" for commit in dict.fromkeys(commits)]
         wanted += [f"+{remote.unfinished(self._call)}:{self._unfinished}"] if self._call else []
+        if task.branch:
+            wanted += [f"+refs/heads/*:{refs}/heads/*", f"+{remote.landed}:{refs}/branches/*"]
+        base = remote.base if task.branch else remote.head
         try:
             await blocking(self._write_record)
-            await run_sync(remote.fetch, f"+{remote.head}:{refs}/base", f"+{remote.head}:{refs}/tip", *wanted)
+            await run_sync(remote.fetch, f"+{base}:{refs}/base", f"+{remote.head}:{refs}/tip", *wanted)
             self._fetched = await self._unfinished_refs()
         except GitError as error:
             raise NotReadyError(str(error)) from None
@@ -136,6 +139,8 @@ class RemoteWorktrees:
     async def merge(
         self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]
     ) -> Finding:
+        if task.branch:
+            return await self._land_apart(task, env, work, recheck)
         finding = await self._trees.merge(task, env, work, recheck)
         if isinstance(finding, Merged):
             await self._push(f"{self._refs}/tip", self._remote.head)
@@ -176,6 +181,27 @@ class RemoteWorktrees:
                 keep = False
         await self._end(keep)
 
+    async def _land_apart(
+        self, task: Task, env: Mapping[str, str], work: Edits, recheck: Callable[[WorkDir], Awaitable[Finding]]
+    ) -> Finding:
+        """The remote's branch is moved only if it is still as it was fetched."""
+        listing = ("for-each-ref", "--format=%(refname:lstrip=4) %(objectname)", f"{self._refs}/heads")
+        fetched = dict(line.rsplit(" ", 1) for line in (await run_sync(self._remote.git, *listing)).split("\n"))
+        finding = await self._trees.merge(task, env, work, recheck)
+        if isinstance(finding, Merged) and (name := finding.branch):
+            ours = ("for-each-ref", "--format=%(refname)", f"--points-at={work.commit}", f"{self._refs}/branches")
+            records = (await run_sync(self._remote.git, *ours)).split("\n")
+            refspecs = [f"+{ref}:{self._remote.landed[:-1]}{ref.split('/', 4)[4]}" for ref in records]
+            options = ("--atomic", f"--force-with-lease=refs/heads/{name}:{fetched.get(name, '')}")
+            push = partial(
+                self._remote.push, f"{self._refs}/heads/{name}:refs/heads/{name}", *refspecs, options=options
+            )
+            try:
+                await run_sync(push)
+            except GitError as error:
+                raise MachineError(str(error)) from None
+        return finding
+
     async def _end(self, keep: bool) -> None:
         with suppress(CallError, MachineError, OSError):
             if not keep:
@@ -212,7 +238,7 @@ class RemoteWorktrees:
             await self._trees.save()
             if await self._unfinished_refs() != self._fetched:
                 refspec = f"+{self._unfinished}:{self._remote.unfinished(self._call)}"
-                await run_sync(partial(self._remote.push, refspec, prune=True))
+                await run_sync(partial(self._remote.push, refspec, options=["--prune"]))
             return True
         return False
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import InputError, JournalError, Orchestrator, Task
+from orchestrator.engine.retries import Retries
 from orchestrator.journal import database
 from orchestrator.journal.store import Journal
 from tests.support.programs import orchestrate
@@ -115,7 +116,7 @@ async def test_a_full_disk_stops_new_spawns_and_keeps_what_is_stored(monkeypatch
     agent = Agent(lambda call: "x" * 10_000)
     with monkeypatch.context() as patch:
         patch.setattr("orchestrator.journal.store.connect", small)
-        run = await Orchestrator(agent, {}, journal="j.db", concurrency=1).run(TASKS)
+        run = await Orchestrator(agent, {}, journal="j.db", concurrency=1, retries=Retries(outlast=0)).run(TASKS)
     assert "disk is full" in run.reason
     paid = len(agent.calls)
     assert 5 < paid < 20

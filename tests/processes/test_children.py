@@ -1,6 +1,7 @@
 import sys
 
 import anyio
+import psutil
 import pytest
 
 from orchestrator.core.errors import CallError
@@ -60,3 +61,17 @@ async def test_a_child_gets_no_secret_that_it_was_not_given(monkeypatch):
 async def test_a_missing_program_is_named():
     with pytest.raises(CallError, match="cannot start no-such-program"):
         await run_process(["no-such-program"])
+
+
+async def test_a_descendant_whose_mark_cannot_be_read_is_ended_with_a_cancelled_call():
+    """As on macOS, which hides the environment of its own programs."""
+    hidden = "import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(60)"
+    found = []
+
+    def cancel(line):
+        found.append(psutil.Process(int(line)))
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
+        await run_process(["sh", "-c", 'env -i "$0" -c "$1" & wait', sys.executable, hidden], on_line=cancel)
+    until(lambda: not found[0].is_running() or found[0].status() == psutil.STATUS_ZOMBIE)

@@ -24,6 +24,8 @@ if call["role"] == "checker":
         "INCONCLUSIVE" if unsure else "FLAG" if "reject" in script and "by haiku" in prompt else "PASS"
     )
     script = []
+if "half" in script and not repeats:
+    Path("half.txt").touch()
 if "hold" in script:
     while not (folder / "go").exists() and not (folder / f"go-{task}").exists():
         time.sleep(0.02)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.programs import until
 from tests.support.repositories import files_at, git, repository, run_branches, worktree_count
 
 
@@ -53,6 +54,25 @@ def test_work_that_paused_for_a_person_goes_on_from_its_commit_after_a_resume(pr
     assert files_at(project.folder, run_branches(project.folder)[0])["a.txt"] == "haiku a.txt base.txt"
 
 
+def test_each_task_gets_its_branch_on_the_remote_and_at_home_and_again_when_it_is_redone(project, remote):
+    fix = editing(for_each=[12, 15], branch="fix/{{ item }}")
+    project = project({"fix": fix})
+    repository(project.folder, {"base.txt": "base"})
+    assert project.run("--remote", remote)["tasks"]["fix[1]"]["branch"] == "fix/15"
+    project.write({"fix": fix | {"prompt": "do:edit again"}})
+    assert project.resume()["code"] == 0
+
+    for folder in (project.folder, remote):
+        assert files_at(folder, "fix/15") == {"base.txt": "base", "fix[1].txt": "haiku base.txt"}
+        assert git(folder, "rev-list", "--count", "fix/15") == "2"
+    assert git(remote, "rev-parse", "fix/12") == git(project.folder, "rev-parse", "fix/12")
+    git(project.folder, "branch", "-D", "fix/12", "fix/15")
+    assert (
+        "clashes with the branch fix/12 of"
+        in project.command("run", "flow.yaml", *project.flags, "--remote", remote).stderr
+    )
+
+
 def test_a_worker_that_starts_clears_away_the_tree_of_one_that_was_killed(cluster, project, remote):
     killed = cluster.start_worker(queue="killed")
     project = project({"a": editing("hold")}, env={"TEMPORAL_TASK_QUEUE": "killed"})
@@ -81,3 +101,26 @@ def test_a_worktree_task_needs_a_remote_that_works(project, options, message):
     done = project.command("run", "flow.yaml", *project.flags, *options)
     assert (done.returncode, project.events()) == (2, [])
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("cut", ["stop", "kill"])
+def test_another_worker_goes_on_from_the_edits_of_a_call_that_was_cut_short(cluster, project, remote, cut):
+    first = cluster.start_worker(queue=cut)
+    project = project({"a": editing("half,hold,edit")}, env={"TEMPORAL_TASK_QUEUE": cut})
+    repository(project.folder, {"base.txt": "base"})
+    client = project.begin("--remote", remote)
+    until(lambda: [*cluster.folder.glob(".local/state/orchestrator/worktrees/*/*/*/tree/*/half.txt")], 60)
+    if cut == "kill":
+        first.kill()
+        first.wait()
+        first = cluster.spawn(first.args, first.folder, "Taking", TEMPORAL_TASK_QUEUE=cut)
+    project.command("stop", "--now")
+    project.finish(client)
+    until(lambda: "unfinished" in git(remote, "for-each-ref"), 60)
+    first.kill()
+    cluster.start_worker(queue=cut)
+    project.touch("go")
+
+    assert project.resume()["code"] == 0
+    assert files_at(project.folder, run_branches(project.folder)[0])["a.txt"] == "haiku base.txt half.txt"
+    assert "unfinished" not in git(remote, "for-each-ref")
