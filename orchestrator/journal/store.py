@@ -197,7 +197,7 @@ class Journal:
         with explained(self.path):
             lock.acquire()
         try:
-            Reserve(self.path, run).give_up()
+            Reserve(self.path).release()
             first()
             with explained(self.path):
                 with transaction(self.database):

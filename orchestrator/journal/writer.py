@@ -33,7 +33,7 @@ class RunWriter:
         # Told for how long the disk has been full, it says whether `sync` is to wait for room.
         self.waits_for_room: Callable[[float], bool] = lambda seconds: False
         self._full_since: float | None = None
-        self.reserve = Reserve(path, summary.run)
+        self.reserve = Reserve(path)
         self._database = database
         self._path = path
         self._lock = lock
@@ -106,9 +106,12 @@ class RunWriter:
 
     def finish(self, status: RunStatus, cost_usd: float | None, counts: Mapping[Status, int]) -> None:
         self.summarise(status, cost_usd, counts)
-        self.reserve.give_up()
-        self.commit()
+        try:
+            self.commit()
+        except JournalError:
+            self.reserve.use()
+            self.commit()
 
     def close(self) -> None:
-        self.reserve.give_up()
+        self.reserve.release()
         self._lock.release()

@@ -67,7 +67,7 @@ async def test_a_reply_whose_edits_cannot_be_committed_is_kept_over_several_resu
     repo = repository((tmp_path if full == "trees" else disk.path) / "repo", {"README": ""})
 
     async def fill(call):
-        await anyio.to_thread.run_sync(until, lambda: [*repo.glob(".orchestrator/*.reserve")])
+        await anyio.to_thread.run_sync(until, (repo / ".orchestrator/journal.db.reserve").exists)
         disk.fill()
 
     editor = Editor(writes("work", fill))
