@@ -25,6 +25,9 @@ _RED = re.compile(r"\bRED\b|(?i:\bfailing tests?\b)")
 _EXPECTS_FAILURE = re.compile(
     r'\$\?"? (?:-ne|!=|-gt) 0|(?:^|&& )! (?!grep|rg|test)|&& exit 1|\| *+grep [^|]{0,80}(?i:fail)'
 )
+_COMMA, _OUTSIDE_BRACES = re.compile(","), re.compile(r",(?![^{}]{0,200}\})")
+_CHOICES = re.compile(r"\{([^{},]*+,[^{}]*+)\}|\{(\d{1,3})\.\.(\d{1,3})\}")
+_MOST_CHOICES = 1000
 _NOTHING = ("", "~", "null", "none")
 
 
@@ -55,17 +58,29 @@ class Plan(Struct):
     user_setup: bool
     truths: list[str]
     artifacts: list[Artifact]
+    requirements: list[str] = []
     commands: list[str] = []
+    # The commands that expect failing tests, in a plan that is meant to leave them so.
+    red: list[str] = []
     human_checks: list[str] = []
     checkpoints: list[Checkpoint] = []
     warnings: list[str] = []
+
+    @property
+    def objective(self) -> str:
+        """Its first line."""
+        found = re.search(r"<objective>\s*+([^<\n]*)", self.text)
+        return found[1] if found else ""
 
 
 def read_plan(path: Path) -> Plan:
     text = read_text(path, MAX_PLAN_SIZE)
     if "\0" in text or not text.strip():
         raise InputError(f"{path} is {'not text' if text.strip() else 'empty'}, and so is no plan.")
-    return parse_plan(text)
+    try:
+        return parse_plan(text)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def parse_plan(text: str) -> Plan:
@@ -77,11 +92,14 @@ def parse_plan(text: str) -> Plan:
         superseded=word(keys.get("status")) == "superseded",
         wave=_number(keys.get("wave")),
         depends_on=_names(keys.get("depends_on")),
-        files_modified=_names(keys.get("files_modified")),
+        files_modified=[
+            path for name in _names(keys.get("files_modified"), _OUTSIDE_BRACES) for path in expanded(name)
+        ],
         autonomous=word(keys.get("autonomous")) not in ("false", "no", "off"),
         user_setup=any(isinstance(step, dict) or word(step) not in _NOTHING for step in _list(keys.get("user_setup"))),
         truths=[_sentence(truth) for truth in _list(must_haves.get("truths"))],
         artifacts=[artifact for item in _list(must_haves.get("artifacts")) if (artifact := _artifact(item))],
+        requirements=_names(keys.get("requirements")),
         warnings=[warning] if warning else [],
     )
     _scan_tasks(plan)
@@ -108,6 +126,22 @@ def front_matter(text: str) -> tuple[dict[str, Any], str | None]:
 
 def word(value: Any) -> str:
     return value.strip().lower() if isinstance(value, str) else ""
+
+
+def expanded(path: str) -> list[str]:
+    """The paths that braces stand for, as in a shell: `src/{a,b}.py` is two."""
+    done, waiting = [], [path]
+    while waiting:
+        if len(path := waiting.pop()) > _MOST_CHOICES or not (found := _CHOICES.search(path)):
+            done.append(path)
+            continue
+        numbers = range(int(found[2] or 0), int(found[3] or 0) + 1)
+        width = len(found[2]) if found[2] else 0
+        choices = found[1].split(",") if found[1] else [str(number).zfill(width) for number in numbers] or ["*"]
+        waiting += (path[: found.start()] + choice.strip() + path[found.end() :] for choice in reversed(choices))
+        if len(done) + len(waiting) > _MOST_CHOICES:
+            raise InputError(f"the braces in {path[:80]} stand for over {_MOST_CHOICES:,} files. Name their folder.")
+    return [*dict.fromkeys(done)]
 
 
 def _by_lines(header: str) -> dict[str, Any]:
@@ -169,8 +203,8 @@ def _sentence(value: Any) -> str:
     return "; ".join(f"{key}: {item}" for key, item in value.items()) if isinstance(value, dict) else str(value)
 
 
-def _names(value: Any) -> list[str]:
-    names = (name.strip(" \t\n\"'`[]") for item in _list(value) for name in _sentence(item).split(","))
+def _names(value: Any, comma: re.Pattern[str] = _COMMA) -> list[str]:
+    names = (name.strip(" \t\n\"'`[]") for item in _list(value) for name in comma.split(_sentence(item)))
     return [*dict.fromkeys(name for name in names if name.lower() not in _NOTHING)]
 
 
@@ -210,6 +244,8 @@ def _scan_tasks(plan: Plan) -> None:
     if red and len(plan.commands) - 1 not in red:
         plan.warnings += [f"`{plan.commands[at]}` expects failing tests, so it is not run" for at in sorted(red)]
         plan.commands = [command for at, command in enumerate(plan.commands) if at not in red]
+    else:
+        plan.red = [plan.commands[at] for at in sorted(red)]
     plan.commands, plan.warnings = [*dict.fromkeys(plan.commands)], [*dict.fromkeys(plan.warnings)]
 
 

@@ -1,6 +1,5 @@
 """Prompts for a phase's agents. A finished plan is recognised by its prompt's hash, so no prompt mentions progress."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 
@@ -12,14 +11,20 @@ from orchestrator.project.data import read_catalog_file
 
 
 class PhasePrompts(Struct, frozen=True, forbid_unknown_fields=True):
-    """The two agents' names, and the prompts."""
+    """The agents' names, and the prompts."""
 
     executor: str
     verifier: str
+    planner: str
+    plan_checker: str
+    plan: str
+    check_plan: str
     execute: str
     automatic: str
     close_gaps: str
     verify: str
+    verify_after_gates: str
+    gates: str
 
 
 @cache
@@ -29,9 +34,8 @@ def phase_prompts() -> PhasePrompts:
 
 def execute_prompt(plan: Plan, path: str, summary: str, automatic: bool) -> str:
     # A prompt's first line becomes the subject of its commit.
-    objective = re.search(r"<objective>\s*+([^<\n]*)", plan.text)
     return phase_prompts().execute.format(
-        objective=objective[1] if objective else "",
+        objective=plan.objective,
         path=path,
         summary=summary,
         automatic=phase_prompts().automatic * automatic,
@@ -44,6 +48,10 @@ def close_gaps_prompt(name: str, folder: str, plans: Mapping[str, Plan]) -> str:
     by_hand = [f"{key}: {check}" for key, plan in plans.items() for check in plan.human_checks]
     lists = _listed("These must be true:", truths) + _listed("These are left for a person to confirm:", by_hand)
     return phase_prompts().close_gaps.format(name=name, folder=folder) + lists
+
+
+def verify_prompt(passed: Sequence[str]) -> str:
+    return phase_prompts().verify_after_gates + _listed(phase_prompts().gates, passed)
 
 
 def questions(plan: Plan, automatic: bool) -> list[str]:

@@ -24,8 +24,9 @@ def summary_finding(cwd: Path, plan: str) -> Finding | None:
     if outcome == "halted":
         question = f"The executor stopped on purpose: {summary} says `status: halted`. Read it, and say how to go on."
         return Finding("NEEDS_HUMAN", "its summary says `status: halted`", question)
-    details = f"{summary} says `Self-Check: FAILED`. Finish the plan, and then bring the summary up to date."
-    return Finding("FLAG", "its summary says `Self-Check: FAILED`", details)
+    said = "`status: blocked`" if outcome == "blocked" else "`Self-Check: FAILED`"
+    details = f"{summary} says {said}. Finish the plan, and then bring the summary up to date."
+    return Finding("FLAG", f"its summary says {said}", details)
 
 
 class PlanSummary(Extension):

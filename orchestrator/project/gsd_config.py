@@ -35,7 +35,7 @@ def read_config(project: Project) -> dict[str, Any]:
     if project.owns(path):
         return data
     # A link may lead to a config that projects share, or to another program's, which Temporal must not be sent.
-    sections = {"parallelization", "workflow", *(key.partition(".")[0] for key in KEYS)}
+    sections = {"parallelization", "workflow", "planning", "sub_repos", *(key.partition(".")[0] for key in KEYS)}
     return {key: value for key, value in data.items() if key in sections}
 
 

@@ -61,7 +61,7 @@ def test_a_phase_with_a_checkpoint_runs_pauses_is_approved_and_finishes(tmp_path
     assert "Looks right" in agent.calls("03-02")[1][3]
     [branch] = run_branches(repo)
     added = files_at(repo, branch).keys() - files_at(repo, "main").keys()
-    assert added == {*plans, *(f"{PHASE}/{name}-SUMMARY.md" for name in plans)}
+    assert added == {*plans, *(f"{PHASE}/{name}-SUMMARY.md" for name in plans), f"{PHASE}/03-VERIFICATION.md"}
     assert belongings(repo) == before
     git(repo, "merge", "-q", branch)
     assert [*report(*RUN, "--dry-run", cwd=repo)["tasks"]] == ["verify"]
@@ -91,7 +91,7 @@ def test_the_verifiers_gaps_go_to_an_executor_in_a_run_from_a_subfolder(tmp_path
     esac"""
     repo, agent = project(tmp_path, {"03-01": plan("test -f built")}, script)
     assert report(*RUN, cwd=repo / PHASE)["tasks"]["verify"]["verified"]
-    assert git(repo, "log", "-1", "--format=%s", f"{run_branches(repo)[0]}~").startswith("03-01: Bill customers")
+    assert git(repo, "log", "-1", "--format=%s", f"{run_branches(repo)[0]}~2").startswith("03-01: Bill customers")
     assert [call[1] for call in agent.calls("verify")] == ["gsd-verifier", "gsd-executor", "gsd-verifier"]
     assert "Not wired in" in agent.calls("verify")[1][3]
     assert {"built", "wired"} <= files_at(repo, *run_branches(repo)).keys()
@@ -102,6 +102,7 @@ def test_the_verifiers_gaps_go_to_an_executor_in_a_run_from_a_subfolder(tmp_path
     ("summary", "status", "code"),
     [
         ("**Self-Check:** FAILED", "exhausted", 1),
+        ("---\nstatus: blocked\n---", "exhausted", 1),
         ("---\nstatus: halted\n---", "paused", 3),
         ("No `## Self-Check: FAILED` here.\n\nstatus: halted", "succeeded", 0),
     ],

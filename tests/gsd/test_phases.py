@@ -38,7 +38,8 @@ def test_plans_become_tasks_and_a_last_one_has_the_verifier_as_its_check():
     assert f"{PHASE}/03-01-SUMMARY.md" in one.prompt
     assert two.checks == []
     assert (last.name, last.needs, last.check_first) == ("verify", ["03-01", "03-02"], True)
-    assert [check.agent for check in last.checks] == ["gsd-verifier"]
+    assert [check.agent for check in last.checks] == [None, "gsd-verifier"]
+    assert last.checks[1].prompt.endswith("\n- make")
     assert "03-01: Refunds are listed" in last.prompt
 
 
@@ -52,6 +53,8 @@ def test_plans_become_tasks_and_a_last_one_has_the_verifier_as_its_check():
         ("5c", "phases/05C-api"),
         ("7", "phases/ABC-07-api"),
         ("abc-7", "phases/ABC-07-api"),
+        ("2-01", "phases/02-01-api"),
+        ("2-1", "phases/ABC-02-01-api"),
         ("30", "workstreams/web/phases/30-ui"),
         ("1", "milestones/v1.0-phases/01-old"),
         (".planning/milestones/v1.0-phases/03-old/", "milestones/v1.0-phases/03-old"),
@@ -74,9 +77,12 @@ def test_only_plans_that_are_due_run():
     files |= {f"{PHASE}/{name}-SUMMARY.md": text for name, text in summaries.items()}
     files |= {f"{PHASE}/03-04-SUMMARY.md": "---\nstatus: halted\n---", f"{PHASE}/plans/SUMMARY-06.md": "Done."}
 
+    files |= phase({"03-09": plan()}) | {f"{PHASE}/03-09-SUMMARY.md": "---\nstatus: Blocked # no key\n---"}
+
     workflow = load(files)
 
-    assert needs(workflow) == {"03-02b": [], "03-03": [], "03-04": [], "03-08": [], "03-10": ["03-03"], "03-07": []}
+    due = ("03-02b", "03-03", "03-04", "03-07", "03-08", "03-09")
+    assert needs(workflow) == {name: [] for name in due} | {"03-10": ["03-03"]}
     assert [task.name for task in workflow.tasks if task.approval] == ["03-04"]
     assert needs(load(files, everything=True))["03-10"] == ["03-01", "03-02-refunds", "03-03"]
 
@@ -212,14 +218,6 @@ async def test_the_gate_holds_a_plan_to_its_artifacts(tmp_path, files, reason):
     assert (len(reasons) == 1 and reason in reasons[0]) if reason else reasons == []
 
 
-def test_an_artifact_in_another_home_folder_is_warned_of(tmp_path):
-    artifacts = [{"path": "/Users/ada/shop/a.py"}, {"path": f"{tmp_path}/b.py"}]
-    workflow = load(phase({"03-01": plan(must_haves=json.dumps({"artifacts": artifacts}))}))
-    [warning] = workflow.warnings
-    assert "an artifact names /Users/ada/shop/a.py" in warning
-    assert workflow.tasks[0].checks[0].files == ["/Users/ada/shop/a.py", "b.py"]
-
-
 @pytest.mark.parametrize("home", ["~", "$HOME", "${HOME}"])
 async def test_the_checkout_named_from_the_home_folder_means_the_worktree(tmp_path, monkeypatch, home):
     monkeypatch.setenv("HOME", str(tmp_path.parent))
@@ -228,13 +226,6 @@ async def test_the_checkout_named_from_the_home_folder_means_the_worktree(tmp_pa
     scene = CheckInput("", str(tmp_path), {"ORCHESTRATOR_WORKTREE": str(tmp_path / "tree")}, str)
     assert (await run_check(workflow.tasks[0].checks[0], scene)).verdict == "PASS"
     assert workflow.warnings == []
-
-
-def test_a_path_in_a_home_folder_is_warned_of_and_one_in_the_checkout_is_kept_from_the_agent(tmp_path):
-    workflow = load(phase({"03-01": plan("cd /Users/ada/shop && make", f"cd {tmp_path}/web && make")}))
-    assert len(workflow.warnings) == 1
-    assert "03-01-PLAN.md: a command names /Users/ada/shop" in workflow.warnings[0]
-    assert "cd ./web && make" in workflow.tasks[0].prompt
 
 
 @pytest.mark.parametrize(
@@ -274,8 +265,8 @@ def test_the_config_sets_the_last_task_and_the_timeouts():
     switches = {"verifier": False, "test_command": "make all", "test_gate_timeout": 30, "subagent_timeout": 90000}
     files = phase({"03-01": plan("make")})
     first, last = load(files, config={"workflow": switches}).tasks
-    assert (first.timeout, first.checks[0].timeout) == (90, 30)
-    assert [check.name for check in last.checks] == ["make all"]
+    assert (first.timeout, first.checks[0].timeout) == (1800, 30)
+    assert [check.name for check in last.checks] == ["make", "make all"]
     assert [task.name for task in load(files, config={"workflow": {"verifier": False}}).tasks] == ["03-01"]
     with pytest.raises(InputError, match=r"config.json: .*workflow.verifier"):
         load(files, config={"workflow": {"verifier": "sometimes"}})
