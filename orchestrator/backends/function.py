@@ -1,7 +1,7 @@
 """A user's own back end: a function, or any callable object, with whichever members of `Backend` it has."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from orchestrator.core.calls import Backend, Call, Reply
 from orchestrator.processes.threads import in_thread
 
-Function = Callable[[Call], Awaitable[Reply | str] | Reply | str]
+# It returns text, a typed value or a `Reply`, or an awaitable of one.
+Function = Callable[[Call], Any]
 
 _SETTINGS = ("runtime", "reports_cost", "reports_usage", "enforces_budget", "edits_files", "keeps_connections")
 # Each with the number of its arguments. A method of the same name that takes others is the object's own business.
@@ -36,18 +37,18 @@ class FunctionBackend(Backend):
                         inspect.signature(getattr(function, name)).bind(*range(_METHODS[name]))
                     setattr(self, name, getattr(function, name))
 
-    def __call__(self, call: Call, /) -> Coroutine[Any, Any, Reply | str]:
+    def __call__(self, call: Call, /) -> Coroutine[Any, Any, Any]:
         if call.asks_verdict:
             return self._call_asking(call)
-        return self.function(call) if self._is_async else self._call_plain(call)  # type: ignore[return-value]
+        return self.function(call) if self._is_async else self._call_plain(call)
 
-    async def _call_asking(self, call: Call) -> Reply | str:
-        reply: Reply | str = await (self.function(call) if self._is_async else self._call_plain(call))  # type: ignore[misc]
+    async def _call_asking(self, call: Call) -> Any:
+        reply = await (self.function(call) if self._is_async else self._call_plain(call))
         if isinstance(reply, str):
             return Reply(reply, was_asked=True)
         return replace(reply, was_asked=True) if isinstance(reply, Reply) else reply
 
-    async def _call_plain(self, call: Call) -> Reply | str:
+    async def _call_plain(self, call: Call) -> Any:
         if self._awaits:
             reply = self.function(call)
         else:

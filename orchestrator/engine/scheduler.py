@@ -62,7 +62,7 @@ class Scheduler:
         self._flow = flow
         self._held = held
         self._policy = prepared.policy.current()
-        self._failed_fast = False
+        self._failed_fast = self._has_shelved = False
         self._settled = self._at_work = 0
         self._workers = WorkerPool(limits.slots, self._work, self._has_ready, self._expects_more)
         self._runner = TaskRunner(prepared, self, executor, limits, recorder.store is not None)
@@ -193,10 +193,10 @@ class Scheduler:
 
     def _expects_more(self) -> bool:
         pace = self._prepared.pace
-        return pace is not None and pace.is_holding and self.halted is None and not self.held_batches
+        return pace is not None and pace.is_holding and self.halted is None and not self._has_shelved
 
     def _read_again(self) -> None:
-        if not self.over:
+        if not (self.over or self._has_shelved):
             self.tasks.graph.unshelve()
             self._workers.fill()
 
@@ -260,6 +260,7 @@ class Scheduler:
             too_many = for_its_account and len(tasks.paused) > _MOST_PAUSED
             if task.batch and (too_many or task.batch in self.held_batches):
                 tasks.graph.shelve(task.batch)
+                self._has_shelved = True
             tasks.settle(task, history, self._why_stopped(task))
         if self._flow and history.question:
             with suppress(WithdrawnError):
