@@ -1,21 +1,23 @@
 """One `match_top` batch in one session: the order of its items, their routing, and what is learnt as they end."""
 
 from collections.abc import Callable, Iterator
-from hashlib import blake2b
 from typing import Any
 
 from msgspec.structs import replace
 
 from orchestrator.core import events as e
-from orchestrator.core.digests import encoded
 from orchestrator.core.graph import Items
 from orchestrator.core.history import History
 from orchestrator.core.routes import Policy
 from orchestrator.core.samples import MATCH_TOP, Answer, Plan, Sample
 from orchestrator.core.tasks import Task
 from orchestrator.sampling.item_policy import ItemPolicy, Rungs, rungs_of
+from orchestrator.sampling.population import Changes, block_hashes
 from orchestrator.sampling.stages import first_plan, next_plan, shuffled
 from orchestrator.sampling.tally import add_to_samples
+
+# A threshold is kept through changes to at most this share of the unfinished items, which then go to the last rung.
+_MOST_CHANGED = 0.25
 
 
 class SampledBatch:
@@ -38,13 +40,15 @@ class SampledBatch:
         self._places: dict[int, int] = {}
         self._unrecorded: e.SamplePlanned | None = None
         self._usual: ItemPolicy | None = None
+        self._changes: Changes | None = None
 
     def items(self, size: int, definition: str, seed: str) -> Items:
         """Each item with its index: the sample first, and then the rest in order. None while a stage has to end."""
         if not self.is_closing:
             models = tuple(route.model for route in self._rungs.routes)
             aliases = self._rungs.names if self._rungs.names != models else ()
-            self._begin(Plan(definition, self._population(), seed, size, self._task.match_top or 1.0, models, aliases))
+            target = self._task.match_top or 1.0
+            self._begin(Plan(definition, self._population(size), seed, size, target, models, aliases))
         if self._task.name in self._samples:
             yield from self._sampled_items()
         yield from (entry for entry in enumerate(self._read()) if entry[0] not in self._places)
@@ -99,13 +103,23 @@ class SampledBatch:
         earlier = self._samples.get(self._task.name)
         if earlier and earlier.plan.definition == blank.definition:
             before, number = earlier.plan, earlier.plan.earlier_samples + 1
-            if before.population == blank.population:
+            if before.population == blank.population or self._goes_on_with(earlier, blank.size):
                 return
             spent = min(before.earlier_differences + before.allowance, earlier.trusted)
             blank = replace(blank, seed=f"{blank.seed}/{number}", earlier_samples=number, earlier_differences=spent)
         # A batch may be ready before the run's first event, so its plan is recorded with its first item.
         self._unrecorded = e.SamplePlanned(self._task.name, first_plan(blank))
         add_to_samples(self._samples, self._unrecorded)
+
+    def _goes_on_with(self, sample: Sample, size: int) -> bool:
+        """Whether so few items have changed that the threshold is kept. It holds for any part of the old items."""
+        plan = sample.plan
+        if plan.stage != "trust" or size < plan.size:
+            return False
+        changes = Changes(plan.population, self._population(plan.size), plan.size)
+        if changes.most_among(size) <= _MOST_CHANGED * (size - sum(sample.answered.values())):
+            self._changes = changes
+        return self._changes is not None
 
     def _sampled_items(self) -> Items:
         plan = self._sample.plan
@@ -123,11 +137,8 @@ class SampledBatch:
                 self._places[index] = place
                 yield index, held.pop(index)
 
-    def _population(self) -> str:
-        digest = blake2b(encoded(self._rungs.routes), digest_size=10)
-        for item in self._read():
-            digest.update(encoded(item) + b"\n")
-        return digest.hexdigest()
+    def _population(self, size: int) -> str:
+        return block_hashes(self._read(), size, self._rungs.routes)
 
     def _record_plan(self) -> None:
         if self._unrecorded:
@@ -144,8 +155,10 @@ class SampledBatch:
         self._record(event)
 
     def _is_on_plan(self, task: Task, history: History, plan: Plan) -> bool:
-        """False for an item that is being redone, that a person has answered, or that began on other rungs."""
+        """False for an item that is being redone, has changed, has had a person's answer, or began on other rungs."""
         if history.retries or self._places.get(task.index) in self._sample.rows:
+            return False
+        if self._changes and task.index in self._changes:
             return False
         if history.answered and any(attempt.last.verdict == "NEEDS_HUMAN" for attempt in history.attempts):
             return False

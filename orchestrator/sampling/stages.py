@@ -71,7 +71,8 @@ def next_plan(sample: Sample, order: Sequence[int], is_repeated: bool) -> Plan:
             return _to_the_top(plan, _NOT_CHEAPER if sound else _FAILING)
         return _after_fit(replace(plan, rungs=cheaper), list(rows.values()), costs, is_repeated)
     tested = [(order[place], row) for place, row in rows.items() if place >= plan.first]
-    return _after_test(plan, tested, costs, is_repeated)
+    allowance = max(plan.allowance - sum(_is_lost(row, top) for row in rows.values()), 0)
+    return _after_test(plan, tested, costs, is_repeated, allowance)
 
 
 def _after_fit(plan: Plan, begun: Sequence[Answers], costs: Sequence[float], is_repeated: bool) -> Plan:
@@ -100,19 +101,20 @@ def _after_fit(plan: Plan, begun: Sequence[Answers], costs: Sequence[float], is_
     return replace(plan, stage="test", first=plan.upto, upto=plan.upto + size, rungs=rungs, gates=cascade.gates)
 
 
-def _after_test(plan: Plan, rows: Sequence[tuple[int, Answers]], costs: Sequence[float], is_repeated: bool) -> Plan:
+def _after_test(
+    plan: Plan, rows: Sequence[tuple[int, Answers]], costs: Sequence[float], is_repeated: bool, allowance: int
+) -> Plan:
     """The loosest threshold that the bound allows. An item that differs at one counts as differing at all looser."""
     gates, top = plan.gates, len(plan.models) - 1
     scores = [[score(gates[: n + 1], row, is_repeated, index) for n in range(len(gates))] for index, row in rows]
     differs = [[top not in row or gate.rung not in row[top].same_as for gate in gates] for _, row in rows]
-    # An item that a lower rung fails gets no output, so it differs whatever the threshold.
-    lost = [any(answer.failed for answer in row.values() if answer.rung != top) for _, row in rows]
+    lost = [_is_lost(row, top) for _, row in rows]
     firsts = map(_first_difference, scores, differs)
     turns = sorted(-inf if is_lost else first for is_lost, first in zip(lost, firsts, strict=True))
     risk = risk_for(plan.earlier_samples)
-    most = most_differences(plan.size - plan.first, plan.upto - plan.first, plan.allowance, risk)
+    most = most_differences(plan.size - plan.first, plan.upto - plan.first, allowance, risk)
     if most < 0 or not rows:
-        return _to_the_top(plan, _why_no_test(plan))
+        return _to_the_top(plan, _FAILING if allowance < plan.allowance else _why_no_test(plan))
     if sum(lost) > most:
         return _to_the_top(plan, _FAILING)
     threshold = min(turns[most], _NO_THRESHOLD) if most < len(turns) else _NO_THRESHOLD
@@ -128,6 +130,11 @@ def _after_test(plan: Plan, rows: Sequence[tuple[int, Answers]], costs: Sequence
     seen = 1 - fmean(row[at] if at < count else gone for at, row, gone in zip(kept, differs, lost, strict=True))
     chosen = replace(plan, rungs=plan.rungs[:count], gates=gates[:count], threshold=threshold, share_seen=seen)
     return replace(chosen, stage="trust", first=plan.upto)
+
+
+def _is_lost(row: Answers, top: int) -> bool:
+    """An item that a lower rung fails gets no output, so it differs whatever the threshold."""
+    return any(answer.failed for answer in row.values() if answer.rung != top)
 
 
 def _first_difference(scores: Sequence[float], differs: Sequence[bool]) -> float:

@@ -77,10 +77,21 @@ async def test_sums_and_shares_are_written_out(cost, said):
     assert "at least 99.999% " in run.notes[0] and f"It cost {said}, 1.00 of the {said} of" in run.notes[1]
 
 
-async def test_the_summary_stays_true_after_an_item_is_edited():
+async def test_the_summary_stays_true_after_the_items_have_moved():
     orchestrator = Orchestrator(Labeller(), {}, journal="j.db", logger=False)
     await orchestrator.run([batch()], budget_usd=9)
-    run = await orchestrator.resume([batch([*range(2999), 5000])], budget_usd=100)
+    run = await orchestrator.resume([batch([2999, *range(2999)])], budget_usd=100)
     summary = run.matches["label"]
     assert "The rest went to large, since its items or models have changed" in run.notes[0]
     assert (summary.cost_usd, summary.top_cost_usd) == (run.cost_usd, pytest.approx(60))
+
+
+async def test_a_few_edited_or_added_items_go_to_the_top_and_the_others_keep_the_threshold():
+    whole, _ = await run_with(made_up_reply)
+    orchestrator = Orchestrator(backend := Labeller(), {}, journal="j.db", logger=False)
+    await orchestrator.run([batch()], budget_usd=9)
+    items = [*range(2900), 5000, *range(2901, 3000), 5001, 5002]
+    run = await orchestrator.resume([batch(items)], budget_usd=100)
+    assert [paid for paid in backend.paid if paid[1] >= 5000] == [("large", 5000), ("large", 5001), ("large", 5002)]
+    assert run.cost_usd < whole.cost_usd + 0.5 and len(set(backend.paid)) == len(backend.paid)
+    assert (run.matches["label"].share_seen, share(run, items) >= 0.9) == (whole.matches["label"].share_seen, True)

@@ -32,15 +32,22 @@ def sorted_items(size, confidence, seed):
     return rows
 
 
+def answers_of(row, rungs):
+    return (row[0],) if row[0].failed and 0 in rungs else tuple(row[rung] for rung in (*rungs, 2))
+
+
 def share_matched(rows, target, seed):
     sample = Sample(first_plan(Plan("", "", str(seed), len(rows), target, ("small", "medium", "large"))))
     order = shuffled(sample.plan)
     while (plan := sample.plan).is_sampling:
         for place in range(plan.first, plan.upto):
-            sample.rows[place] = tuple(rows[order[place]][rung] for rung in (*plan.rungs, 2))
+            sample.rows[place] = answers_of(rows[order[place]], plan.rungs)
         sample.plan = next_plan(sample, order, False)
-    differences = 0
+    differences = sum(row[-1].failed for row in sample.rows.values())
     for index in set(range(len(rows))).difference(order[: plan.upto]):
+        if answers_of(rows[index], plan.rungs)[-1].failed:
+            differences += 1
+            continue
         kept = (
             g
             for n, g in enumerate(plan.gates)
@@ -78,3 +85,11 @@ def test_the_bound_is_the_loosest_that_holds_over_every_possible_sample(populati
 
 def test_the_risks_of_any_number_of_samples_sum_to_a_tenth():
     assert sum(map(risk_for, range(60))) == pytest.approx(0.1)
+
+
+def test_items_that_a_cheap_rung_fails_count_as_differences_in_the_sample_and_out_of_it():
+    rows = sorted_items(200, CONFIDENCES["telling"], 1)
+    for index in range(0, 200, 25):
+        rows[index][0] = Answer(0, False, None, None, failed=True)
+    runs = [share_matched(rows, 0.85, seed) for seed in range(200)]
+    assert sum(share < 0.85 - 1e-9 for share, _ in runs) <= 20 and sum(stage == "trust" for _, stage in runs) > 100
