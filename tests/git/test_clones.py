@@ -67,7 +67,7 @@ async def test_a_sparse_partial_clone_works_offline(tmp_path):
 
 
 async def test_a_tree_made_with_git_worktree_by_a_killed_run_is_saved_and_removed(repo, trees):
-    folder, head = Branch(str(repo), "r1").folder / "1", git(repo, "rev-parse", "HEAD")
+    folder, head = Branch(str(repo), "r1").folder.path / "1", git(repo, "rev-parse", "HEAD")
     git(repo, "worktree", "add", "-q", "--detach", folder / "tree/repo")
     shutil.copy(repo / ".git/worktrees/repo/index", folder)
     lease = {"task": "fix", "base": head, "start": head, "heads": {}, "prepared": {}}
