@@ -3,22 +3,24 @@
 import json
 import os
 import re
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option
-from orchestrator.backends.coding.event_reader import CUT_OFF, REFUSED, TURN_LIMIT, EventReader, numbers
-from orchestrator.backends.coding.grants import TOOL, WEB, Grants
+from orchestrator.backends.coding.agent import CodingAgent, Launch, Try, inherited, option
+from orchestrator.backends.coding.claude_events import WEB_TOOLS, ClaudeEvents
+from orchestrator.backends.coding.claude_files import new_transcript, placeholders_hidden, without_costs
+from orchestrator.backends.coding.event_reader import RETRIES
+from orchestrator.backends.coding.grants import Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, paragraphs, request
+from orchestrator.backends.coding.sandbox import Sandbox, system_sandbox_works
 from orchestrator.backends.coding.settings import read_jsonc
 from orchestrator.core.calls import Call
-from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
+from orchestrator.core.errors import CallError
 from orchestrator.core.workflows import BackendSpec
-from orchestrator.processes.children import Finished
 from orchestrator.project.links import stays_inside
 
-_WEB_TOOLS = ("WebFetch", "WebSearch")
 # The switches named CLAUDE_CODE_USE_..., and the variables that each cloud logs in with.
 _CLOUD_KEYS = {
     ("BEDROCK", "MANTLE", "ANTHROPIC_AWS"): ("AWS_",),
@@ -28,81 +30,6 @@ _CLOUD_KEYS = {
 _ON = re.compile("1|true|yes|on", re.IGNORECASE)
 _OWN_ID = re.compile(r"ANTHROPIC_DEFAULT_[A-Z]+_MODEL")
 _OWN_KEY = "ORCHESTRATOR_API_KEY"
-
-
-class ClaudeEvents(EventReader):
-    result: dict[str, Any] | None = None
-    resets_at: float = 0
-
-    def take(self, event: object) -> None:
-        match event:
-            case {"type": "system", "subtype": "init", "model": str(model)}:
-                # The id that an alias stood for, less Bedrock's prefix.
-                self.asked = model.rpartition("anthropic.")[2]
-            case {"type": "assistant", "message": {"model": "<synthetic>"}}:
-                # The CLI's own words about an error.
-                pass
-            case {"type": "assistant", "message": {"model": str(model)} as message, "parent_tool_use_id": None}:
-                self.served, self.begun = model, True
-                match message:
-                    case {"content": [{"text": str(text)}]}:
-                        self.text = [text]
-            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
-                [self.resets_at] = numbers(limit, "resetsAt")
-            case {"type": "result", **result}:
-                self._take_result({str(key): value for key, value in result.items()})
-
-    def _take_result(self, result: dict[str, Any]) -> None:
-        self.result, self.ended, self.usage = result, True, None
-        self.cost = numbers(result, "total_cost_usd")[0] if "total_cost_usd" in result else None
-        # Unlike `usage`, this covers sub-agents and compaction.
-        for used in models.values() if isinstance(models := result.get("modelUsage"), dict) else ():
-            names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-            fresh, written, cache_read, cache_write = numbers(used, *names)
-            self.add_usage(fresh + cache_read + cache_write, written, cache_read, cache_write)
-            if isinstance(used, dict) and used.get("costBasis") == "unknown":
-                self.cost = None
-        for denial in denials if isinstance(denials := result.get("permission_denials"), list) else ():
-            self.denied += self._to_allow(denial)
-        match result:
-            case {"subtype": "error_max_turns"}:
-                self.incomplete = TURN_LIMIT
-            case {"stop_reason": "refusal"}:
-                self.incomplete = REFUSED
-            case {"api_error": "max_output_tokens"} | {"stop_reason": "max_tokens"}:
-                self.incomplete = CUT_OFF
-            case {"is_error": False, "result": str(text)}:
-                self.text = [text]
-
-    def _to_allow(self, denial: object) -> list[str]:
-        match denial:
-            case {"tool_name": "Bash", "tool_input": {"command": str(command)}}:
-                return self.grants.for_command(command)
-            case {"tool_name": str(tool), "tool_input": {"file_path": str(path)}}:
-                return self.grants.for_file("Read" if tool == "Read" else "Edit", path, by_path=True)
-            case {"tool_name": str(tool)}:
-                return [WEB if tool in _WEB_TOOLS else TOOL + tool]
-        return []
-
-    def error(self, finished: Finished) -> CallError | None:
-        result = self.result or {}
-        if self.incomplete or not result.get("is_error"):
-            return None
-        message = str(result.get("result") or result.get("errors") or result.get("subtype"))
-        match result:
-            case {"subtype": "error_max_budget_usd", "stop_reason": "end_turn"}:
-                # The request that passed the budget also finished the work, which must not be paid for again.
-                return None
-            case {"subtype": "error_max_budget_usd"}:
-                return ShareSpentError("claude reached its share of the budget", spent=self.spent())
-            case {"api_error": "usage_limit_reached"}:
-                wait = max(self.resets_at - time.time(), 0) if self.resets_at else None
-                return AccountError(message, "quota", wait, spent=self.spent())
-            case {"api_error": "connection_failed"}:
-                return TransientError(message, spent=self.spent())
-        code = " ".join(str(result.get(key)) for key in ("api_error", "api_error_type", "terminal_reason"))
-        # Every refused request ends with this reason, and elsewhere the word means a fault of the server.
-        return self.failure(message, result.get("api_error_status"), code.removesuffix("api_error"))
 
 
 class Claude(CodingAgent):
@@ -115,14 +42,33 @@ class Claude(CodingAgent):
 
     def __init__(self, spec: BackendSpec) -> None:
         super().__init__(spec)
-        variables = {**inherited("CLAUDE_CODE_USE_", "ANTHROPIC_DEFAULT_"), **_users_variables()}
+        variables = {**inherited("CLAUDE_CODE_USE_", "ANTHROPIC_DEFAULT_"), **_users_setting("env")}
         on = {name.removeprefix("CLAUDE_CODE_USE_") for name, value in variables.items() if _ON.fullmatch(str(value))}
         self._cloud_keys = [prefix for clouds, keys in _CLOUD_KEYS.items() if on & set(clouds) for prefix in keys]
         # A full id says exactly what will run. But a cloud or a gateway has ids of its own, which only the CLI knows.
         if (self._cloud_keys and self.own_key() is None) or any(map(_OWN_ID.fullmatch, variables)):
             self.runtime = ""
 
-    def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
+    def can_sandbox(self, grants: Grants) -> bool:
+        return grants.edit and not grants.shell and system_sandbox_works("socat")
+
+    def find_session(self, transcript: Path) -> str | None:
+        return next((file.name for file in transcript.glob("*.jsonl") if _has_answer(file)), None)
+
+    @contextmanager
+    def running(self, this: Try) -> Iterator[None]:
+        note = this.transcript.with_name("free-names.json")
+        try:
+            with placeholders_hidden(this.grants, note) if this.grants.sandboxed else nullcontext():
+                yield
+        finally:
+            # It leaves an empty folder for each session.
+            with suppress(OSError):
+                for file in this.transcript.glob("*.jsonl"):
+                    (_users_folder() / "session-env" / file.stem).rmdir()
+
+    def launch(self, this: Try) -> Launch:
+        call, grants, scratch = this.call, this.grants, this.scratch
         # Without the repository's settings, it reads only the CLAUDE.md and rules of a folder that is added by name.
         folders = [] if call.repo_settings else folders_down_to(grants.cwd)
         # It would follow a link from there to any file, so then it reads none and we pass on what is safe.
@@ -130,13 +76,16 @@ class Claude(CodingAgent):
         besides = grants.cwd / "CLAUDE.md" if reads_own else None
         skipped = instructions(folders, "CLAUDE.md", "AGENTS.md", besides=besides)
         (scratch / "system.md").write_text(paragraphs(call.system, *skipped, grants.notice()), errors="replace")
-        (scratch / "settings.json").write_text(json.dumps(self._settings(call, grants, reads_own)))
+        settings = self._settings(call, grants, reads_own)
+        if grants.sandboxed:
+            _add_sandbox(settings, Sandbox.of(call, grants, scratch), grants)
+        (scratch / "settings.json").write_text(json.dumps(settings))
         arguments = [
-            *("--print", "--verbose", "--no-session-persistence"),
+            *("--print", "--verbose", "--include-partial-messages", _session_flag(this)),
             *("--input-format=stream-json", "--output-format=stream-json"),
             *option("--model", call.model),
             *option("--effort", call.effort),
-            *option("--max-turns", self.spec.max_turns),
+            *option("--max-turns", this.max_turns),
             *option("--max-budget-usd", call.budget_usd),
             f"--append-system-prompt-file={scratch / 'system.md'}",
             f"--settings={scratch / 'settings.json'}",
@@ -147,7 +96,8 @@ class Claude(CodingAgent):
             *([] if call.repo_settings else ["--setting-sources=user", f"--add-dir={grants.cwd}"]),
         ]
         # With `client_composed`, a leading slash is not a command and an @path is not read.
-        turn = {"type": "user", "message": {"role": "user", "content": request(call)}, "client_composed": True}
+        message = {"role": "user", "content": this.turn(request(call))}
+        turn = {"type": "user", "message": message, "client_composed": True}
         key = self.own_key()
         keys = inherited("ANTHROPIC_", "CLAUDE_CODE_", *self._cloud_keys) if key is None else {_OWN_KEY: key}
         return Launch(arguments, json.dumps(turn) + "\n", {**keys, "CLAUDECODE": ""})
@@ -155,18 +105,19 @@ class Claude(CodingAgent):
     def _settings(self, call: Call, grants: Grants, reads_own: bool) -> dict[str, Any]:
         """Variables go here, because those in the user's settings would win over the process's own."""
         env = {
-            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "CLAUDE_CODE_MAX_RETRIES": str(RETRIES),
             "CLAUDE_CODE_RETRY_WATCHDOG": "0",
             "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
             "CLAUDE_CODE_EFFORT_LEVEL": call.effort or "auto",
             "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1" if reads_own else "0",
             "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+            "CLAUDE_CODE_DISABLE_FILE_CHECKPOINTING": "1",
         }
         if call.max_tokens:
             env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(call.max_tokens)
-        escaped = (re.sub(r"([\\()])", r"\\\1", command) for command in grants.commands)
-        allow = [*(["Bash"] if grants.shell else (f"Bash({command} *)" for command in escaped)), *grants.tools]
-        permissions = {"allow": [*allow, *(_WEB_TOOLS if grants.web else ())], "additionalDirectories": grants.folders}
+        any_command = grants.shell or grants.sandboxed
+        allow = [*(["Bash"] if any_command else (f"Bash({_rule(each)})" for each in grants.commands)), *grants.tools]
+        permissions = {"allow": [*allow, *(WEB_TOOLS if grants.web else ())], "additionalDirectories": grants.folders}
         settings: dict[str, Any] = {"env": env, "permissions": permissions}
         if self.own_key() is not None:
             logins = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
@@ -178,11 +129,52 @@ class Claude(CodingAgent):
         return settings
 
 
-def _users_variables() -> dict[str, Any]:
-    folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+def _session_flag(this: Try) -> str:
+    if not this.is_kept:
+        return "--no-session-persistence"
+    file = without_costs(this.transcript / this.session) if this.session else new_transcript(this.transcript)
+    return f"--resume={file}"
+
+
+def _has_answer(transcript: Path) -> bool:
+    with transcript.open("rb") as lines:
+        return any(b'"type":"assistant"' in line for line in lines)
+
+
+def _rule(command: str) -> str:
+    return re.sub(r"([\\()])", r"\\\1", command) + " *"
+
+
+def _add_sandbox(settings: dict[str, Any], sandbox: Sandbox, grants: Grants) -> None:
+    """A command that `allow:` names runs outside, since it may be there for the network or the user's folders."""
+    outside = [f"{command} *" for command in grants.allowed_commands]
+    settings["env"] |= {name: value for name, value in sandbox.env.items() if name != "TMPDIR"}
+    settings["env"]["CLAUDE_CODE_TMPDIR"] = sandbox.env["TMPDIR"]
+    settings["sandbox"] = {
+        "enabled": True,
+        "failIfUnavailable": True,
+        "allowUnsandboxedCommands": False,
+        "excludedCommands": outside,
+        "filesystem": {"allowWrite": sandbox.writable, "denyWrite": sandbox.read_only},
+        "network": {"allowedDomains": ["*"] if grants.web else [], "allowLocalBinding": grants.web},
+    }
+    # What the user keeps out of the sandbox by hand would otherwise run there with nobody asked.
+    approved = [*_users_setting("permissions").get("allow", ()), *(f"Bash({rule})" for rule in outside)]
+    unconfined = (f"Bash({rule})" for rule in _users_setting("sandbox").get("excludedCommands", ()))
+    settings["permissions"]["deny"] = [
+        *(rule for rule in unconfined if rule not in approved),
+        *(f"Edit(/{path}/**)" for path in sandbox.read_only),
+    ]
+
+
+def _users_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def _users_setting(name: str) -> dict[str, Any]:
     try:
-        return dict(read_jsonc(folder / "settings.json").get("env", {}))
-    except (CallError, OSError, TypeError, ValueError):
+        return dict(read_jsonc(_users_folder() / "settings.json").get(name, {}))
+    except (CallError, TypeError, ValueError, PermissionError):
         # The CLI ignores settings that it cannot read.
         return {}
 
@@ -198,7 +190,7 @@ def _tools(grants: Grants) -> list[str]:
         *("Read", "Grep", "Glob"),
         *(("Edit", "Write", "NotebookEdit") if grants.edit else ()),
         *(("Bash",) if grants.shell or grants.commands else ()),
-        *(_WEB_TOOLS if grants.web else ()),
+        *(WEB_TOOLS if grants.web else ()),
         *(tool.partition("(")[0] for tool in grants.tools),
     ]
 

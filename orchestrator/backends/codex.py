@@ -1,28 +1,33 @@
-"""Codex. It has no list of allowed commands: any may run, inside a sandbox that limits writing and the network."""
+"""Codex. Any command may run, inside a sandbox that limits writing and the network."""
 
 import json
 import os
-import re
+import shlex
 import tomllib
-from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
-from orchestrator.backends.coding.event_reader import CUT_OFF, REFUSED, EventReader, numbers
-from orchestrator.backends.coding.grants import FOLDER, WEB, Grants
+from orchestrator.backends.coding.agent import CodingAgent, Launch, Try, inherited, option, variable
+from orchestrator.backends.coding.codex_events import CodexEvents
+from orchestrator.backends.coding.event_reader import RETRIES
+from orchestrator.backends.coding.grants import READ_ONLY, Grants
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, with_briefing
-from orchestrator.core.calls import Call, Reply
-from orchestrator.core.errors import AccountError, CallError
-from orchestrator.processes.children import Finished
+from orchestrator.backends.coding.sandbox import Sandbox, succeeds, system_sandbox_works
+from orchestrator.backends.coding.settings import mirror
 
 _OWN_KEY = "ORCHESTRATOR_API_KEY"
-_NO_RETRIES = {"request_max_retries": 0, "stream_max_retries": 0}
-_NO_LOGIN = ("Missing environment variable", "Your access token could not be refreshed")
-_STATUS = re.compile(r"(?:unexpected status|last status:) (\d{3})\b")
-_RESET = re.compile(r"try again at (?:(\w{3} \d\d?)\w\w(, \d{4}) )?(\d\d?:\d\d [AP]M)", re.IGNORECASE)
+# The two multiply, and the second covers a refused request as well as a broken stream.
+_RETRIES = {"request_max_retries": 0, "stream_max_retries": RETRIES}
+# No event reports a denial, and a refused socket is told from other failures only in this log.
+_DENIAL_LOG = "codex_sandboxing::violation=warn"
+# What it writes for each conversation.
+_NOT_SHARED = (
+    *("sessions", "archived_sessions", "*.sqlite*", "session_index.jsonl", "history.jsonl", "log", "tmp"),
+    *("shell_snapshots", "thread-writer-locks", "rules"),
+)
+_ID_LENGTH = 36
+_STORE = "cli_auth_credentials_store"
 _MACHINE_SETTINGS = Path("/etc/codex")
 # What its built-in provider consists of. With no address, the kind of login chooses one.
 _BUILT_IN = {
@@ -31,70 +36,6 @@ _BUILT_IN = {
     "env_http_headers": {"OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT"},
 }
 
-# No event reports a denial. It shows in what a failed command printed, or in the log if the command failed at once.
-_DENIAL_LOG = "codex_sandboxing::violation=warn"
-_NO_NETWORK = re.compile(
-    r"(?:connect|listen) EPERM|getaddrinfo E|failure in name resolution|(?:not|n't) (?:resolve host|connect to server)"
-    r"|dns error|(?:urlopen error|new connection:) \[Errno|backend=linux_sandbox reason=operation_not_permitted",
-    re.IGNORECASE,
-)
-_NO_WRITING = re.compile(r"reason=read_only_file_system|patch rejected: writing outside|: Read-only file system")
-
-
-class CodexEvents(EventReader):
-    failed: str | None = None
-
-    def take(self, event: object) -> None:
-        match event:
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                self.text, self.begun = [text], True
-            case {"item": {"type": "command_execution", "status": "failed", "aggregated_output": str(printed)}}:
-                self.begun = True
-                self._take_denials(printed)
-            case {"item": {"type": "command_execution" | "file_change" | "mcp_tool_call" | "reasoning"}}:
-                self.begun = True
-            case {"type": "turn.completed", "usage": usage}:
-                names = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
-                self.add_usage(*numbers(usage, *names))
-                self.ended = True
-            case {"type": "turn.failed", "error": {"message": str(message)}}:
-                if "Incomplete response returned" in message:
-                    self.incomplete = CUT_OFF if "max_output_tokens" in message else f"{REFUSED}: {message}"
-                else:
-                    self.failed = message
-
-    def _take_denials(self, text: str) -> None:
-        if not self.grants.web and _NO_NETWORK.search(text):
-            self.denied.append(WEB)
-        if _NO_WRITING.search(text):
-            # It does not say where.
-            self.denied.append(f"{FOLDER}PATH")
-
-    def reply(self, name: str, finished: Finished) -> Reply:
-        self._take_denials(finished.stderr)
-        return super().reply(name, finished)
-
-    def error(self, finished: Finished) -> CallError | None:
-        if self.failed is None:
-            return None
-        if self.failed.startswith(_NO_LOGIN):
-            return AccountError(self.failed, "login", spent=self.spent())
-        status = _STATUS.search(self.failed)
-        # Its word for an overloaded model.
-        code = "overloaded" if "at capacity" in self.failed else ""
-        return self.failure(self.failed, status and int(status[1]), code, _until_reset(self.failed))
-
-
-def _until_reset(message: str) -> float | None:
-    """The time is local, without its seconds, and without its date if that is today's."""
-    if reset := _RESET.search(message):
-        now = datetime.now()
-        day = reset[1] + reset[2] if reset[1] else now.strftime("%b %d, %Y")
-        with suppress(ValueError, OverflowError):
-            at = datetime.strptime(f"{day} {reset[3]}", "%b %d, %Y %I:%M %p")
-            return max(at.timestamp() + 60 - now.timestamp(), 0)
-    return None
-
 
 class Codex(CodingAgent):
     package = "@openai/codex"
@@ -102,17 +43,30 @@ class Codex(CodingAgent):
     event_reader = CodexEvents
     refused_keys = ("max_turns",)
 
-    def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
+    def can_sandbox(self, grants: Grants) -> bool:
+        # It brings a copy of bubblewrap, for a machine that has none.
+        return system_sandbox_works() or succeeds((*self.argv, "sandbox", "--", "true"), os.environ.get("PATH", ""))
+
+    def find_session(self, transcript: Path) -> str | None:
+        # Names start with the time, and sub-agents' conversations begin later.
+        return next((file.stem[-_ID_LENGTH:] for file in sorted(transcript.glob("**/rollout-*.jsonl"))), None)
+
+    def launch(self, this: Try) -> Launch:
+        call, grants = this.call, this.grants
         folders = folders_down_to(grants.cwd)
-        users = _read_config(Path(variable(call, "CODEX_HOME") or Path.home() / ".codex"))
+        users_home = Path(variable(call, "CODEX_HOME") or Path.home() / ".codex").resolve()
+        users = _read_config(users_home)
+        # A login in the system's keyring is filed under the path of the home that it was made in.
+        in_keyring = {users.get(_STORE), _read_config(_MACHINE_SETTINGS).get(_STORE)} & {"keyring", "auto"}
+        stays_home = in_keyring and self.own_key() is None and not os.environ.get("CODEX_API_KEY")
+        home = users_home if stays_home else _own_home(users_home, this)
         repository_configs = [_read_config(folder / ".codex") for folder in folders if call.repo_settings]
         provider, keys = self._provider(users)
-        temporary = scratch / "tmp"
-        temporary.mkdir()
-        writable = [str(temporary), *grants.folders, *map(str, _for_committing(folders[0]))]
+        sandbox = Sandbox.of(call, grants, this.scratch)
         config = {
             **provider,
-            **({} if grants.edit else _without_servers(users, *repository_configs)),
+            **(_permissions(sandbox, grants) if grants.edit else _without_servers(users, *repository_configs)),
+            **({} if stays_home else {"sqlite_home": str(home), **_trusted_hooks(users, users_home, home)}),
             **({"model_reasoning_effort": call.effort} if call.effort else {}),
             "approval_policy": "never",
             # A login shell would reset PATH, and so test other code than the worktree's.
@@ -120,29 +74,31 @@ class Codex(CodingAgent):
             "features.unbounded_connection_retries": False,
             "projects": {str(f): {"trust_level": "trusted" if call.repo_settings else "untrusted"} for f in folders},
             "web_search": "live" if grants.web else "disabled",
-            # Other worktrees may lie in the system's temporary folder, so commands get one of their own.
-            "sandbox_workspace_write": {
-                "writable_roots": writable,
-                "network_access": grants.web,
-                "exclude_slash_tmp": True,
-                "exclude_tmpdir_env_var": True,
-            },
-            "shell_environment_policy.set.TMPDIR": str(temporary),
+            **{f"shell_environment_policy.set.{name}": value for name, value in sandbox.env.items()},
         }
         arguments = [
-            *("exec", "--json", "--ephemeral", "--skip-git-repo-check"),
+            *("exec", "--json", "--skip-git-repo-check", *(["--ephemeral"] if stays_home else [])),
             *option("--model", call.model),
+            # A conversation would otherwise go on in the folder that it began in.
+            f"--cd={grants.cwd}",
             # A rule that allows a command also takes it out of the sandbox.
-            *(["--sandbox=workspace-write"] if grants.edit else ["--sandbox=read-only", "--ignore-rules"]),
+            *([] if grants.edit else ["--sandbox=read-only", "--ignore-rules"]),
             *(f"--config={key}={_toml(value)}" for key, value in config.items()),
+            *(["resume", this.session] if this.session else []),
             "-",
         ]
         skipped = [] if call.repo_settings else instructions(folders, "AGENTS.override.md", "AGENTS.md")
-        log = f"{variable(call, 'RUST_LOG') or 'error'},{_DENIAL_LOG}"
-        return Launch(arguments, with_briefing(call, *skipped), {**keys, "RUST_LOG": log})
+        env = {
+            **keys,
+            "RUST_LOG": f"{variable(call, 'RUST_LOG') or 'error'},{_DENIAL_LOG}",
+            "CODEX_HOME": str(home),
+            # It will not put its own programs in a home that lies in its temporary folder.
+            "TMPDIR": sandbox.env["TMPDIR"],
+        }
+        return Launch(arguments, this.turn(with_briefing(call, *skipped, grants.notice())), env)
 
     def _provider(self, users: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-        """Settings and keys. A built-in provider's retries cannot be switched off, so OpenAI's is redefined."""
+        """Settings and keys. A built-in provider's retries cannot be bounded, so OpenAI's is redefined."""
         key = self.own_key()
         if self.spec.base_url:
             own = {"name": "orchestrator", "base_url": self.spec.base_url, "env_key": _OWN_KEY}
@@ -152,7 +108,7 @@ class Codex(CodingAgent):
         settings, key_name = {}, "CODEX_API_KEY"
         match users.get("model_providers", {}).get(name):
             case {"base_url": _} | {"requires_openai_auth": True} as theirs:
-                settings = {"model_providers": {name: _NO_RETRIES}}
+                settings = {"model_providers": {name: _RETRIES}}
                 key_name = theirs.get("env_key", key_name)
                 named = {key_name, *theirs.get("env_http_headers", {}).values()}
                 keys |= {each: os.environ[each] for each in named if each in os.environ}
@@ -167,8 +123,34 @@ class Codex(CodingAgent):
         return flags or _MACHINE_SETTINGS.exists() or bool(users.keys() & {"profile", "chatgpt_base_url"})
 
 
+def _own_home(users: Path, this: Try) -> Path:
+    """It keeps conversations in its home, so it gets one with the user's settings and login, and our transcript."""
+    home = mirror(users, this.scratch / "codex", without=_NOT_SHARED)
+    (home / "sessions").symlink_to(this.transcript)
+    rules = mirror(users / "rules", home / "rules", without=())
+    if not this.grants.sandboxed:
+        # With no sandbox to start in, only the commands that a rule takes out of it can run.
+        with suppress(ValueError), (rules / f"{this.scratch.name}.rules").open("w") as file:
+            for command in (*READ_ONLY, *this.grants.commands):
+                file.write(f'prefix_rule(pattern={_toml(shlex.split(command))}, decision="allow")\n')
+    return home
+
+
+def _trusted_hooks(users: dict[str, Any], users_home: Path, home: Path) -> dict[str, Any]:
+    """The user's trust in a hook is filed under the path of the file that holds it."""
+    trusted = users.get("hooks", {}).get("state", {})
+    moved = {key.replace(f"{users_home}/", f"{home}/", 1): state for key, state in trusted.items()}
+    return {"hooks.state": moved} if moved else {}
+
+
+def _permissions(sandbox: Sandbox, grants: Grants) -> dict[str, Any]:
+    files = {":root": "read", **dict.fromkeys(sandbox.writable, "write"), **dict.fromkeys(sandbox.read_only, "read")}
+    profile = {"filesystem": files, "network": {"enabled": grants.web}}
+    return {"default_permissions": "orchestrator", "permissions.orchestrator": profile}
+
+
 def _served_by(provider: dict[str, Any]) -> dict[str, Any]:
-    return {"model_provider": "orchestrator", "model_providers.orchestrator": provider | _NO_RETRIES}
+    return {"model_provider": "orchestrator", "model_providers.orchestrator": provider | _RETRIES}
 
 
 def _without_servers(*configs: dict[str, Any]) -> dict[str, Any]:
@@ -183,21 +165,6 @@ def _read_config(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         # There is none, or Codex will say what is wrong with it.
         return {}
-
-
-def _for_committing(top: Path) -> Iterator[Path]:
-    """The parts of the git folder that a commit writes. From a worktree, other branches, hooks and config are not."""
-    git = top / ".git"
-    if git.is_file():
-        git = (top / git.read_text().removeprefix("gitdir:").strip()).resolve()
-    if git.is_dir():
-        yield git
-    if (git / "commondir").is_file():
-        common = (git / (git / "commondir").read_text().strip()).resolve()
-        yield common / "objects"
-        if (head := (git / "HEAD").read_text().strip()).startswith("ref:"):
-            branches = Path(head.removeprefix("ref:").strip()).parent
-            yield from (common / branches, common / "logs" / branches)
 
 
 def _toml(value: object) -> str:

@@ -1,41 +1,44 @@
-"""OpenCode. It enforces no limit on turns or cost and has no switch for retries, so we end it at the right event."""
+"""OpenCode. It keeps conversations in a database, so each call gets one of its own."""
 
 import json
 import re
 import shutil
-import time
+import sqlite3
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from orchestrator.backends.coding.agent import CodingAgent, Launch, inherited, option, variable
-from orchestrator.backends.coding.event_reader import CUT_OFF, REFUSED, TURN_LIMIT, EventReader, numbers
-from orchestrator.backends.coding.grants import READ_ONLY, TOOL, WEB, Grants
+from orchestrator.backends.coding.agent import CodingAgent, Launch, Try, inherited, option, variable
+from orchestrator.backends.coding.grants import READ_ONLY, Grants
+from orchestrator.backends.coding.opencode_events import WEB_TOOLS, OpenCodeEvents
 from orchestrator.backends.coding.prompts import folders_down_to, instructions, paragraphs, request
 from orchestrator.backends.coding.settings import mirror, parse_jsonc, read_jsonc
-from orchestrator.backends.failures import retry_after
 from orchestrator.core.calls import NO_MODEL, Call
-from orchestrator.core.errors import AccountError, CallError, InputError, ShareSpentError
+from orchestrator.core.errors import InputError
 from orchestrator.core.routes import Route
-from orchestrator.processes.children import Finished
+from orchestrator.project.data import read_catalog_file
 from orchestrator.routing.keys import merged
 
 _AGENT = "orchestrator"
 _INLINE = "OPENCODE_CONFIG_CONTENT"
 _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
-_WEB_TOOLS = ("webfetch", "websearch")
-# A provider's variables start with the first word of its name, or else with these.
-_KEY_PREFIXES = {"amazon": ("AWS_",), "google": ("GOOGLE_", "GEMINI_"), "togetherai": ("TOGETHER_",)}
-_DENIALS = ("prevents you from using this specific tool call", "rejected permission")
-_LOGGED_CAUSE = re.compile(r'message=failed .{0,200}?error="((?:\\.|[^"\\])*+)"')
+_DATABASE = "sessions.db"
+_LOGIN_TABLES = ("account", "control_account", "credential")
 
 # The CLI prints nothing while it waits to retry, so this plugin reports each retry. It waits 500 ms so that the
 # previous step's cost is printed first. The CLI's own first wait is two seconds.
-_PLUGIN = """export const ReportRetries = async () => ({
+# It also says when no session is at work any more.
+_PLUGIN = """const say = (event) => process.stdout.write(JSON.stringify(event) + "\\n")
+const busy = new Set()
+export const ReportStatus = async () => ({
   event: async ({ event }) => {
-    const status = event.properties?.status
-    if (status?.type === "retry") setTimeout(() => process.stdout.write(JSON.stringify(status) + "\\n"), 500)
+    if (event.type !== "session.status") return
+    const { status, sessionID } = event.properties
+    if (status.type === "retry") return void setTimeout(() => say(status), 500)
+    status.type === "idle" ? busy.delete(sessionID) : busy.add(sessionID)
+    say({ type: "busy", sessions: busy.size })
   },
 })
 """
@@ -53,81 +56,6 @@ export const DropLinkedInstructions = async ({ directory }) => ({
 _LOCK = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
 
 
-class OpenCodeEvents(EventReader):
-    failed: CallError | None = None
-    turns = 0
-
-    def take(self, event: object) -> None:
-        match event:
-            case {"type": "step_start"}:
-                self.text, self.begun, self.ended = [], True, False
-            case {"type": "text", "part": {"text": str(text)}}:
-                self.text.append(f"\n{text}" if self.text else text)
-            case {"type": "tool_use", "part": {"state": {"error": str(error)}} as part}:
-                if any(denial in error for denial in _DENIALS):
-                    self.denied += self._to_allow(part)
-            case {"type": "step_finish", "part": {"tokens": dict(tokens), "reason": reason} as part}:
-                self._take_step(tokens, numbers(part, "cost")[0], reason)
-            case {"type": "retry", "message": str(message)}:
-                # Its own first wait is about two seconds, and says nothing about the provider.
-                wait = numbers(event, "next")[0] / 1000 - time.time()
-                self.failed = self.failure(message, 429, wait=wait if wait > 3 else None)
-                self.stop_early = True
-            case {"type": "error", "error": {"name": str(name), "data": dict(data)}}:
-                self.failed = self._failure_of(name, data)
-
-    def _take_step(self, tokens: dict[str, object], cost: float, reason: object) -> None:
-        fresh, written, reasoning = numbers(tokens, "input", "output", "reasoning")
-        cache_read, cache_write = numbers(tokens.get("cache"), "read", "write")
-        self.add_usage(fresh + cache_read + cache_write, written + reasoning, cache_read, cache_write)
-        # It reports 0 for a model whose price it does not know.
-        self.cost = (self.cost or 0) + cost or None
-        if self.usage and not self.cost and self.call.budget_usd is not None:
-            self.warnings = (f"opencode has no price for {self.asked}, so a call may pass its share of the budget",)
-        self.turns += 1
-        self.incomplete = CUT_OFF if reason == "length" else REFUSED if reason == "content-filter" else None
-        # A completed step means that the CLI recovered from any earlier error, as compaction does from an overflow.
-        self.ended, self.failed = reason != "tool-calls", None
-        if self.ended:
-            return
-        if self.call.budget_usd is not None and (self.cost or 0) >= self.call.budget_usd:
-            self.failed = ShareSpentError("opencode reached its share of the budget", spent=self.spent())
-            self.stop_early = True
-        elif self.turns == self.max_turns:
-            self.incomplete = TURN_LIMIT
-            self.stop_early = True
-
-    def _to_allow(self, part: object) -> list[str]:
-        match part:
-            case {"tool": "bash", "state": {"input": {"command": str(command)}}}:
-                return self.grants.for_command(command)
-            case {"tool": str(tool), "state": {"input": {"filePath": str(path)}}}:
-                return self.grants.for_file("edit" if tool == "write" else tool, path)
-            case {"tool": str(tool)}:
-                return [WEB if tool in _WEB_TOOLS else TOOL + tool]
-        return []
-
-    def _failure_of(self, name: str, data: dict[str, object]) -> CallError | None:
-        message = str(data.get("message", name))
-        if name in ("MessageOutputLengthError", "ContentFilterError"):
-            self.incomplete = REFUSED if name == "ContentFilterError" else CUT_OFF
-            return None
-        if message == "Invalid URL":
-            return self.failure(f"opencode has no address for the provider of {self.asked}; see `opencode models`")
-        if name == "ProviderAuthError":
-            return AccountError(message, "login", spent=self.spent())
-        code = "context window" if name == "ContextOverflowError" else str(data.get("responseBody", ""))[:2000]
-        headers = data.get("responseHeaders")
-        wait = retry_after({k: str(v) for k, v in headers.items()}) if isinstance(headers, dict) else None
-        return self.failure(message, data.get("statusCode"), code, wait)
-
-    def error(self, finished: Finished) -> CallError | None:
-        # For a fault of its own the event only says to look in the log.
-        if self.failed and (cause := _LOGGED_CAUSE.search(finished.stderr)):
-            return CallError(cause[1], spent=self.spent())
-        return self.failed
-
-
 class OpenCode(CodingAgent):
     reports_cost = True
     enforces_budget = True
@@ -141,7 +69,21 @@ class OpenCode(CodingAgent):
                 raise InputError(f"opencode needs a model as PROVIDER/MODEL, not '{route.model}'", at=("backend",))
         super().check(routes, cwd)
 
-    def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
+    def find_session(self, transcript: Path) -> str | None:
+        if not (file := transcript / _DATABASE).exists():
+            return None
+        try:
+            with closing(sqlite3.connect(file)) as database:
+                found = database.execute("SELECT id FROM session WHERE parent_id IS NULL").fetchone()
+        except sqlite3.Error:
+            # The CLI would not start on it either.
+            for part in transcript.glob(f"{_DATABASE}*"):
+                part.unlink()
+            return None
+        return str(found[0]) if found else None
+
+    def launch(self, this: Try) -> Launch:
+        call, grants, scratch = this.call, this.grants, this.scratch
         users = _copy_config(Path(variable(call, "XDG_CONFIG_HOME") or Path.home() / ".config"), scratch / "config")
         inline = parse_jsonc(variable(call, _INLINE), _INLINE)
         users = merged(users, inline)
@@ -170,10 +112,12 @@ class OpenCode(CodingAgent):
         else:
             options["apiKey"] = key
             env["OPENCODE_AUTH_CONTENT"] = "{}"
-        data = Path(variable(call, "XDG_DATA_HOME") or Path.home() / ".local/share")
-        # Calls that start together fail while creating its database. One that exists may hold a login.
-        if not (variable(call, "OPENCODE_DB") or any(data.glob("opencode/*.db"))):
-            env["OPENCODE_DB"] = str(scratch / "sessions.db")
+        if this.session or key is not None or not _has_login_in_database(call):
+            env["OPENCODE_DB"] = str(this.transcript / _DATABASE)
+        if this.session:
+            # A session's tools work in the folder that it began in.
+            with suppress(sqlite3.Error), closing(sqlite3.connect(env["OPENCODE_DB"])) as database, database:
+                database.execute("UPDATE session SET directory = ?", (str(grants.cwd),))
         if call.max_tokens:
             env["OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX"] = str(call.max_tokens)
         env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "0" if call.repo_settings else "1"
@@ -184,8 +128,21 @@ class OpenCode(CodingAgent):
             f"--title={call.task}",
             *option("--model", call.model),
             *option("--variant", call.effort),
+            *option("--session", this.session),
         ]
-        return Launch(arguments, request(call), env)
+        return Launch(arguments, this.turn(request(call)), env)
+
+
+def _has_login_in_database(call: Call) -> bool:
+    """Most logins are in a file. One in the user's database is renewed there, so a copy of it would spoil it."""
+    folder = Path(variable(call, "XDG_DATA_HOME") or Path.home() / ".local/share") / "opencode"
+    for file in [folder / name] if (name := variable(call, "OPENCODE_DB")) else folder.glob("*.db"):
+        address = f"{file.absolute().as_uri()}?mode=ro"
+        for table in _LOGIN_TABLES:
+            with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+                if database.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone():
+                    return True
+    return False
 
 
 def _declared(effort: str | None) -> dict[str, Any]:
@@ -214,7 +171,8 @@ def _keys(provider: str, users: dict[str, Any]) -> dict[str, str]:
     word = provider.partition("-")[0]
     theirs = json.dumps(users.get("provider", {}).get(provider))
     named = re.findall(r'(?:\{env:|")([A-Z][A-Z0-9_]+)[}"]', theirs)
-    return inherited("OPENCODE_", *_KEY_PREFIXES.get(word, (f"{word.upper()}_",)), *named)
+    prefixes = read_catalog_file("coding_agents.toml")["opencode"]["key_prefixes"].get(word, [f"{word.upper()}_"])
+    return inherited("OPENCODE_", *prefixes, *named)
 
 
 def _permissions(grants: Grants) -> dict[str, Any]:
@@ -227,7 +185,7 @@ def _permissions(grants: Grants) -> dict[str, Any]:
         "list",
         "todowrite",
         *(["edit"] if grants.edit else []),
-        *(_WEB_TOOLS if grants.web else ()),
+        *(WEB_TOOLS if grants.web else ()),
     )
     return {
         "*": "deny",

@@ -5,15 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import pytest
 
 from orchestrator.backends import create_backend
 from orchestrator.core.calls import Call
 from orchestrator.core.workflows import BackendSpec
-from tests.support.mock_api import ToolCall
+from tests.support.mock_api import HttpError, ToolCall
 from tests.support.programs import tool
 
 KEY = "dummy-key-of-the-user"
@@ -66,6 +68,10 @@ CLIS = {
 }
 
 
+def only(*names):
+    return pytest.mark.parametrize("desk", names, indirect=True)
+
+
 def users_settings(url):
     """Each CLI's settings file."""
     return {
@@ -101,9 +107,9 @@ def write_files(folder, files):
 class Desk:
     """A user's home, a repository and a worktree of it, all under `root`."""
 
-    def __init__(self, cli, api, root):
-        self.cli, self.api, self.root = cli, api, root
-        self.home, self.repository, self.tree = root / "home", root / "repository", root / "tree"
+    def __init__(self, cli, api, root, monkeypatch=None):
+        self.cli, self.api, self.root, self._monkeypatch = cli, api, root, monkeypatch
+        self.home, self.repository, self.tree = root / "home", root / "repository", root / "own/tree/project"
         programs = tool(f"coding-agents/node_modules/.bin/{cli.name}", "coding-agents").parent
         path = [programs, Path(sys.executable).parent, Path(shutil.which("node")).parent, os.defpath]
         self.env = {
@@ -141,12 +147,42 @@ class Desk:
     async def ask(self, handler, *, spec=None, **fields):
         """One call in the worktree, with the mock answering as `handler` says."""
         if not self.tree.exists():
-            self.git("worktree", "add", "--quiet", "--detach", self.tree)
+            self.git("clone", "--quiet", "--shared", self.repository, self.tree)
         self.api.handler = handler
         model = self.cli.prefix + self.cli.models[0]
         usual = {"task": "fix", "agent": "default", "attempt": 0, "model": model, "effort": "low", "prompt": "Mend it."}
         backend = create_backend(BackendSpec(self.cli.name, **(spec or {})))
-        return await backend(Call(**{**usual, "cwd": str(self.tree), **fields}))
+        env = {"ORCHESTRATOR_WORKTREE": str(self.tree), **fields.pop("env", {})}
+        return await backend(Call(**{**usual, "cwd": str(self.tree), "env": env, **fields}))
+
+    def break_sandbox(self):
+        """Make this a machine on which bubblewrap cannot start."""
+        write_files(self.root, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2\nexit 1\n"})
+        (self.root / "bin/bwrap").chmod(0o755)
+        self.set(PATH=f"{self.root / 'bin'}{os.pathsep}{self.env['PATH']}")
+
+    def usage_limit(self, resets_at):
+        """How this CLI's provider says that a subscription is used up. Claude Code must be logged in with one."""
+        unified, wait = "anthropic-ratelimit-unified", resets_at - int(time.time())
+        claim = {"status": "rejected", "reset": resets_at, "representative-claim": "five_hour"}
+        reached = {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": resets_at}
+        reset = f"Your quota will reset after {wait // 3600}h{wait // 60 % 60}m0s."
+        return {
+            "claude": HttpError(429, headers={f"{unified}-{name}": value for name, value in claim.items()}),
+            "codex": HttpError(429, body={"error": reached}),
+            "gemini": HttpError(429, f"You have exhausted your capacity on this model. {reset}"),
+            "opencode": HttpError(429, "The usage limit has been reached", headers={"retry-after": wait}),
+        }[self.cli.name]
+
+    def subscribe(self):
+        if self.cli.name == "claude":
+            self.set(ANTHROPIC_API_KEY="", CLAUDE_CODE_OAUTH_TOKEN="a-subscription")
+
+    def set(self, **variables):
+        """For calls made here, and for the real command."""
+        self.env |= variables
+        for name, value in variables.items():
+            self._monkeypatch.setenv(name, value)
 
     def sent(self):
         """Everything that the API has been sent, as one text."""

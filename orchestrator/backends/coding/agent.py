@@ -5,24 +5,50 @@ import re
 import shlex
 import shutil
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import ClassVar
 
+import anyio.to_thread
 from msgspec import Struct
 from msgspec.structs import replace
 
+from orchestrator.backends.coding.conversation import SCRATCH_PREFIX, Conversation
 from orchestrator.backends.coding.event_reader import EventReader
 from orchestrator.backends.coding.events import run_followed
 from orchestrator.backends.coding.grants import Grants
+from orchestrator.backends.coding.prompts import continuation
 from orchestrator.backends.failures import UNBILLED
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply
 from orchestrator.core.errors import AccountError, CallError, InputError, NotReadyError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
+from orchestrator.processes.children import Finished
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_ROOM = 2**16
+
+
+class Try(Struct, frozen=True):
+    """One process for a call. Only we can read `scratch`, which goes when the call ends."""
+
+    call: Call
+    grants: Grants
+    scratch: Path
+    # Where the CLI is to write its transcript, and whether a later try may read it.
+    transcript: Path
+    is_kept: bool
+    # What earlier tries have left of the back end's `max_turns`.
+    max_turns: int | None
+    # The conversation to go on with, as `find_session` names it, and the turn that takes it up.
+    session: str | None
+    continuation: str
+
+    def turn(self, first: str) -> str:
+        """What to say: `first`, unless the conversation has begun already."""
+        return self.continuation if self.session else first
 
 
 class Launch(Struct, frozen=True):
@@ -50,10 +76,24 @@ class CodingAgent(Backend):
         self.spec = spec
         self.name = self.runtime = spec.type
         self.argv = list(spec.argv or [self.name])
+        self._lacks_sandbox = False
 
     @abstractmethod
-    def launch(self, call: Call, grants: Grants, scratch: Path) -> Launch:
-        """Write what the CLI needs into `scratch`, which only we can read and which goes when the call ends."""
+    def launch(self, this: Try) -> Launch:
+        """Write what the CLI needs into the scratch folder."""
+
+    @abstractmethod
+    def find_session(self, transcript: Path) -> str | None:
+        """The conversation that an earlier try left in this folder, if there is one."""
+
+    def can_sandbox(self, grants: Grants) -> bool:
+        """Whether the CLI can confine commands on this machine. It may block."""
+        return False
+
+    @contextmanager
+    def running(self, this: Try) -> Iterator[None]:
+        """Whatever must be done before the CLI starts and undone after it has ended."""
+        yield
 
     async def __call__(self, call: Call, /) -> Reply:
         # Found on our own PATH: the call's may lead into the repository.
@@ -61,17 +101,70 @@ class CodingAgent(Backend):
             raise CallError(self._not_installed(), spent=UNBILLED)
         call = replace(call, asks_verdict=call.asks_verdict is not False)
         grants = Grants.of(call)
-        events = self.event_reader(call, grants, self.spec.max_turns)
-        with TemporaryDirectory(prefix="orchestrator-call-", ignore_cleanup_errors=True) as scratch:
-            launch = self.launch(call, grants, Path(scratch).resolve())
-            argv = [program, *self.argv[1:], *launch.arguments]
-            env = {**(call.env or {}), "PWD": str(grants.cwd), **launch.env}
-            finished = await run_followed(argv, launch.stdin, grants.cwd, env, Path(scratch, "events"), events.feed)
-            events.read_files(Path(scratch))
-        # Errors come in colour, and name our copies of the user's settings.
-        stderr = _COLOUR.sub("", finished.stderr).replace(f"{scratch}/", "")
+        sandboxed = not self._lacks_sandbox and await anyio.to_thread.run_sync(self.can_sandbox, grants)
+        with TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True) as folder:
+            scratch = Path(folder).resolve()
+            conversation = Conversation(self.name, call, grants.cwd, scratch)
+            conversation.open()
+            while True:
+                this = self._next_try(call, replace(grants, sandboxed=sandboxed), scratch, conversation)
+                events, finished = await self._run(program, this, conversation)
+                if sandboxed and events.lacks_sandbox(finished):
+                    self._lacks_sandbox, sandboxed = True, False
+                else:
+                    try:
+                        return self._reply(events, finished, this)
+                    except CallError as error:
+                        if type(error) is not CallError:
+                            raise
+                        # A CLI that could not write its events cannot say so. This raises if the disk is full.
+                        (this.scratch / "room").write_bytes(bytes(_ROOM))
+                        if events.begun or not this.session:
+                            raise
+                # Start afresh on the edits, since the CLI or the provider will not have the old conversation.
+                conversation.forget()
+
+    def _next_try(self, call: Call, grants: Grants, scratch: Path, conversation: Conversation) -> Try:
+        earlier, most = conversation.earlier, self.spec.max_turns
+        return Try(
+            call,
+            grants,
+            Path(mkdtemp(prefix="", dir=scratch)),
+            conversation.folder,
+            conversation.is_kept,
+            # One request is always left, in which work that is done can be reported.
+            most and max(most - earlier.turns, 1),
+            self.find_session(conversation.folder),
+            continuation(call, grants.cwd, Path(earlier.cwd)),
+        )
+
+    async def _run(self, program: str, this: Try, conversation: Conversation) -> tuple[EventReader, Finished]:
+        cwd = this.grants.cwd
+        events = self.event_reader(this.call, this.grants, this.max_turns)
+        events.denied += conversation.earlier.denied
+        events.on_change = conversation.note
+        events.watch(this.transcript)
+        launch = self.launch(this)
+        argv = [program, *self.argv[1:], *launch.arguments]
+        env = {**(this.call.env or {}), "PWD": str(cwd), **launch.env}
         try:
-            return replace(events.reply(self.name, replace(finished, stderr=stderr)), was_asked=call.asks_verdict)
+            with self.running(this):
+                finished = await run_followed(argv, launch.stdin, cwd, env, this.scratch / "events", events)
+        finally:
+            # A call that is stopped has been paid for up to here.
+            events.look()
+        with suppress(OSError):
+            events.read_files(this.scratch)
+        if not events.begun:
+            conversation.roll_back()
+        return events, finished
+
+    def _reply(self, events: EventReader, finished: Finished, this: Try) -> Reply:
+        # Errors come in colour, and name our copies of the user's settings.
+        stderr = _COLOUR.sub("", finished.stderr).replace(f"{this.scratch}/", "")
+        try:
+            reply = events.reply(self.name, replace(finished, stderr=stderr))
+            return replace(reply, was_asked=bool(this.call.asks_verdict))
         except AccountError as error:
             if error.kind != "login":
                 raise

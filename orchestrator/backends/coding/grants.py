@@ -13,12 +13,22 @@ from orchestrator.core.calls import Call
 SHELL, WEB, FOLDER, TOOL = "shell", "web", "folder:", "tool:"
 
 # Always allowed, on a CLI with no such list of its own. Denying them would pause a task needlessly.
-READ_ONLY = ("cat", "cd", "echo", "grep", "head", "ls", "pwd", "tail", "wc")
+READ_ONLY = (
+    *("basename", "cat", "cd", "cmp", "cut", "diff", "dirname", "du", "echo", "grep", "head", "ls", "nl", "pwd"),
+    *("realpath", "stat", "tail", "tr", "true", "wc", "which"),
+)
+# A rule cannot confine a command to a folder, so these are the file commands that lose nothing wherever they point.
+_FILE_COMMANDS = ("chmod +x", "chmod u+x", "cp -n", "mkdir", "rmdir", "touch")
 _COMMITTING = ("git add", "git commit", "git diff", "git log", "git mv", "git rm", "git show", "git status")
 
 # The CLIs judge each simple command of a shell line by itself. This finds them, and leaves their quoting alone.
 _SIMPLE_COMMAND = re.compile(r"""(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[<>]&|&>|[^;&|()\n])++""", re.DOTALL)
-_PROGRAM = re.compile(r"(?:\w+=\S* +)*+\S+(?: +[a-z][\w-]*+(?= |$))?")
+# A need must read the same each time, so a second word counts only where it chooses what the program does.
+_WITH_VERBS = (
+    "apt|apt-get|brew|bun|bundle|cargo|composer|conda|deno|docker|dotnet|gem|gh|git|go|gradle|just|kubectl|make|mvn"
+    "|npm|npx|pip3?|pnpm|poetry|python3? -m|terraform|uvx?|yarn"
+)
+_PROGRAM = re.compile(rf"(?:\w+=\S* +)*+(?:(?:{_WITH_VERBS}) +[a-z][\w-]*+(?= |$)|\S+)")
 _QUIETED = re.compile(r"(?: [12&]?> ?(?:&[12]|/dev/null)){1,3}$")
 # How Claude Code's users already write a command.
 _BASH_RULE = re.compile(r"Bash\((.+?)(?:[: ]\*)?\)", re.DOTALL)
@@ -39,27 +49,43 @@ class Grants(Struct, frozen=True):
     folders: tuple[str, ...]
     # By the CLI's own names.
     tools: tuple[str, ...]
+    # Those of `commands` that `allow:` names.
+    allowed_commands: tuple[str, ...] = ()
+    # The top of the attempt's worktree, if it has one.
+    tree: Path | None = None
+    # Whether the CLI's own sandbox confines commands, so that any may run.
+    sandboxed: bool = False
 
     @classmethod
     def of(cls, call: Call) -> "Grants":
         cwd, edit = Path(call.cwd or ".").resolve(), call.role == "producer"
-        lines = [*_COMMITTING, *(line_of(c) or shlex.join(c) for c in call.commands)] if edit else []
+        lines = [*_COMMITTING, *_FILE_COMMANDS, *(line_of(c) or shlex.join(c) for c in call.commands)] if edit else []
         lines += [runner for line in lines for command in _simple_commands(line) for runner in _runners(command)]
         entries = [entry.strip() for entry in call.allow]
-        folders, tools = [], []
+        folders, tools, allowed = [], [], []
         for entry in entries:
             if entry.startswith(FOLDER):
                 folders.append(str((cwd / Path(entry.removeprefix(FOLDER).strip()).expanduser()).resolve()))
             elif entry.startswith(TOOL):
                 tools.append(entry.removeprefix(TOOL).strip())
             elif entry not in (SHELL, WEB):
-                lines.append(rule[1] if (rule := _BASH_RULE.fullmatch(entry)) else entry)
-        commands = dict.fromkeys(_QUIETED.sub("", command) for line in lines for command in _simple_commands(line))
-        return cls(cwd, edit, tuple(commands), SHELL in entries, WEB in entries, tuple(folders), tuple(tools))
+                allowed.append(rule[1] if (rule := _BASH_RULE.fullmatch(entry)) else entry)
+        tree = (call.env or {}).get("ORCHESTRATOR_WORKTREE")
+        return cls(
+            cwd,
+            edit,
+            _commands([*lines, *allowed]),
+            SHELL in entries,
+            WEB in entries,
+            tuple(folders),
+            tuple(tools),
+            _commands(allowed),
+            Path(tree).resolve() if tree else None,
+        )
 
     def notice(self) -> str:
         """What to tell the agent, so that it does not spend turns on finding out."""
-        if self.shell or not self.commands:
+        if self.shell or self.sandboxed or not self.commands:
             return ""
         listed = "\n".join(f"- {command}" for command in self.commands)
         return (
@@ -72,6 +98,8 @@ class Grants(Struct, frozen=True):
         if len(line) > _LONGEST_COMMAND or any(mark in line for mark in ("<<", "$(", "`")):
             return [SHELL]
         granted = tuple(f"{command} " for command in (*self.commands, *READ_ONLY))
+        # The next attempt's folder may have another path.
+        line = line.replace(f"{self.cwd}/", "./")
         missing = (command for command in _simple_commands(line) if not f"{command} ".startswith(granted))
         return [program[0] for command in missing if (program := _PROGRAM.match(command))] or [SHELL]
 
@@ -79,8 +107,30 @@ class Grants(Struct, frozen=True):
         """The entry of `allow:` that would have let a denied tool reach a file, or that one file if `by_path`."""
         file = Path(os.path.normpath(self.cwd / path))
         if not file.is_relative_to(self.cwd):
-            return [f"{FOLDER}{file.parent}"]
+            return [self._for_folder(file.parent)]
         return [f"{TOOL}{tool}(./{file.relative_to(self.cwd)})" if by_path else TOOL + tool]
+
+    def for_write(self, path: str) -> list[str]:
+        """The entry of `allow:` that would have let a sandboxed command write there. None if it has that already."""
+        file = Path(os.path.normpath(self.cwd / path))
+        if any(file.is_relative_to(folder) for folder in (str(self.tree or self.cwd), *self.folders)):
+            return []
+        return [self._for_folder(file if _is_folder(file) else file.parent)]
+
+    def _for_folder(self, folder: Path) -> str:
+        """Worded as the next attempt would need it: with no made-up name in it, and not by this worktree's path."""
+        folder = next((each for each in (folder, *folder.parents[:-1]) if _is_folder(each)), folder)
+        beside = self.tree and folder.is_relative_to(self.tree.parent)
+        return f"{FOLDER}{os.path.relpath(folder, self.cwd) if beside else folder}"
+
+
+def _is_folder(path: Path) -> bool:
+    # The path comes from an agent, and may be too long or lead where we may not look.
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def _commands(lines: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_QUIETED.sub("", command) for line in lines for command in _simple_commands(line)))
 
 
 def _simple_commands(line: str) -> list[str]:

@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from orchestrator.core.calls import Call
 from orchestrator.project.links import stays_inside
 
 _LONGEST_INSTRUCTIONS = 256 * 2**10
+_CONTINUE = (
+    "You were interrupted. Your edits are still in your working folder, though a step that was under way may not have "
+    "finished. Go on from where you stopped, and do not start again."
+)
 
 
 def folders_down_to(cwd: Path) -> list[Path]:
@@ -36,6 +42,12 @@ def paragraphs(*texts: str) -> str:
 def request(call: Call) -> str:
     """The user's turn. Each call is a new session, so earlier turns come as text."""
     return paragraphs(*(f"<{turn.role}>\n{turn.text}\n</{turn.role}>" for turn in call.conversation), call.message)
+
+
+def continuation(call: Call, cwd: Path, old_cwd: Path) -> str:
+    """The turn that takes a conversation up again. It repeats the task, which a damaged transcript may have lost."""
+    moved = f"Your working folder is now {cwd}. Do not use its old path, {old_cwd}." if cwd != old_cwd else ""
+    return paragraphs(_CONTINUE, moved, "The task, as before:", replace(call, interrupted=False).message)
 
 
 def with_briefing(call: Call, *briefing: str) -> str:

@@ -23,9 +23,9 @@ def parse_jsonc(text: str, source: str) -> dict[str, Any]:
 
 
 def mirror(real: Path, copy: Path, *, without: Collection[str]) -> Path:
-    """Make a folder of links to what is in `real`, so that logins still work. The caller fills in the rest."""
+    """Make a folder of links to what is in `real`, so that logins still work. `without` holds names or patterns."""
     copy.mkdir(parents=True, exist_ok=True)
     for entry in real.absolute().glob("*"):
-        if entry.name not in without:
+        if not any(map(entry.match, without)):
             (copy / entry.name).symlink_to(entry)
     return copy

@@ -11,7 +11,7 @@ from tests.support.mock_api import MockApi
 def desk(request, tmp_path, monkeypatch):
     """Each real CLI in turn. However a test ends, no process or scratch folder is left, and no setting is changed."""
     with MockApi() as api:
-        desk = Desk(CLIS[request.param], api, tmp_path)
+        desk = Desk(CLIS[request.param], api, tmp_path, monkeypatch)
         for name in os.environ.keys() - {"PYTEST_CURRENT_TEST"}:
             monkeypatch.delenv(name)
         for name, value in desk.env.items():

@@ -1,5 +1,6 @@
 """What is the same for every CLI, tried with a shell script in its place."""
 
+import errno
 import json
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from orchestrator.core.calls import Call, Turn
 from orchestrator.core.errors import CallError, InputError, NotReadyError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
+from tests.backends.coding.test_transcripts import WELL, WORDS
 from tests.support.coding_agents import write_files
 from tests.support.programs import orchestrate
 
@@ -104,6 +106,54 @@ async def test_a_cli_that_prints_without_end_is_ended(monkeypatch):
 
     with pytest.raises(CallError, match="printed over"):
         await script("yes")(call())
+
+
+@pytest.mark.parametrize("name", WELL)
+async def test_a_cli_that_hangs_after_its_result_is_ended_and_the_result_kept(name, monkeypatch):
+    monkeypatch.setattr(events, "_GRACE_POLLS", 2)
+    Path("events").write_text("".join(f"{json.dumps(event)}\n" for event in WELL[name]))
+
+    reply = await script("cat events; sleep 600 & wait", name)(call())
+
+    assert (reply.text, reply.usage.input_tokens) == (WORDS, 6)
+
+
+async def test_bad_bytes_spoil_only_themselves():
+    Path("events").write_bytes(b"\xef\xbb\xbf" + RESULT.encode().replace(b"Done.", b"Do\xff\x01ne \\ud83d."))
+
+    assert (await script("cat events")(call())).text == "Do\ufffd\x01ne \ufffd."
+
+
+@pytest.mark.parametrize(
+    ("said", "number"), [("ENOSPC: no space left on device", errno.ENOSPC), ("Too many open files", errno.EMFILE)]
+)
+async def test_a_shortage_on_this_machine_is_not_the_agents_failure_and_costs_no_result(said, number):
+    with pytest.raises(OSError, match="claude") as raised:
+        await script(f"echo '{said}' >&2; exit 1")(call())
+
+    assert raised.value.errno == number
+    assert (await script(f"echo '{RESULT}'; echo '{said}' >&2; exit 1")(call())).text == "Done."
+
+
+async def test_a_state_folder_that_can_no_longer_be_written_costs_no_result():
+    Path("events").write_text("".join(f"{json.dumps(event)}\n" for event in WELL["opencode"]))
+
+    reply = await script("rm -r state; cat events", "opencode")(call(state_dir="state"))
+
+    assert reply.text == WORDS
+
+
+@pytest.mark.parametrize(("provider", "name"), [("moonshotai-cn", "MOONSHOT_API_KEY"), ("huggingface", "HF_TOKEN")])
+async def test_opencode_gets_a_key_that_is_not_named_after_its_provider(provider, name, monkeypatch):
+    monkeypatch.setenv(name, "the-providers-key")
+    monkeypatch.setenv("ZHIPU_API_KEY", "another-providers-key")
+
+    with pytest.raises(CallError):
+        await script("env > seen", "opencode")(Call("fix", "default", 0, f"{provider}/model", None, "Mend it."))
+
+    assert [line for line in Path("seen").read_text().split() if "providers-key" in line] == [
+        f"{name}=the-providers-key"
+    ]
 
 
 async def test_the_users_inline_opencode_settings_are_kept(monkeypatch, tmp_path):

@@ -8,14 +8,9 @@ import time
 import anyio
 import pytest
 
-from orchestrator.backends.failures import UNCOUNTED
 from orchestrator.core.errors import AccountError, CallError, RefusalError, ShareSpentError, TransientError
-from tests.support.coding_agents import KEY, write_files
+from tests.support.coding_agents import KEY, only, write_files
 from tests.support.mock_api import Answer, Drop, Hang, HttpError, in_turn
-
-
-def only(*names):
-    return pytest.mark.parametrize("desk", names, indirect=True)
 
 
 async def test_the_request_carries_the_model_effort_and_prompts_as_they_are(desk):
@@ -128,17 +123,17 @@ def overflow(name):
         pytest.param(no_credit, AccountError, "quota", id="no-credit"),
     ],
 )
-async def test_a_refused_request_is_classed_and_not_repeated(desk, answer, expected, kind):
+async def test_a_refused_request_is_classed_and_repeated_at_most_twice(desk, answer, expected, kind):
     with pytest.raises(CallError) as raised:
         await desk.ask(in_turn(answer(desk.cli.name)))
 
     assert (type(raised.value), getattr(raised.value, "kind", None)) == (expected, kind)
     assert raised.value.spent.cost_usd == 0
-    assert len(desk.api.requests) == 1
+    assert len(desk.api.requests) <= 3
 
 
 @only("codex")
-async def test_the_built_in_provider_is_asked_once_with_the_users_login(desk, monkeypatch):
+async def test_the_built_in_provider_is_asked_three_times_with_the_users_login(desk, monkeypatch):
     quiet = "analytics.enabled = false\nfeatures.plugins = false\n"
     desk.settings[".codex/config.toml"] = f'openai_base_url = "{desk.api.url}/v1"\n{quiet}'
     desk.settings[".codex/auth.json"] = json.dumps({"OPENAI_API_KEY": KEY})
@@ -148,7 +143,7 @@ async def test_the_built_in_provider_is_asked_once_with_the_users_login(desk, mo
     with pytest.raises(TransientError):
         await desk.ask(in_turn(HttpError(500)))
 
-    [request] = desk.api.requests
+    [request, _, _] = desk.api.requests
     assert (request.headers["authorization"], request.headers["openai-project"]) == (f"Bearer {KEY}", "billed-to-this")
 
 
@@ -166,9 +161,9 @@ async def test_the_users_own_chain_of_models_is_not_followed_on_a_rate_limit(des
     write_files(desk.home, desk.settings)
 
     with pytest.raises(TransientError):
-        await desk.ask(in_turn(HttpError(429), "Done."))
+        await desk.ask(in_turn(HttpError(429)))
 
-    assert [request.model for request in desk.api.requests] == [desk.cli.models[0]]
+    assert [request.model for request in desk.api.requests] == [desk.cli.models[0]] * 3
 
 
 async def test_context_overflow_is_a_hard_failure(desk):
@@ -179,12 +174,10 @@ async def test_context_overflow_is_a_hard_failure(desk):
 
 
 async def test_a_failure_part_way_carries_what_was_spent(desk):
-    with pytest.raises(TransientError) as raised:
-        await desk.ask(in_turn(desk.cli.run("git status"), HttpError(503)))
+    with pytest.raises(CallError) as raised:
+        await desk.ask(in_turn(desk.cli.run("git status"), HttpError(400)))
 
-    spent = raised.value.spent
-    # Codex gives no usage for a failed turn, and unknown is not nothing.
-    assert spent == UNCOUNTED if desk.cli.name == "codex" else spent.usage.input_tokens == 100
+    assert raised.value.spent.usage.input_tokens == 100
 
 
 async def test_a_cli_that_is_logged_out_says_how_to_log_in(desk, monkeypatch):
@@ -197,28 +190,11 @@ async def test_a_cli_that_is_logged_out_says_how_to_log_in(desk, monkeypatch):
     assert "\x1b" not in str(raised.value)
 
 
-async def test_a_usage_limit_says_when_it_resets(desk, monkeypatch):
-    at = int(time.time()) + 7200
-    unified = "anthropic-ratelimit-unified"
-    limits = {
-        "claude": HttpError(
-            429,
-            headers={
-                f"{unified}-status": "rejected",
-                f"{unified}-reset": at,
-                f"{unified}-representative-claim": "five_hour",
-            },
-        ),
-        "codex": HttpError(429, body={"error": {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": at}}),
-        "gemini": HttpError(429, "You have exhausted your capacity on this model. Your quota will reset after 2h0m0s."),
-        "opencode": HttpError(429, "The usage limit has been reached", headers={"retry-after": 7200}),
-    }
-    if desk.cli.name == "claude":
-        monkeypatch.delenv("ANTHROPIC_API_KEY")
-        monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "a-subscription")
+async def test_a_usage_limit_says_when_it_resets(desk):
+    desk.subscribe()
 
     with pytest.raises(AccountError) as raised:
-        await desk.ask(in_turn(limits[desk.cli.name]))
+        await desk.ask(in_turn(desk.usage_limit(int(time.time()) + 7200)))
 
     assert raised.value.kind == "quota"
     assert raised.value.retry_after == pytest.approx(7200, abs=300)
@@ -329,3 +305,55 @@ async def test_work_that_ends_just_past_its_share_is_kept(desk):
     reply = await desk.ask(in_turn(Answer("Done.", output_tokens=20_000)), budget_usd=0.001)
 
     assert (reply.text, reply.incomplete) == ("Done.", None)
+
+
+@only("gemini")
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        ("gemini-2.5-pro", {"thinkingBudget": 1024}),
+        ("gemini-3.1-pro-preview", {"thinkingLevel": "LOW"}),
+        ("flash", {"thinkingLevel": "LOW"}),
+    ],
+)
+async def test_an_effort_is_a_budget_or_a_level_and_never_both(desk, model, expected):
+    await desk.ask(in_turn("Done."), model=model)
+
+    [request] = desk.api.requests
+    assert request.body["generationConfig"]["thinkingConfig"] == {"includeThoughts": True, **expected}
+
+
+@only("claude", "opencode")
+async def test_a_long_wait_is_left_to_the_run(desk):
+    with pytest.raises(TransientError) as raised:
+        await desk.ask(in_turn(HttpError(429, headers={"retry-after": 55})))
+
+    assert raised.value.retry_after == pytest.approx(55, abs=20)
+    assert len(desk.api.requests) == 1
+
+
+async def test_each_action_and_each_requests_tokens_are_reported_while_the_agent_works(desk):
+    cli, news, before_the_end = desk.cli, [], threading.Event()
+    patch = cli.run("apply_patch <<'END'\n*** Begin Patch\n*** Add File: new.txt\n+new\n*** End Patch\nEND")
+    write = patch if cli.name == "codex" else cli.write(desk.tree / "new.txt", "new\n")
+    steps = [cli.run("git status"), cli.read(desk.tree / "README.md"), write, cli.write(desk.root / "out.txt", "x\n")]
+    answers = in_turn(*(Answer(tool=step, input_tokens=50_000 + n) for n, step in enumerate(steps)), "Done.")
+
+    def report(progress):
+        news.append(progress)
+        denied = any(each.action and each.action.kind == "denied" for each in news)
+        if denied and any(each.spent and len(each.spent.requests) == 4 for each in news):
+            before_the_end.set()
+
+    def handler(request):
+        return answers(request) if len(desk.api.requests) < 5 or before_the_end.wait(60) else "Nothing was reported."
+
+    reply = await desk.ask(handler, report=report)
+
+    actions = [(each.action.kind, each.action.text) for each in news if each.action]
+    read = ("command", f"cat {desk.tree}/README.md") if cli.name == "codex" else ("read", "README.md")
+    assert reply.text == "Done."
+    assert actions[:3] == [("command", "git status"), read, ("edit", "new.txt")]
+    assert actions[-1] == ("denied", f"folder:{desk.root}")
+    assert [usage.input_tokens for usage in reply.requests] == [50_000, 50_001, 50_002, 50_003, 100]
+    assert [each.spent for each in news if each.spent][-1].usage == reply.usage

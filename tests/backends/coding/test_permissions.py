@@ -1,6 +1,7 @@
 """What each real CLI lets an agent do, and whose settings it obeys."""
 
 import json
+import os
 
 import pytest
 
@@ -37,6 +38,7 @@ async def test_a_producer_edits_runs_its_checks_and_commits(desk):
 
 @WITH_RULES
 async def test_what_was_denied_can_be_pasted_into_allow(desk):
+    desk.break_sandbox()
     outside = desk.root / "outside"
     outside.mkdir()
     steps = [desk.cli.run("git status && git tag v1"), desk.cli.write(outside / "note.txt", "hello\n"), "Done."]
@@ -60,35 +62,17 @@ async def test_shell_and_web_are_granted_by_name(desk):
     assert desk.git("tag") == "v2\n"
 
 
-@pytest.mark.parametrize("desk", ["codex"], indirect=True)
-async def test_the_sandbox_opens_only_what_committing_needs_and_what_is_allowed(desk):
-    (desk.root / "granted").mkdir()
-    places = [desk.repository / name for name in (".git/hooks/x", ".git/refs/heads/x", ".git/x", "x")]
-    places += [desk.root / "x", desk.root / "granted/x"]
-    script = "; ".join(f"touch {place}" for place in places) + "; mktemp && touch had-a-temporary-folder"
+@WITH_RULES
+async def test_with_no_sandbox_a_producer_has_the_file_commands_that_lose_nothing(desk):
+    desk.break_sandbox()
+    (desk.root / "precious").touch()
+    steps = ["mkdir -p bin && touch bin/run && chmod +x bin/run", f"rm {desk.root}/precious", "python3 -c 'print(1)'"]
 
-    await desk.ask(in_turn(desk.cli.run(script), "Done."), allow=["folder:../granted"])
+    reply = await desk.ask(in_turn(*map(desk.cli.run, steps), "Done."))
 
-    assert [place for place in places if place.exists()] == [desk.root / "granted/x"]
-    assert (desk.tree / "had-a-temporary-folder").exists()
-
-
-@pytest.mark.parametrize("desk", ["codex"], indirect=True)
-@pytest.mark.parametrize(
-    ("command", "denied", "allow"),
-    [
-        ("python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", {port}))'", ("web",), ["web"]),
-        ("sleep 1; python3 -c 'import urllib.request as u; u.urlopen(\"{url}/count\")'", ("web",), ["web"]),
-        ("touch {root}/outside/x", ("folder:PATH",), ["folder:../outside"]),
-        ("echo 'FAILED test_sandbox: Permission denied'; false", (), []),
-    ],
-)
-async def test_what_the_sandbox_stopped_is_a_denial_until_it_is_allowed(desk, command, denied, allow):
-    (desk.root / "outside").mkdir()
-    step = desk.cli.run(command.format(url=desk.api.url, port=desk.api.url.rpartition(":")[2], root=desk.root))
-
-    assert (await desk.ask(in_turn(step, "Done."))).denied == denied
-    assert (await desk.ask(in_turn(step, "Done."), allow=allow)).denied == ()
+    assert os.access(desk.tree / "bin/run", os.X_OK)
+    assert (desk.root / "precious").exists()
+    assert reply.denied == ("rm", "python3")
 
 
 @pytest.mark.parametrize("desk", ["codex"], indirect=True)

@@ -96,6 +96,7 @@ def test_do_escalates_although_the_agent_runs_the_tests_its_own_way(desk):
 
 @pytest.mark.parametrize("desk", ["claude"], indirect=True)
 def test_a_denied_command_pauses_the_task_and_names_what_to_allow(desk):
+    desk.break_sandbox()
     done, task = run(desk, in_turn(desk.cli.run("make sums.py"), "I could not run make."))
 
     assert (done.returncode, task["status"], len(task["attempts"])) == (3, "paused", 1)
