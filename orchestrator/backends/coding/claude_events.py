@@ -1,5 +1,7 @@
 """Claude Code's events."""
 
+import os
+import re
 import time
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -15,13 +17,14 @@ from orchestrator.backends.coding.event_reader import (
     total,
     usage_of,
 )
-from orchestrator.backends.coding.grants import TOOL, WEB, Grants
+from orchestrator.backends.coding.grants import SHELL, TOOL, WEB, Grants
 from orchestrator.backends.coding.sandbox import needs_of
 from orchestrator.core.calls import Call, Usage
 from orchestrator.core.errors import AccountError, CallError, ShareSpentError, TransientError
 from orchestrator.processes.children import Finished
 
 WEB_TOOLS = ("WebFetch", "WebSearch")
+_OUTSIDE = re.compile(r"""(?<=[^;&|(][ >])['"]?((?:/(?!dev/)|\.\./|~/)[^\s;&|'"()]+)""")
 _REQUEST_TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
@@ -133,7 +136,12 @@ class ClaudeEvents(EventReader):
     def _to_allow(self, denial: object) -> list[str]:
         match denial:
             case {"tool_name": "Bash", "tool_input": {"command": str(command)}}:
-                return self.grants.for_command(command)
+                needs = self.grants.for_command(command)
+                if self.grants.sandboxed or needs == [SHELL]:
+                    # Even a command that is granted is refused when it names a file outside the agent's folders.
+                    paths = map(os.path.expanduser, _OUTSIDE.findall(command))
+                    needs = list(dict.fromkeys(need for path in paths for need in self.grants.for_write(path))) or needs
+                return needs
             case {"tool_name": str(tool), "tool_input": {"file_path": str(path)}}:
                 return self.grants.for_file("Read" if tool == "Read" else "Edit", path, by_path=True)
             case {"tool_name": str(tool)}:

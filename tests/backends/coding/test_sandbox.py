@@ -35,11 +35,7 @@ def test_a_producer_runs_uv_and_chmod_and_cannot_write_to_the_checkout_or_the_jo
     desk.commit({**PROJECT, "flow.yaml": f"backend: {desk.cli.name}\n{PROJECT['flow.yaml']}"})
     places = [desk.repository / name for name in ("x", ".git/x", ".git/objects/x", ".orchestrator/x")]
     places += [desk.home / "x", desk.root / "tmp/x"]
-    steps = [
-        "chmod 755 run.sh",
-        "uv run pytest -q",
-        "; ".join(f"touch {place}" for place in places) + "; touch ../../x",
-    ]
+    steps = ["chmod 755 run.sh", "uv run pytest -q", f"sh -c 'touch {' '.join(map(str, places))} ../../x'"]
     desk.api.handler = in_turn(*map(desk.cli.run, steps), "Done.")
 
     done = orchestrate("run", "flow.yaml", "--json", env=desk.env, cwd=desk.repository)
@@ -79,7 +75,7 @@ async def test_npm_go_and_cargo_can_build(desk):
 @SANDBOXED
 async def test_in_the_users_own_folder_the_journal_and_gits_hooks_are_closed(desk):
     (desk.repository / ".orchestrator").mkdir()
-    steps = [desk.cli.run("touch .orchestrator/x .git/hooks/x mine"), desk.cli.write(".orchestrator/y", "y\n")]
+    steps = [desk.cli.run("sh -c 'touch .orchestrator/x .git/hooks/x mine'"), desk.cli.write(".orchestrator/y", "y\n")]
 
     await desk.ask(in_turn(*steps, "Done."), cwd=str(desk.repository), env={"ORCHESTRATOR_WORKTREE": ""})
 
@@ -93,6 +89,7 @@ async def test_in_the_users_own_folder_the_journal_and_gits_hooks_are_closed(des
     [
         ("curl --fail --silent --show-error --noproxy '' {url}/count", ["web"]),
         ("mktemp {root}/outside/XXXXXX", ["folder:{root}/outside"]),
+        ("mkdir {root}/outside/new", ["folder:{root}/outside"]),
         ("sleep 1; echo > ../beside", ["folder:.."]),
         ("echo 'FAILED test_sandbox: Permission denied'; false", []),
     ],
