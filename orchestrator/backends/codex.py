@@ -130,9 +130,11 @@ def _own_home(users: Path, this: Try) -> Path:
     rules = mirror(users / "rules", home / "rules", without=())
     if not this.grants.sandboxed:
         # With no sandbox to start in, only the commands that a rule takes out of it can run.
-        with suppress(ValueError), (rules / f"{this.scratch.name}.rules").open("w") as file:
-            for command in (*READ_ONLY, *this.grants.commands):
-                file.write(f'prefix_rule(pattern={_toml(shlex.split(command))}, decision="allow")\n')
+        lines = []
+        for command in (*READ_ONLY, *this.grants.commands):
+            with suppress(ValueError):
+                lines.append(f'prefix_rule(pattern={_toml(shlex.split(command))}, decision="allow")\n')
+        (rules / f"{this.scratch.name}.rules").write_text("".join(lines), errors="replace")
     return home
 
 
@@ -144,6 +146,8 @@ def _trusted_hooks(users: dict[str, Any], users_home: Path, home: Path) -> dict[
 
 
 def _permissions(sandbox: Sandbox, grants: Grants) -> dict[str, Any]:
+    if grants.shell and not grants.sandboxed:
+        return {"sandbox_mode": "danger-full-access"}
     files = {":root": "read", **dict.fromkeys(sandbox.writable, "write"), **dict.fromkeys(sandbox.read_only, "read")}
     profile = {"filesystem": files, "network": {"enabled": grants.web}}
     return {"default_permissions": "orchestrator", "permissions.orchestrator": profile}

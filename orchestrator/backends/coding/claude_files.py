@@ -15,6 +15,9 @@ from orchestrator.backends.coding.prompts import folders_down_to
 _PLACEHOLDERS = (
     *(".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".idea", ".mcp.json", ".profile", ".ripgreprc"),
     *(".vscode", ".zprofile", ".zshrc"),
+    *(f".claude/{name}" for name in ("agents", "commands", "hooks", "launch.json", "loop.md", "output-styles")),
+    *(f".claude/{name}" for name in ("routines", "scheduled_tasks.json", "settings.json", "settings.local.json")),
+    *(".claude/skills", ".claude/workflows", ".claude/.cc-writes", ".claude"),
 )
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.backends.coding.event_reader import CUT_OFF, REFUSED, EventReader, numbers, usage_of
-from orchestrator.backends.coding.grants import Grants
+from orchestrator.backends.coding.grants import SHELL, Grants
 from orchestrator.backends.coding.sandbox import needs_of
-from orchestrator.backends.coding.transcripts import Transcripts
+from orchestrator.backends.coding.transcripts import Transcripts, decoded
 from orchestrator.core.calls import Call, Reply, Usage
 from orchestrator.core.errors import AccountError, CallError
 from orchestrator.processes.children import Finished
@@ -96,6 +96,12 @@ class CodexEvents(EventReader):
         text = "\n".join(str(part.get("text")) for part in parts if isinstance(part, dict))
         if _PATCH_REFUSED in text:
             self._take_needs([need for path in _PATCHED.findall(arguments) for need in self.grants.for_write(path)])
+        elif not self.grants.sandboxed and _FAILED.search(text) and "bwrap" in text:
+            match decoded(arguments.encode(errors="replace")):
+                case {"cmd": str(command)}:
+                    self._take_needs(self.grants.for_command(command))
+                case _:
+                    self._take_needs([SHELL])
         elif _FAILED.search(text):
             # A script that runs commands prints their results as JSON.
             self._take_needs(needs_of(text.replace("\\n", "\n").replace('\\"', '"'), self.grants))

@@ -87,6 +87,7 @@ def test_a_kill_costs_the_request_that_was_under_way(desk):
     with start("run", "flow.yaml", env=desk.env, cwd=desk.repository) as run:
         try:
             assert reached.wait(200)
+            until(lambda: json.loads(command(desk, "show").stdout)["cost_usd"] > 7.5 * cost_of_a_request(desk), 60)
         finally:
             run.kill()
     until(lambda: not desk.processes())

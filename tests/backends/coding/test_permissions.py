@@ -46,10 +46,10 @@ async def test_what_was_denied_can_be_pasted_into_allow(desk):
     denied = (await desk.ask(in_turn(*steps))).denied
 
     assert denied == ("git tag", f"folder:{outside}")
-    assert (desk.git("tag"), list(outside.iterdir())) == ("", [])
+    assert (desk.git("tag", cwd=desk.tree), list(outside.iterdir())) == ("", [])
 
     assert (await desk.ask(in_turn(*steps), allow=denied)).denied == ()
-    assert (desk.git("tag"), (outside / "note.txt").read_text()) == ("v1\n", "hello\n")
+    assert (desk.git("tag", cwd=desk.tree), (outside / "note.txt").read_text()) == ("v1\n", "hello\n")
 
 
 @WITH_RULES
@@ -59,7 +59,7 @@ async def test_shell_and_web_are_granted_by_name(desk):
 
     tools = [json.dumps(request.body["tools"]).lower().replace("_", "") for request in desk.api.requests]
     assert ['"name": "webfetch"' in offered for offered in tools[:2]] == [False, True]
-    assert desk.git("tag") == "v2\n"
+    assert desk.git("tag", cwd=desk.tree) == "v2\n"
 
 
 @WITH_RULES

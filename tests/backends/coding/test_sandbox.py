@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -112,6 +113,32 @@ async def test_a_refused_socket_and_a_refused_patch_are_denials(desk):
     reply = await desk.ask(in_turn(desk.cli.run(connect), desk.cli.run(patch), "Done."))
 
     assert set(reply.denied) == {"web", f"folder:{desk.home}"}
+
+
+@only("codex")
+async def test_where_its_sandbox_cannot_start_codex_has_the_list_of_commands(desk):
+    spec = {"argv": [shutil.which("bwrap"), "--dev-bind", "/", "/", "--unshare-user", "--disable-userns", "codex"]}
+    desk.break_sandbox()
+    steps = [desk.cli.run("touch listed"), desk.cli.run("git tag v1"), "Done."]
+
+    reply = await desk.ask(in_turn(*steps), spec=spec)
+
+    assert ((desk.tree / "listed").exists(), reply.denied) == (True, ("git tag",))
+    for allow in (reply.denied, ["shell"]):
+        await desk.ask(in_turn(*steps), spec=spec, allow=allow)
+        desk.git("tag", "--delete", "v1", cwd=desk.tree)
+
+
+@only("claude")
+async def test_a_sandbox_that_the_cli_cannot_use_gives_way_to_the_list_of_commands(desk):
+    # Our probe finds socat, and the CLI does not.
+    write_files(desk.root, {"bare/claude": f'#!/bin/sh\nPATH={desk.root}/bare exec {shutil.which("claude")} "$@"\n'})
+    (desk.root / "bare/claude").chmod(0o755)
+
+    reply = await desk.ask(in_turn("Done."), spec={"argv": [str(desk.root / "bare/claude")]})
+
+    assert (reply.text, len(desk.api.requests)) == ("Done.", 1)
+    assert "you may run only commands that begin" in desk.sent()
 
 
 @only("claude")
