@@ -54,6 +54,10 @@ def assert_paid_once(desk, done, refused=1):
     assert [path for path in desk.home.rglob("*") if path.is_file() and b"touch made-1" in path.read_bytes()] == []
 
 
+def spent_so_far(desk):
+    return json.loads(command(desk, "show").stdout)["tasks"]["fix"]["pending_call"]["cost_usd"] or 0
+
+
 def cost_of_a_request(desk):
     return Prices({}).cost(desk.cli.models[0], Usage(100, 20))
 
@@ -87,7 +91,7 @@ def test_a_kill_costs_the_request_that_was_under_way(desk):
     with start("run", "flow.yaml", env=desk.env, cwd=desk.repository) as run:
         try:
             assert reached.wait(200)
-            until(lambda: json.loads(command(desk, "show").stdout)["cost_usd"] > 7.5 * cost_of_a_request(desk), 60)
+            until(lambda: spent_so_far(desk) > 7.5 * cost_of_a_request(desk), 60)
         finally:
             run.kill()
     until(lambda: not desk.processes())

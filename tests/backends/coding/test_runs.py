@@ -95,11 +95,13 @@ def test_do_escalates_although_the_agent_runs_the_tests_its_own_way(desk):
 
 
 @pytest.mark.parametrize("desk", ["claude"], indirect=True)
-def test_a_denied_command_pauses_the_task_and_names_what_to_allow(desk):
+def test_a_command_that_two_rungs_are_denied_pauses_the_task_and_names_what_to_allow(desk):
     desk.break_sandbox()
-    done, task = run(desk, in_turn(desk.cli.run("make sums.py"), "I could not run make."))
+    steps = [desk.cli.run("make sums.py"), "I could not run make.", desk.cli.run("make -B"), "Nor could I."]
 
-    assert (done.returncode, task["status"], len(task["attempts"])) == (3, "paused", 1)
+    done, task = run(desk, in_turn(*steps))
+
+    assert (done.returncode, task["status"], len(task["attempts"])) == (3, "paused", 2)
     assert re.search(r"denied make\b", done.stderr)
 
 
