@@ -27,19 +27,35 @@ def _ladder(routes: list[dict[str, Any]]) -> str:
     )
 
 
+def _size(task: dict[str, Any], grouping: str = "") -> str:
+    if task["max_items"] is None:
+        return ""
+    return f"{'up to ' * (task['items'] is None)}{task['max_items']:{grouping}}"
+
+
 def _lines(view: dict[str, Any]) -> Iterator[str]:
     for name, task in view["tasks"].items():
+        needs = [need for need in task["needs"] if need != task["follows"]]
         facts = [
-            task["items"] is not None and f"{task['items']:,} items",
-            task["needs"] and f"needs {', '.join(task['needs'])}",
+            (size := _size(task, ",")) and f"{size} items",
+            task["follows"] and f"follows {task['follows']}",
+            needs and f"needs {', '.join(needs)}",
             task["after"] and f"after {', '.join(task['after'])}",
             task["workspace"] == "worktree" and "in a worktree",
             task["pauses"] and "pauses for a person",
         ]
-        yield f"{name} ({'; '.join([task['agent'], *(str(fact) for fact in facts if fact)])})"
+        who = "each item chooses its agent" if task["choices"] else task["agent"]
+        yield f"{name} ({'; '.join([who, *(str(fact) for fact in facts if fact)])})"
+        if task["listed_by"]:
+            yield f"  items   from {', '.join(task['listed_by'])}, so how many is not known yet"
+        if task["when"] is not None:
+            yield f"  when    {task['when']}"
         if task["auto"]:
             yield f"  auto    {judged_line(task['auto'])}"
-        yield f"  models  {_ladder(task['routes'])}  [{', '.join(dict.fromkeys(r['rule'] for r in task['routes']))}]"
+        for ladder in task["choices"] or [task]:
+            rules = ", ".join(dict.fromkeys(route["rule"] for route in ladder["routes"]))
+            agent = f"{ladder['agent']}: " if task["choices"] else ""
+            yield f"  models  {agent}{_ladder(ladder['routes'])}  [{rules}]"
         if task["match_top"]:
             promise = f"{task['match_top'] * 100:.4g}% of the outputs as {task['routes'][-1]['model']} would answer"
             yield f"  match   {promise}; at worst every item is put to every rung: {counted(task['max_calls'], 'call')}"
@@ -58,6 +74,8 @@ def _lines(view: dict[str, Any]) -> Iterator[str]:
     yield from (f"Back end {name}: {description}" for name, description in view["backends"].items())
     budget = "no budget" if view["budget_usd"] is None else f"a budget of {dollars(view['budget_usd'])}"
     calls, at_once = counted(view["max_calls"], "call"), counted(view["concurrency"], "task")
+    if any(task["listed_by"] or task["when"] is not None for task in view["tasks"].values()):
+        yield "Only the run can tell what replies decide, so this counts every branch, and each list at its longest."
     yield f"At most {calls}, {at_once} at once, {budget}. Nothing was run."
 
 
@@ -68,7 +86,11 @@ def _mermaid(view: dict[str, Any]) -> Iterator[str]:
     ids = {name: f"t{number}" for number, name in enumerate(view["tasks"])}
     yield "flowchart TD"
     for name, task in view["tasks"].items():
-        title = name if task["items"] is None else f"{name} × {task['items']}"
-        yield f'  {ids[name]}["{text(title)}<br>{text(_ladder(task["routes"]))}"]'
-        yield from (f"  {ids[need]} --> {ids[name]}" for need in task["needs"])
+        lines = [f"{name} × {size}" if (size := _size(task)) else name]
+        lines += [f"when {task['when'].strip('{} ')}"] if task["when"] is not None else []
+        lines += [f"{one['agent']} {_ladder(one['routes'])}" for one in task["choices"]] or [_ladder(task["routes"])]
+        yield f'  {ids[name]}["{"<br>".join(map(text, lines))}"]'
+        for need in task["needs"]:
+            label = "|each item|" if need == task["follows"] else "|list|" if need in task["listed_by"] else ""
+            yield f"  {ids[need]} -->{label} {ids[name]}"
         yield from (f"  {ids[earlier]} -.-> {ids[name]}" for earlier in task["after"])

@@ -5,6 +5,7 @@ An item's position is not part of it, so a row added to a file does not make the
 """
 
 import re
+from collections.abc import Collection
 from hashlib import blake2b
 from typing import Any
 
@@ -17,6 +18,9 @@ from orchestrator.core.workflows import Workflow
 
 _TAG = re.compile(rb"\{[{%].*?[}%]\}")
 _INPUT = re.compile(rb"""\binputs\b(?:\.(\w+)|\[\\?["']([^"'\\]*))?""")
+# These choose the work. What they chose is in the digest as the item and the agent.
+_NOT_THE_WORK: dict[str, Any] = dict.fromkeys(("when", "max_items", "items_from", "agent_from"))
+_NOT_THE_WORK |= {"choose_from": (), "listed_by": (), "leader": ""}
 
 
 def _plain(value: Any) -> Any:
@@ -46,18 +50,24 @@ class Digests:
     def __init__(self, workflow: Workflow) -> None:
         self._inputs = {name.encode(): encoded(value) for name, value in sorted(workflow.inputs.items())}
         self._agents = {name: encoded(agent) for name, agent in workflow.agents.items()}
-        self._batches: dict[str, tuple[bytes, str, dict[int, int]]] = {}
+        self._batches: dict[object, tuple[bytes, str, dict[int, int]]] = {}
         self._stamps: dict[str, int] = {}
 
     def of(self, task: Task) -> str:
         """Call this once for each task, after `ended` for all that it needs."""
         if task.batch is None:
             return _hash(self._definition(task)) + self._given(task)
-        if task.batch not in self._batches:
+        alike = task.batch if task.agent_from is None else (task.batch, task.agent)
+        if alike not in self._batches:
             definition = self._definition(replace(task, name=task.batch, index=0, item=None))
-            self._batches[task.batch] = (_hash(definition).encode(), self._given(task), {})
-        definition, given, seen = self._batches[task.batch]
+            # An item that is in a new list as it was in the old one is the same work, if it sees no more of the list.
+            reads_needs = any(b"needs" in tag for tag in _TAG.findall(definition))
+            unseen = () if reads_needs or task.workspace else task.listed_by
+            self._batches[alike] = (_hash(definition).encode(), self._given(task, unseen), {})
+        definition, given, seen = self._batches[alike]
         own = _hash(definition + encoded(task.item))
+        if task.follows:
+            return f"{own}.{_hash((task.leader + given).encode())}"
         # Equal items are separate tasks, told apart by their order.
         key = int(own[:15], 16)
         copies = seen[key] = seen.get(key, -1) + 1
@@ -90,6 +100,8 @@ class Digests:
             # Work on a branch of its own has another base, whatever that branch is called.
             branch=task.branch and "own",
         )
+        if task.is_decided_late:
+            work = replace(work, **_NOT_THE_WORK)
         if any(check.junit for check in task.checks):
             work = replace(work, checks=[replace(check, junit=None) for check in task.checks])
         definition = encoded(work)
@@ -106,8 +118,16 @@ class Digests:
             parts += [self._agents.get(who.agent or "", b"") for who in (task, *task.checks)]
         return b"\n".join(filter(None, parts))
 
-    def _given(self, task: Task) -> str:
-        return "." + _hash(repr([self._stamps.get(name) for name in task.needs]).encode()) if task.needs else ""
+    def _given(self, task: Task, unseen: Collection[str] = ()) -> str:
+        if not task.needs:
+            return ""
+        stamps = [self._stamps.get(name) for name in task.needs if name != task.follows and name not in unseen]
+        return "." + _hash(repr(stamps).encode())
+
+
+def undone(digest: str, reason: str) -> str:
+    """The digest of a task that ends with no call, for this reason. Work that it did or will do has the other."""
+    return f"{digest}.{_hash(encoded(reason))}"
 
 
 def call_key(task: Task, history: History) -> str:

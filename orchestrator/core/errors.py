@@ -1,10 +1,13 @@
 """What can go wrong, sorted by what the caller should do about it."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from orchestrator.core.calls import Reply
+
+_LONGEST_NAME = 200
 
 
 class InputError(ValueError):
@@ -104,6 +107,30 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str:
     """A sentence to append to an error, naming the nearest valid name; empty when none is near."""
     from difflib import get_close_matches
 
-    by_lower = {choice.lower(): choice for choice in valid}
-    near = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)
-    return f" Did you mean '{by_lower[near[0]]}'?" if near else ""
+    by_lower, typed = {choice.lower(): choice for choice in valid}, name.lower()
+    near = (one for one in get_close_matches(typed, by_lower, n=5, cutoff=0.5) if _is_close(typed, one))
+    return next((f" Did you mean '{by_lower[one]}'?" for one in near), "")
+
+
+def _is_close(typed: str, valid: str) -> bool:
+    """Whether one is a slip for the other, or they differ only by some more words or by their endings."""
+    words = [re.findall(r"[^\W_]+", one) for one in (typed, valid)]
+    short, long = sorted(("".join(each) for each in words), key=len)
+    if all(words) and (set(words[0]) <= set(words[1]) or set(words[1]) <= set(words[0])):
+        return True
+    if (len(short) > 2 and long.startswith(short)) or (len(short) > 7 and short[:-2] == long[: len(short) - 2]):
+        return True
+    return len(long) <= _LONGEST_NAME and _slips(short, long) <= (1 if len(long) < 8 else 2 if len(long) < 16 else 3)
+
+
+def _slips(one: str, other: str) -> int:
+    """How many letters must be added, dropped, changed or swapped with the next."""
+    rows = [list(range(len(other) + 1))]
+    for i, ours in enumerate(one):
+        row = [i + 1]
+        for j, theirs in enumerate(other):
+            row.append(min(row[j] + 1, rows[i][j + 1] + 1, rows[i][j] + (ours != theirs)))
+            if i and j and (ours, theirs) == (other[j - 1], one[i - 1]):
+                row[-1] = min(row[-1], rows[i - 1][j - 1] + 1)
+        rows.append(row)
+    return rows[-1][-1]

@@ -80,6 +80,9 @@ class RunStarted(Event, tag="run started"):
     mark: str = ""
     # The project's folder, by which `resume` knows one that has since been moved or copied.
     root: str = ""
+    # The batch that each task with `follows` follows, and the condition of each task with `when`.
+    follows: Mapping[str, str] = {}
+    conditions: Mapping[str, str] = {}
 
 
 class RunFinished(Event, tag="run finished"):
@@ -102,6 +105,14 @@ class PolicyChanged(Event, tag="policy changed"):
     """The config was edited under the run. `routing` is its `dynamic_routing` as it now acts."""
 
     routing: Mapping[str, Any]
+
+
+class BatchOpened(Event, tag="batch opened"):
+    """A batch that is made from a reply, follows another or has a condition is to run. Each session says so anew."""
+
+    level = "debug"
+    batch: str
+    size: int | None
 
 
 class SamplePlanned(Event, tag="sample planned"):
@@ -324,6 +335,7 @@ AnyEvent = (
     | RunFinished
     | Notice
     | PolicyChanged
+    | BatchOpened
     | SamplePlanned
     | ItemCounted
     | Acted

@@ -15,6 +15,7 @@ Verdict = Literal["PASS", "FLAG", "INCONCLUSIVE", "NEEDS_HUMAN", "FAILED", "CONF
 
 DEFAULT_AGENT = "default"
 DEFAULT_TIMEOUT = 1800.0
+DEFAULT_MAX_ITEMS = 1000
 CHECK_KINDS = ("command", "agent", "schema", "matches", "files", "confidence", "agree", "function")
 # These checks say how sure a model is, which is no evidence that it is right.
 SIGNALS = ("confidence", "agree")
@@ -131,6 +132,20 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     # Patterns for the tests that the work may remove or skip, and for those whose failure fails no check.
     removable_tests: Sequence[str] = ()
     ignore_failures: Sequence[str] = ()
+    # A template that says whether the task runs.
+    when: str | bool | None = None
+    # The batch for each of whose items this task is made, as soon as that item has succeeded.
+    follows: str | None = None
+    # The longest list that `for_each` may take from a reply.
+    max_items: int | None = None
+    # The agents that an item may choose, where `agent` is a template.
+    choose_from: Sequence[str] = ()
+    # Set as a run is prepared: a `for_each` that reads replies, the tasks that give those, and an `agent` template.
+    items_from: str | None = None
+    listed_by: Sequence[str] = ()
+    agent_from: str | None = None
+    # Set on the tasks that `follows` makes: the digest of the item that it follows, and that item's fresh starts.
+    leader: str = ""
     # The share of a batch's outputs that must be what the last rung would have answered.
     match_top: float | None = None
     # Whether two outputs are the same answer, for `match_top` and `agree`.
@@ -146,6 +161,15 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     def reads_confidence(self) -> bool:
         """Whether every reply's confidence is wanted. `match_top` wants it below the last rung."""
         return self.labelled or any(check.confidence is not None for check in self.checks)
+
+    @property
+    def is_batch(self) -> bool:
+        return self.batch is None and not (self.for_each is None and self.items_from is None and self.follows is None)
+
+    @property
+    def is_decided_late(self) -> bool:
+        """Whether it is known only during the run if this task runs, for which items, or by whom."""
+        return not (self.when is None and self.follows is None and self.items_from is None and self.agent_from is None)
 
     def for_item(self, index: int, item: Any) -> "Task":
         """The task that this batch makes for one of its items."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from orchestrator.auto.decisions import describe
 from orchestrator.auto.rules import Unjudged
 from orchestrator.checks import label
@@ -14,8 +16,9 @@ from orchestrator.routing.views import ladder_view
 
 
 def dry_run_view(prepared: PreparedRun) -> dict[str, Any]:
-    tasks = {task.name: _task(prepared, task) for task in prepared.tasks}
-    callers = [caller for task in tasks.values() for caller in (task, *task["checks"])]
+    most_items = prepared.most_items
+    tasks = {task.name: _task(prepared, task, most_items.get(task.name)) for task in prepared.tasks}
+    callers = [caller for task in tasks.values() for caller in (task, *task["checks"], *task["choices"])]
     used = {route["backend"] for c in callers for route in (*c.get("routes", ()), *c.get("fallbacks", ()))}
     view = {
         "name": prepared.workflow.name,
@@ -48,7 +51,7 @@ def _warnings(prepared: PreparedRun) -> list[str]:
     return list(dict.fromkeys((*prepared.warnings, *prepared.policy.current().notes(prepared.tasks))))
 
 
-def _task(prepared: PreparedRun, task: Task) -> dict[str, Any]:
+def _task(prepared: PreparedRun, task: Task, most_items: int | None) -> dict[str, Any]:
     router = prepared.policy.current()
     own = ladder_view(router.ladder(task), task.check_first)
     checks = [
@@ -59,21 +62,28 @@ def _task(prepared: PreparedRun, task: Task) -> dict[str, Any]:
     ]
     checker_calls = sum(check.get("max_attempts", 0) for check in checks)
     checker_calls += sum(check.agree - 1 for check in task.checks if check.agree)
-    calls = own["max_attempts"] + (own["max_attempts"] + task.check_first) * checker_calls
-    items = prepared.sizes.get(task.name)
+    choices = [ladder_view(router.ladder(replace(task, agent=name)), task.check_first) for name in task.choose_from]
+    attempts = max(ladder["max_attempts"] for ladder in (own, *choices))
+    calls = attempts + (attempts + task.check_first) * checker_calls
     return {
         "needs": task.needs,
         "after": task.after,
         **own,
         "auto": _judged(router, task),
         "checks": checks,
-        "items": items,
+        "items": prepared.sizes.get(task.name),
+        # What only the run can tell.
+        "max_items": most_items,
+        "listed_by": task.listed_by,
+        "follows": task.follows,
+        "when": task.when,
+        "choices": choices,
         "match_top": task.match_top,
         "workspace": task.workspace or "shared",
         "setup": task.setup and shown(task.setup),
         "allow": task.allow,
         "pauses": bool(task.approval or task.checkpoints),
-        "max_calls": calls * (1 if items is None else items),
+        "max_calls": calls * (1 if most_items is None else most_items),
     }
 
 

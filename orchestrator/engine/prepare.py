@@ -146,7 +146,17 @@ def _distinct(tasks: Sequence[Task]) -> list[Task]:
     """One of each set of tasks that are routed and checked alike: a large workflow has few."""
     distinct: dict[object, Task] = {}
     for t in tasks:
-        routing = (t.agent, t.backend, t.tier, t.model, t.effort, id(t.ladder), t.trial, *(t.extras or ()))
+        routing = (
+            t.agent,
+            t.backend,
+            t.tier,
+            t.model,
+            t.effort,
+            id(t.ladder),
+            t.trial,
+            id(t.choose_from),
+            *(t.extras or ()),
+        )
         place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected, not t.branch)
         tests = (not t.removable_tests, not t.ignore_failures)
         distinct.setdefault((routing, place, tests, id(t.checks), t.budget_usd, t.match_top), t)
@@ -154,8 +164,9 @@ def _distinct(tasks: Sequence[Task]) -> list[Task]:
 
 
 def callers_of(task: Task) -> list[Task]:
-    """The task and its checker agents."""
-    return [task, *(task.checker(index) for index, check in enumerate(task.checks) if check.agent)]
+    """The task, as each agent that its items may choose, and its checker agents."""
+    others = (replace(task, agent=name) for name in task.choose_from if name != task.agent)
+    return [task, *others, *(task.checker(index) for index, check in enumerate(task.checks) if check.agent)]
 
 
 def _choose_workspaces(prepared: PreparedRun, distinct: Sequence[Task]) -> None:
@@ -203,7 +214,9 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
     used: dict[str | None, dict[Route, Task]] = {}
     for task in distinct:
         ordinary = (route for caller in callers_of(task) for route in routes_of(prepared, caller))
-        for route in dict.fromkeys((*ordinary, *_judged_routes(prepared, task))):
+        producers = callers_of(task)[: len(task.choose_from) or 1]
+        judged = (route for producer in producers for route in _judged_routes(prepared, producer))
+        for route in dict.fromkeys((*ordinary, *judged)):
             used.setdefault(route.backend, {}).setdefault(route, task)
             _check_price(prepared, route, task)
         for index, check in enumerate(task.checks):

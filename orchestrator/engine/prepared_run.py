@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from orchestrator.core.calls import Backend
 from orchestrator.core.events import Options, RunStarted
 from orchestrator.core.secrets import Secrets
-from orchestrator.core.tasks import Task
+from orchestrator.core.tasks import DEFAULT_MAX_ITEMS, Task
 from orchestrator.core.workflows import BackendSpec, Workflow
 from orchestrator.engine.protocols import Clock, Pace, PolicySource
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
+from orchestrator.workflow.links import batch_sizes
 
 DEFAULT_CONCURRENCY = 8
 
@@ -66,9 +67,27 @@ class PreparedRun(Struct, dict=True):
     def needs(self) -> dict[str, Sequence[str]]:
         return {task.name: task.needs for task in self.tasks}
 
+    @cached_property
+    def decided_late(self) -> list[Task]:
+        return [task for task in self.tasks if task.is_decided_late]
+
+    @property
+    def most_items(self) -> dict[str, int | None]:
+        """The size of each batch, with the longest that it may be for one that is made from replies."""
+        most = dict(self.sizes)
+        for task in self.decided_late:
+            if task.items_from:
+                longest = task.max_items or max((DEFAULT_MAX_ITEMS, *(most.get(name) or 0 for name in task.listed_by)))
+                most[task.name] = longest if self.options.limit is None else min(longest, self.options.limit)
+        return batch_sizes(self.tasks, most) if self.decided_late else most
+
     def started(self, resumed: bool, mark: str) -> RunStarted:
         options = self.options
         if options.allow:
             options = replace(options, allow=tuple(map(self.secrets.redact, options.allow)))
         about = (self.workflow.name, self.needs, self.sizes, self.budget_usd, resumed, options, self.source)
-        return RunStarted(*about, self.cwd, mark, str(self.project.root) if self.project else "")
+        started = RunStarted(*about, self.cwd, mark, str(self.project.root) if self.project else "")
+        started.follows = {task.name: task.follows for task in self.decided_late if task.follows}
+        conditional = (task for task in self.decided_late if task.when is not None)
+        started.conditions = {task.name: self.secrets.redact(str(task.when)) for task in conditional}
+        return started

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
-from orchestrator.core.digests import Digests, definition_of
+from orchestrator.core.digests import Digests, definition_of, undone
 from orchestrator.core.history import REDUCERS, AttemptRecord, History
 from orchestrator.core.outputs import output_type
 from orchestrator.core.samples import Sample
@@ -40,6 +40,8 @@ class Recorder:
         self.samples: dict[str, Sample] = earlier.samples if earlier else {}
         # The notices that have been given, each of which is given once.
         self.noticed: set[str] = set()
+        # Says which tasks a reader of the events may have taken for redone although their work stands.
+        self.may_be_forgotten: Callable[[Task], bool] | None = None
         self._now = now
         self._subscribers = subscribers
         self._retry = retry
@@ -79,11 +81,29 @@ class Recorder:
         self.record(e.TaskStarted(task.name, digest, "retry" if kept else self._why_redone(task, digest)))
         return history
 
-    def existing(self, task: Task) -> History | None:
+    def end_without_a_call(self, task: Task, status: e.Status, reason: str) -> History:
+        """End a task that this session has decided not to run. What it did earlier is kept, should that change."""
+        history = self.histories[task.name] = History()
+        if self.digests:
+            history.digest = undone(self.digests.of(task), reason)
+            kept = self.earlier.claim(history.digest) if self.earlier else None
+            if kept:
+                history = self._go_on(task, kept)
+            else:
+                self.record(e.TaskStarted(task.name, history.digest, self._why_redone(task, history.digest)))
+        if not history.ended:
+            self.record(e.TaskFinished(task.name, status, reason))
+        return history
+
+    def existing(self, task: Task, undone_for: str | None = None) -> History | None:
         """A task's earlier history, where it still stands. No new one is begun."""
         assert self.digests is not None
         assert self.earlier is not None
-        kept = self.earlier.claim(self.digests.of(task))
+        digest = self.digests.of(task)
+        if undone_for:
+            kept = self.earlier.claim(undone(digest, undone_for))
+            return self._go_on(task, kept) if kept else None
+        kept = self.earlier.claim(digest)
         return self._go_on(task, kept) if kept and self._stands(task, kept) else None
 
     def mark_skipped(self, task: Task, reason: str) -> History:
@@ -99,7 +119,8 @@ class Recorder:
     def _go_on(self, task: Task, kept: History) -> History:
         assert self.earlier is not None
         self.histories[task.name] = kept
-        if self.earlier.binding(task.name) != (kept.digest, kept.retries):
+        is_forgotten = self.may_be_forgotten and self.may_be_forgotten(task)
+        if is_forgotten or self.earlier.binding(task.name) != (kept.digest, kept.retries):
             self.record(e.TaskStarted(task.name, kept.digest))
         return kept
 

@@ -34,7 +34,7 @@ _NO_NEEDS: Needs = {}
 
 
 class Scheduler:
-    """`held` names paused tasks and batches that stay paused. For `on_result` and `keep`, see `TaskQueue`."""
+    """`held` names paused tasks and batches that stay paused. For the other keywords, see `TaskQueue`."""
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class Scheduler:
         on_result: OnResult | None = None,
         keep: bool = True,
         held: Collection[str] = (),
+        reached: Collection[str] = (),
     ) -> None:
         self.recorder = recorder
         self.record = recorder.record
@@ -65,8 +66,12 @@ class Scheduler:
         self._failed_fast = self._has_shelved = False
         self._settled = self._at_work = 0
         self._workers = WorkerPool(limits.slots, self._work, self._has_ready, self._expects_more)
+        self.tasks = TaskQueue(prepared, recorder, self.stop, on_result, keep, reached)
+        if self.tasks.growth:
+            from orchestrator.engine.growth import UsableReplies
+
+            executor = UsableReplies(executor, self.tasks.growth)
         self._runner = TaskRunner(prepared, self, executor, limits, recorder.store is not None)
-        self.tasks = TaskQueue(prepared, recorder, self.stop, on_result, keep)
         if prepared.pace:
             prepared.pace.on_change = self._read_again
 
@@ -224,13 +229,15 @@ class Scheduler:
                     await self._run_sampled(task, history, needs)
                 self._at_work -= 1
                 if self._prepared.options.fail_fast and history.status in ("failed", "exhausted"):
-                    self._failed_fast = True
-                    self.stop(f"{task.name} did not succeed, and the run was told to fail fast", now=True)
+                    self._fail_fast(task)
+            # Its condition or its list was of no use.
+            elif history.status == "failed" and not history.attempts and self._prepared.options.fail_fast:
+                self._fail_fast(task)
             if history.status not in ("pending", "paused"):
                 if task.batch and task.batch not in self._hopeless.cleared and not task.trial:
                     self.hold_batch(task.batch, self._hopeless.note(task.batch, history, is_new))
-                if task.match_top:
-                    self.tasks.sampled[task.batch or ""].ended(task, history, is_new)
+                if task.match_top and task.batch:
+                    self.tasks.sampled[task.batch].ended(task, history, is_new)
                 self.tasks.settle(task, history)
             else:
                 await self._set_aside(task, history)
@@ -239,6 +246,10 @@ class Scheduler:
                 await anyio.lowlevel.checkpoint()
             if len(slots.queued) > (workers in slots.queued):
                 return
+
+    def _fail_fast(self, task: Task) -> None:
+        self._failed_fast = True
+        self.stop(f"{task.name} did not succeed, and the run was told to fail fast", now=True)
 
     async def _run_sampled(self, task: Task, history: History, needs: Needs) -> None:
         name = task.batch or ""

@@ -16,13 +16,15 @@ import msgspec
 
 from orchestrator.core.errors import InputError, OutputError
 from orchestrator.core.tasks import Task
-from orchestrator.results.values import TaskResult
+from orchestrator.results.field_columns import FieldColumns
+from orchestrator.results.values import Run, TaskResult
 from orchestrator.workflow.documents import unfenced
 from orchestrator.workflow.templates import as_text
 
 COLUMNS = ("task", "item", "status", "output", "model", "attempts", "cost_usd", "verified")
 
 _FORMULA = re.compile(r"[\t\r]|\s*+(?![-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?\Z)[=+\-@＝＋－＠]")
+_OUTPUT = COLUMNS.index("output")
 _ABSENT = -1
 _SIZE_BYTES = 8
 
@@ -50,6 +52,9 @@ class ResultWriter:
         self._batched = bool(sizes)
         self._sizes = {task.name: sizes.get(task.name, 1) for task in tasks if task.name in sizes or not sizes}
         self._names = list(self._sizes)
+        written = [task for task in tasks if task.name in self._sizes]
+        self._fields = FieldColumns(written, COLUMNS) if self._encode is csv_row else None
+        self._is_whole = False
         # For each task, where each of its rows is in the spool.
         self._offsets = {name: array("q") for name in self._names}
         self._paused: set[tuple[str, int]] = set()
@@ -72,14 +77,15 @@ class ResultWriter:
             raise InputError(f"--out {path}: a run in progress is writing this file.") from None
         except OSError as error:
             raise InputError(f"--out {path}: cannot write there: {error.strerror}.") from None
-        if self._encode is csv_row:
-            self._file.write(csv_row(COLUMNS))
+        if self._fields:
+            self._file.write(csv_row((*COLUMNS, *self._fields.names)))
 
     def add(self, task: Task, result: TaskResult) -> None:
         name, index = (task.batch, task.index) if self._batched else (task.name, 0)
         if name not in self._offsets or self._failure:
             return
-        row = self._encode(_values(task, result))
+        values = _values(task, result)
+        row = self._encode((*values, *self._fields.cells(name, values[_OUTPUT])) if self._fields else values)
         offsets = self._offsets[name]
         offsets.extend([_ABSENT] * (index + 1 - len(offsets)))
         (self._paused.discard if result.ended else self._paused.add)((name, index))
@@ -97,6 +103,11 @@ class ResultWriter:
         except OSError as error:
             self._failure = error
 
+    def ended(self, run: Run) -> None:
+        """Say how the run ended. Only that shows whether a batch that had no size beforehand has all its rows."""
+        self._is_whole = run.status == "succeeded"
+        self._sizes = {name: run.batches.get(name, size) for name, size in self._sizes.items()}
+
     def close(self) -> None:
         if self._file.closed:
             return
@@ -106,7 +117,7 @@ class ResultWriter:
                     raise self._failure
                 self._write_ready()
                 self._write_rest()
-            self._publish(whole=self._task == len(self._names))
+            self._publish(whole=self._is_whole or self._task == len(self._names))
         except OSError as error:
             raise OutputError(
                 f"cannot write {self._path}: {error.strerror}. `orchestrate show --json` has the results."

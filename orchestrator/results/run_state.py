@@ -66,7 +66,17 @@ class RunState:
         # Also holds work that a changed workflow no longer names, which was paid for all the same.
         self.by_digest: dict[str, History] = {}
         self.samples: dict[str, Sample] = {}
+        # The sizes that only the run could tell.
+        self._opened: dict[str, int | None] = {}
         self._dependants: dict[str, list[str]] | None = None
+        self._followers: dict[str, list[str]] = {}
+
+    @property
+    def batches(self) -> dict[str, int | None]:
+        """The size of each batch, as far as it is known."""
+        assert self.started is not None
+        sizes = (self.finished or self.started).batches
+        return {name: self._opened.get(name) if size is None else size for name, size in sizes.items()}
 
     def add(self, event: e.Event) -> None:
         if reduce := REDUCERS.get(type(event)):
@@ -81,6 +91,9 @@ class RunState:
             self._start_task(event)
         elif type(event) is e.ItemCounted or type(event) is e.SamplePlanned:
             add_to_samples(self.samples, event)
+        elif type(event) is e.BatchOpened:
+            self._opened[event.batch] = event.size
+            self.unbind(event.batch)
         elif type(event) is e.RunStarted:
             self.started, self.finished, self._dependants = event, None, None
         elif type(event) is e.RunFinished:
@@ -90,7 +103,7 @@ class RunState:
         """`live` says that a process is driving the run."""
         started, finished = self.started, self.finished
         assert started is not None
-        names = task_names(started.needs, (finished or started).batches, self.histories)
+        names = task_names(started.needs, self.batches, self.histories)
         tasks = {name: task_result(name, self.histories.get(name)) for name in names}
         counts = Counter(result.status for result in tasks.values())
         if finished:
@@ -137,14 +150,24 @@ class RunState:
         """Unbind every task that needs this one, directly or not, since it is being redone."""
         assert self.started is not None
         if self._dependants is None:
-            self._dependants = {}
+            self._dependants, self._followers = {}, {}
             for name, needs in self.started.needs.items():
                 for need in needs:
-                    self._dependants.setdefault(need, []).append(name)
-        stale = self._dependants.pop(task if task in self.started.needs else batch_of(task), [])
+                    edges = self._followers if self.started.follows.get(name) == need else self._dependants
+                    edges.setdefault(need, []).append(name)
+        if task in self.started.needs:
+            stale = self._dependants.pop(task, []) + self._followers.pop(task, [])
+        else:
+            # Of the batches that follow an item's, only the same item is redone.
+            stale, batches = [], [batch := batch_of(task)]
+            for name in batches:
+                stale += self._dependants.pop(name, ())
+                for follower in self._followers.get(name, ()):
+                    self.unbind(follower + task.removeprefix(batch))
+                    batches.append(follower)
         while stale:
             name = stale.pop()
             self.unbind(name)
-            for index in range(self.started.batches.get(name) or 0):
+            for index in range(self._opened.pop(name, None) or self.started.batches.get(name) or 0):
                 self.unbind(f"{name}[{index}]")
-            stale += self._dependants.pop(name, ())
+            stale += (*self._dependants.pop(name, ()), *self._followers.pop(name, ()))

@@ -73,6 +73,10 @@ class FakeModels:
     def jitter(self) -> float:
         return self._next("jitter")[0]
 
+    def chance(self, about: str) -> float:
+        """A number from 0 to 1 that is the same throughout the run."""
+        return self._draw(f"chance\0{about}")[0]
+
     async def answer(self, call: Call, share: float | None) -> Reply:
         """`share` is the cost at which the back end would stop."""
         scenario, model = self._scenario, self._profiles[call.model]

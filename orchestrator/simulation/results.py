@@ -22,13 +22,16 @@ class Tally(Struct, frozen=True, gc=False):
     attempts: int
     cost_usd: float
     seconds: float
+    # The tasks that a condition left out, which are no part of any rate.
+    passed_over: int = 0
 
 
-def tally_of(run: Run, cost_usd: float, seconds: float) -> Tally:
+def tally_of(run: Run, cost_usd: float, seconds: float, passed_over: int = 0) -> Tally:
     outputs = [output for result in run.tasks.values() if (output := result.output) is not None]
     right = sum(output.startswith(RIGHT) for output in outputs)
     attempts = sum(len(result.attempts) for result in run.tasks.values())
-    return Tally(run.status == "succeeded", run.status == "paused", len(outputs), right, attempts, cost_usd, seconds)
+    ending = (run.status == "succeeded", run.status == "paused")
+    return Tally(*ending, len(outputs), right, attempts, cost_usd, seconds, passed_over)
 
 
 class Spread(Struct, frozen=True):
@@ -64,7 +67,8 @@ class Result(Struct, frozen=True):
 
 
 def result_of(name: str, ladder: Sequence[str], runs: Sequence[Tally], against: Sequence[Tally], tasks: int) -> Result:
-    accepted, right, every = sum(r.accepted for r in runs), sum(r.right for r in runs), max(tasks, 1) * len(runs)
+    accepted, right = sum(r.accepted for r in runs), sum(r.right for r in runs)
+    every = max(sum(tasks - run.passed_over for run in runs), 1)
     pairs = list(zip(runs, against, strict=True))
     return Result(
         name,
@@ -79,7 +83,7 @@ def result_of(name: str, ladder: Sequence[str], runs: Sequence[Tally], against: 
         _spread([run.seconds for run in runs], digits=3),
         round(math.fsum(run.cost_usd for run in runs) / right, 8) if right else None,
         _difference([ours.cost_usd - theirs.cost_usd for ours, theirs in pairs]),
-        _difference([(ours.right - theirs.right) / max(tasks, 1) for ours, theirs in pairs]),
+        _difference([(ours.right - theirs.right) / max(tasks - ours.passed_over, 1) for ours, theirs in pairs]),
     )
 
 

@@ -1,5 +1,7 @@
 """One variant of a workflow, run again and again under a scenario."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from orchestrator.engine.backend_pool import BackendPool
@@ -11,6 +13,7 @@ from orchestrator.engine.scheduler import Scheduler
 from orchestrator.engine.session import Session, drive
 from orchestrator.extensions import extension
 from orchestrator.simulation.fake_models import FakeBackend, FakeModels, Profile, profile_of
+from orchestrator.simulation.hollow import CHANCE
 from orchestrator.simulation.kill_switch import Overridden, killed
 from orchestrator.simulation.results import Tally, tally_of
 from orchestrator.simulation.scenario import Scenario
@@ -61,5 +64,12 @@ class VariantRunner:
         backends = {name: own[id(backend)] for name, backend in prepared.backends.items()}
         resources = Resources(BackendPool(timeline))
         session = Session(seed, resources, extension, Retries(jitter=models.jitter), watchers=[throw] if at else [])
+        schedulers: list[Any] = []
+        session.on_start = schedulers.append
+        if prepared.decided_late:
+            inputs = {**prepared.workflow.inputs, CHANCE: models.chance}
+            prepared = replace(prepared, workflow=replace(prepared.workflow, inputs=inputs))
         run = await drive(replace(prepared, backends=backends, policy=policy), session)
-        return tally_of(run, models.spent_usd, timeline.now())
+        graph = schedulers[0].tasks.graph
+        count = graph.items_passed_over + sum(prepared.sizes.get(name, 1) or 0 for name in graph.passed_over)
+        return tally_of(run, models.spent_usd, timeline.now(), count)

@@ -62,6 +62,10 @@ class Scenario(Struct, frozen=True):
     correlation: Chance = 0.0
     # For a task or a batch: standard deviations above the usual difficulty.
     difficulty: Mapping[str, Annotated[float, Meta(ge=-100, le=100, description="a number from -100 to 100")]] = {}
+    # For a batch that is made from a reply: how long that list is.
+    items: Mapping[str, Annotated[int, Meta(ge=0, le=100_000, description="a whole number up to 100,000")]] = {}
+    # For a task whose `when` reads a reply: the chance that it runs.
+    branches: Mapping[str, Chance] = {}
     # The standard deviation of the logarithm of a call's latency and cost.
     spread: Annotated[float, Meta(ge=0, le=2, description="a number from 0 to 2")] = 0.0
     # The chance that an agent whose work is wrong says so itself.

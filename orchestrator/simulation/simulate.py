@@ -3,34 +3,26 @@
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from orchestrator.backends import create_backend
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Options
-from orchestrator.core.tasks import Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.prepare import Setup, prepare_run
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.project.root import Project
-from orchestrator.simulation.fake_models import FakeBackend, simulated_check
+from orchestrator.simulation.fake_models import FakeBackend
+from orchestrator.simulation.hollow import hollowed
 from orchestrator.simulation.results import Result, result_of
 from orchestrator.simulation.runner import VariantRunner
 from orchestrator.simulation.scenario import Scenario
 from orchestrator.simulation.timeline import Timeline
 from orchestrator.simulation.variants import Variant
-from orchestrator.workflow.items import read_items
 
 USUAL_RUNS = 1000
 # Tasks times runs: what the default number of runs keeps to, and the most that may be asked for.
 USUAL_WORK, MAX_WORK = 20_000, 10_000_000
-
-# What bears on scheduling and routing. The rest of a task reads replies, starts programs or waits for a person.
-_KEPT = (
-    *("name", "agent", "needs", "after", "allow_failures", "backend", "tier", "ladder", "model", "effort"),
-    *("verdict", "timeout", "on_timeout", "budget_usd", "check_first"),
-)
 
 
 class Simulation(Struct, frozen=True):
@@ -53,15 +45,7 @@ def simulate(
 ) -> Simulation:
     """Each config's differences are taken from the last one's runs."""
     timeline = Timeline()
-    tasks = [
-        Task(
-            **{key: getattr(task, key) for key in _KEPT},
-            checks=[simulated_check(check, index, scenario, timeline) for index, check in enumerate(task.checks)],
-            for_each=_numbers(task, workflow, cwd, options.limit),
-        )
-        for task in workflow.tasks
-    ]
-    hollow = replace(workflow, tasks=tasks)
+    hollow, assumptions = hollowed(workflow, scenario, timeline, cwd, project, options.limit)
     setup = Setup(BackendPool(timeline, lambda spec: FakeBackend(create_backend(spec))), timeline, auto=False)
     prepared_runs = [prepare_run(config.applied(hollow), options, cwd, project, setup) for config in configs]
     runners = [VariantRunner(prepared, scenario, timeline) for prepared in prepared_runs]
@@ -77,17 +61,11 @@ def simulate(
         for config, prepared in zip(configs, prepared_runs, strict=True)
         for warning in _warnings(config, prepared)
     ]
-    warnings += _idle_names(scenario, {name for runner in runners for name in runner.names}, {t.name for t in tasks})
+    warnings += _idle_names(
+        scenario, {name for runner in runners for name in runner.names}, {t.name for t in hollow.tasks}
+    )
+    warnings += assumptions
     return Simulation(runs, seed, size, results, list(dict.fromkeys(warnings)))
-
-
-def _numbers(task: Task, workflow: Workflow, cwd: str, limit: int | None) -> range | None:
-    """A batch's items matter only by how many they are."""
-    try:
-        return None if task.for_each is None else range(sum(1 for _ in read_items(task, workflow, cwd, limit)))
-    except InputError as error:
-        where = workflow.locate(("tasks", task.name, "for_each")) if workflow.locate else task.name
-        raise InputError(f"{where}: {error}") from None
 
 
 def _warnings(config: Variant, prepared: PreparedRun) -> Iterator[str]:
@@ -103,5 +81,10 @@ def _idle_names(scenario: Scenario, models: set[str], tasks: set[str]) -> Iterat
     for name in (name for outage in (*scenario.storms, *scenario.outages) for name in outage.only):
         if name.lower() not in models:
             yield f"the scenario has trouble for '{name}', which is never called.{did_you_mean(name, sorted(models))}"
-    for name in (name for name in scenario.difficulty if name not in tasks):
-        yield f"the scenario has a difficulty for '{name}', which is not a task.{did_you_mean(name, sorted(tasks))}"
+    for what, names in (
+        ("a difficulty", scenario.difficulty),
+        ("items", scenario.items),
+        ("a branch", scenario.branches),
+    ):
+        for name in (name for name in names if name not in tasks):
+            yield f"the scenario has {what} for '{name}', which is not a task.{did_you_mean(name, sorted(tasks))}"

@@ -88,7 +88,9 @@ class Execution:
         recorder.noticed.update(continuation.noticed)
         self.dispatcher = Dispatcher(order.setup, self._policy, continuation.lost_after, recorder.record)
         limits = Limits.alone(budgeted, shared_spend or recorder.spend)
-        self.scheduler = Scheduler(prepared, recorder, self.dispatcher, limits, flow=_Pauses(events), held=self._held)
+        self.scheduler = Scheduler(
+            prepared, recorder, self.dispatcher, limits, flow=_Pauses(events), held=self._held, reached=self._reached
+        )
 
     async def run(self) -> tuple[Continuation, Past] | None:
         """Run until the session ends, or until the next execution can take over with what this returns."""

@@ -19,6 +19,7 @@ from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
 from orchestrator.temporal.gaps import without_secrets
 from orchestrator.temporal.messages import Order, Routing, SentTask, Setup
+from orchestrator.workflow.links import batch_sizes
 
 _Message = TypeVar("_Message")
 
@@ -73,7 +74,8 @@ def whole_order(prepared: PreparedRun, run: str) -> Order:
 
 def routing_of(prepared: PreparedRun) -> Routing:
     router = prepared.policy.current()
-    names = {name for task in prepared.tasks for name in (task.agent, *(check.agent for check in task.checks)) if name}
+    names = {name for task in prepared.tasks for name in (task.agent, *task.choose_from)}
+    names |= {check.agent for task in prepared.tasks for check in task.checks if check.agent}
     agents = {name: router.agents[name] for name in sorted(names)}
     for name, agent in agents.items():
         if held := prepared.secrets.found(agent.prompt):
@@ -130,7 +132,7 @@ def prepared_from(order: Order, policy: PolicySource, clock: Clock) -> PreparedR
     """A run with no back ends, no files and no secrets."""
     tasks = [task_of(task | {"for_each": order.items.get(task["name"])}) for task in order.tasks]
     workflow = Workflow(tasks, order.name, agents=order.agents, inputs=order.setup.inputs, folder=order.setup.folder)
-    sizes = {name: len(items) for name, items in order.items.items()}
+    sizes = batch_sizes(tasks, {name: len(items) for name, items in order.items.items()})
 
     def items(task: Task) -> Iterator[Any]:
         return iter(order.items[task.name])
@@ -147,9 +149,7 @@ def _check_limits(prepared: PreparedRun) -> None:
         raise InputError("an `output` type cannot be sent to Temporal's workers. Use a `schema` check in its place.")
     if prepared.concurrency > MOST_CONCURRENCY:
         raise InputError(f"a run on Temporal has a concurrency of at most {MOST_CONCURRENCY:,}. Start several runs.")
-    if (
-        count := len(prepared.tasks) - len(prepared.sizes) + sum(size or 0 for size in prepared.sizes.values())
-    ) > MOST_TASKS:
+    if (count := len(prepared.tasks) + sum((size or 0) - 1 for size in prepared.most_items.values())) > MOST_TASKS:
         raise InputError(f"this is {count:,} tasks, and a run on Temporal takes {MOST_TASKS:,}. Split the batch.")
 
 

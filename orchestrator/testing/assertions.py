@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from orchestrator.core.calls import Call, Role
 from orchestrator.core.errors import InputError
-from orchestrator.core.events import Event, RunFinished, RunStarted, TaskEvent
+from orchestrator.core.events import BatchOpened, Event, RunFinished, RunStarted, TaskEvent
 from orchestrator.testing.failure_report import paths
 from orchestrator.testing.names import Names, check_event, check_value
 
@@ -83,7 +83,8 @@ class Assertions:
         seen = [name for name in self._events_by_task() if self.names.covers(task, name)]
         if seen == [task]:
             return seen
-        sizes = (event.batches.get(task) or 0 for event in self.events if isinstance(event, RunStarted | RunFinished))
+        sizes = [event.batches.get(task) or 0 for event in self.events if isinstance(event, RunStarted | RunFinished)]
+        sizes += (event.size or 0 for event in self.events if isinstance(event, BatchOpened) and event.batch == task)
         items = [f"{task}[{index}]" for index in range(max(sizes, default=0))]
         return list(dict.fromkeys((*items, *(name for name in seen if name != task)))) or [task]
 

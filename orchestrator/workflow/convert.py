@@ -33,6 +33,7 @@ _NARROWED: dict[str, Any] = {
     "deadline": _Seconds,
     "max_tokens": _Count,
     "max_turns": _Count,
+    "max_items": _Count,
     "concurrency": _Count,
     "budget_usd": Annotated[float, Meta(ge=0, le=sys.float_info.max, description="a number of dollars")],
     "exit_code": Annotated[int, Meta(ge=0, le=255, description="a whole number from 0 to 255")],

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Task
 
 _USE = re.compile(r"""\binputs\s*(?:\.\s*(?!get\()(\w+)|(?:\[|\.get\()\s*\\*["']([^"'\\]+))""")
@@ -24,10 +24,18 @@ def check_inputs(
     for name in (name for name in given if name not in known):
         unused = f"the workflow has no input '{name}'."
         meant = [one for one in known.difference(given) if (typed and one in declared) or _misspells(str(name), one)]
-        if hint := did_you_mean(str(name), sorted(meant)):
-            raise InputError(unused + hint, at=("inputs",))
+        if near := _nearest(str(name), sorted(meant)):
+            raise InputError(f"{unused} Did you mean '{near}'?", at=("inputs",))
         warnings.append(unused)
     return warnings
+
+
+def _nearest(name: str, names: Iterable[str]) -> str | None:
+    """Looser than other suggestions, since here a name with none near it is not refused."""
+    from difflib import get_close_matches
+
+    by_lower = {one.lower(): one for one in names}
+    return next((by_lower[one] for one in get_close_matches(name.lower(), by_lower, n=1, cutoff=0.5)), None)
 
 
 def _misspells(name: str, meant: str) -> bool:
@@ -43,6 +51,5 @@ def _misspells(name: str, meant: str) -> bool:
 
 def _templates(task: Task) -> str:
     """All of a task that can be a template, in whatever form its fields were given."""
-    return (
-        f"{task.prompt} {task.checks} {task.env} {task.setup} {task.for_each if isinstance(task.for_each, str) else ''}"
-    )
+    source = task.for_each if isinstance(task.for_each, str) else ""
+    return f"{task.prompt} {task.checks} {task.env} {task.setup} {source} {task.when} {task.agent}"

@@ -15,7 +15,7 @@ from orchestrator.core.workflows import Workflow
 from orchestrator.workflow.csv_rows import read_table
 from orchestrator.workflow.documents import MAX_LINE, parse_json, read_lines, read_text
 from orchestrator.workflow.pinned_items import PinnedFile, PinnedGlob
-from orchestrator.workflow.template_checks import templates_of
+from orchestrator.workflow.template_checks import fields_of
 from orchestrator.workflow.templates import references, render
 
 _KINDS = "a list, a glob, or a .csv, .tsv, .jsonl, .json or .txt file"
@@ -36,7 +36,7 @@ def item_source(task: Task, workflow: Workflow, cwd: str) -> str | Iterable[Any]
         return () if written is None else written
     if task.template and not os.path.isfile(written):  # noqa: PTH113
         if any(name not in ("inputs", "workflow_dir") for name, *_ in references(written)):
-            raise InputError("items are read before the run, so `for_each` can use only `inputs` and `workflow_dir`.")
+            raise InputError("`for_each` can use only `needs`, `inputs` and `workflow_dir`.")
         written = render(written, {"inputs": workflow.inputs, "workflow_dir": workflow.folder or cwd})
     folders = (workflow.folder or cwd, cwd)
     if not any(sign in written for sign in "*?[") or any(os.path.isfile(Path(f, written)) for f in folders):  # noqa: PTH113
@@ -65,7 +65,7 @@ def numbered_items(
         return ((None, item) for item in source)
     match Path(source).suffix.lower():
         case ".csv" | ".tsv":
-            return _table_rows(source, _columns(task), warn)
+            return _table_rows(source, fields_of(task), warn)
         case ".jsonl" | ".ndjson":
             return _json_lines(source)
         case ".txt":
@@ -86,16 +86,6 @@ def _table_rows(
         yield last
     if last and "" in last[1].values() and _TOTAL.fullmatch(next(filter(None, last[1].values()), "")):
         raise InputError(f"{path}:{last[0]}: the last row looks like a total, not like an item. Remove it.")
-
-
-def _columns(task: Task) -> dict[str, bool]:
-    """The columns that the task's templates name, and whether each must exist."""
-    columns: dict[str, bool] = {}
-    for _, text in templates_of(task):
-        for (name, *steps), required in references(text).items():
-            if name == "item" and steps and isinstance(steps[0], str):
-                columns[steps[0]] = required or columns.get(steps[0], False)
-    return columns
 
 
 def _filled_lines(path: str) -> Iterator[tuple[int, str]]:

@@ -1,18 +1,25 @@
 """Jinja, set up for `templates`, which imports this module only for a template that needs it."""
 
-import json
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, Undefined, UndefinedError, meta, nodes
+from jinja2 import (
+    ChainableUndefined,
+    StrictUndefined,
+    Template,
+    TemplateSyntaxError,
+    Undefined,
+    UndefinedError,
+    meta,
+    nodes,
+)
 from jinja2.utils import missing
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.findings import one_line
-from orchestrator.workflow.documents import unfenced
 from orchestrator.workflow.jinja_limits import MeteredEnvironment, bounded
-from orchestrator.workflow.templates import Reference, as_json, as_text
+from orchestrator.workflow.templates import Reference, as_json, as_text, from_json
 
 _GUARDS = ("default", "d", "defined", "undefined")
 
@@ -38,6 +45,22 @@ class _Undefined(StrictUndefined):
         super().__init__(hint, obj, name, error)  # type: ignore[arg-type]
 
 
+class _Replies(dict[str, Any]):
+    """`needs` without the tasks that did not run. Those are undefined, yet no error: they print as nothing."""
+
+    def __init__(self, needs: Mapping[str, Any]) -> None:
+        super().__init__((name, reply) for name, reply in needs.items() if reply is not None)
+        self._names = needs.keys()
+
+    def __missing__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        return _NOT_RUN
+
+
+_NOT_RUN = ChainableUndefined()
+
+
 def _printed(value: Any) -> str:
     if type(value) is str:
         return value
@@ -48,16 +71,19 @@ def _printed(value: Any) -> str:
 
 # Comments are off, since `{#` is common in shell and Markdown and would swallow what follows it.
 _JINJA = _Environment(
-    {"tojson": as_json, "fromjson": lambda text: json.loads(unfenced(text))},
+    {"tojson": as_json, "fromjson": lambda text: text if text is _NOT_RUN else from_json(text)},
     undefined=_Undefined,
     finalize=_printed,
     keep_trailing_newline=True,
     comment_start_string="\0{#",
 )
+_JINJA.tests["none"] = lambda value: value is None or value is _NOT_RUN
 
 
 def render(text: str, variables: Mapping[str, Any]) -> str:
     template = _compiled(text)
+    if None in variables.get("needs", {}).values():
+        variables = {**variables, "needs": _Replies(variables["needs"])}
     try:
         return _JINJA.fill(template, variables)
     # An expression can raise whatever Python can.

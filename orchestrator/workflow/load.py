@@ -23,7 +23,10 @@ MAX_TASKS = 100_000
 # Fields of the structs that are not keys of the file.
 HIDDEN: dict[type, tuple[str, ...]] = {
     Workflow: ("folder", "source", "warnings", "locate", "after_session"),
-    Task: ("name", "extras", "batch", "index", "item", "trial", "labelled", "builds_on", "compare", "output"),
+    Task: (
+        *("name", "extras", "batch", "index", "item", "trial", "labelled", "builds_on", "compare", "output"),
+        *("items_from", "listed_by", "agent_from", "leader"),
+    ),
     Check: ("function", "output"),
     Agent: ("name", "profiles"),
 }

@@ -16,7 +16,7 @@ def check_signals(task: Task, at: At) -> None:
         _check_share(task.match_top, (*at, "match_top"))
         if not task.match_top:
             raise fault((*at, "match_top"), "0 promises nothing. Give a share such as 0.95.")
-        if task.for_each is None:
+        if not task.is_batch:
             raise fault((*at, "match_top"), "it samples a batch, and this task has no `for_each`.")
     if task.check_first and (signals or task.match_top):
         raise fault((*at, "check_first"), "`match_top`, `confidence` and `agree` need a reply, so it cannot go first.")

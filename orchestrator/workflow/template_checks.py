@@ -27,6 +27,8 @@ _PASS_IT = (
 
 def templates_of(task: Task) -> Iterator[tuple[At, str]]:
     """Each template of a task, with its place in the task."""
+    deciding = (("when", task.when), ("agent", task.agent_from), ("for_each", task.items_from))
+    yield from (((key,), text) for key, text in deciding if isinstance(text, str) and is_template(text))
     if not task.template:
         return
     texts: list[tuple[At, str]] = [(("prompt",), task.prompt)]
@@ -41,6 +43,16 @@ def templates_of(task: Task) -> Iterator[tuple[At, str]]:
         if not isinstance(command, str):
             texts += [((*at, n), word) for n, word in enumerate(command)]
     yield from ((at, text) for at, text in texts if is_template(text))
+
+
+def fields_of(task: Task) -> dict[str, bool]:
+    """The fields of an item that the task's templates name, and whether each must exist."""
+    fields: dict[str, bool] = {}
+    for _, text in templates_of(task):
+        for (name, *steps), required in references(text).items():
+            if name == "item" and steps and isinstance(steps[0], str):
+                fields[steps[0]] = required or fields.get(steps[0], False)
+    return fields
 
 
 def refuse_splicing(task: Task) -> None:
@@ -64,12 +76,17 @@ def refuse_splicing(task: Task) -> None:
 
 
 class TemplateCheck:
-    """Fills in a task's templates before the run, as far as that can be done without the replies that it needs."""
+    """Fills in a task's templates before the run, as far as that can be done without the replies that it needs.
 
-    def __init__(self, task: Task, inputs: Mapping[str, Any], folder: str, batches: Collection[str]) -> None:
+    It sees the whole of `batches`, and its own item's reply from each of `leaders`.
+    """
+
+    def __init__(
+        self, task: Task, inputs: Mapping[str, Any], folder: str, batches: Collection[str], leaders: Sequence[str]
+    ) -> None:
         self._variables = {"inputs": inputs, "task": task.name, "workflow_dir": folder}
         self._texts: list[tuple[At, str]] = []
-        needs = dict.fromkeys(task.needs)
+        needs = dict.fromkeys((*task.needs, *leaders))
         for place, text in templates_of(task):
             at = ("tasks", task.name, *place)
             read = _references(text, at)
@@ -96,7 +113,7 @@ def _undefined(
     reference: Reference, task: Task, needs: Collection[str], inputs: Mapping[str, Any], batches: Collection[str]
 ) -> str | None:
     match reference:
-        case ("item", *_) if task.for_each is None:
+        case ("item", *_) if not task.is_batch:
             return "`item` is undefined, as the task has no `for_each`."
         case ("inputs", name, *_) if name not in inputs:
             advice = f"Give it with --input {name}=VALUE, or a default under `inputs`."

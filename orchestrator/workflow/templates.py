@@ -6,10 +6,14 @@ Most templates only substitute, as `{{ item.text }}` does. Those are filled in h
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from orchestrator.core.errors import InputError
+from orchestrator.core.findings import one_line
+from orchestrator.core.json_values import json_value
+from orchestrator.workflow.documents import unfenced
 
 VARIABLES = ("inputs", "needs", "item", "task", "workflow_dir")
 # The most characters in a template's result, and in any value that it makes on the way.
@@ -21,6 +25,7 @@ Reference = tuple[Any, ...]
 _STEP = r"""(?:\.[A-Za-z_]\w*|\['[\w -]+'\]|\["[\w -]+"\])"""
 _SUBSTITUTION = re.compile(rf"\{{\{{ *((?:{'|'.join(VARIABLES)}){_STEP}*) *\}}\}}", re.ASCII)
 _KEY = re.compile(r"[\w -]+")
+_EXPRESSION = re.compile(r"\{\{-?(.*?)-?\}\}", re.DOTALL)
 
 
 def is_template(text: str) -> bool:
@@ -37,6 +42,9 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
                 value: Any = variables
                 for step in reference:
                     value = value[step]
+                # Jinja knows what to do with a task that did not run.
+                if type(value) is not str and reference[0] == "needs" and None in variables["needs"].values():
+                    break
                 result += (value if type(value) is str else as_text(value)) + literal
                 if len(result) > MAX_TEXT:
                     break
@@ -48,6 +56,32 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
     from orchestrator.workflow import jinja
 
     return jinja.render(text, variables)
+
+
+def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
+    """The value, as JSON would have it, of a template that is one expression. Any other gives its text."""
+    if (expression := expression_in(text)) is None:
+        return render(text, variables)
+    # A reply's JSON may spell a lone surrogate, which could not be stored or sent.
+    return json.loads(render(f"{{{{ ({expression}) | tojson }}}}", variables).encode(errors="replace"))
+
+
+@lru_cache(maxsize=4096)
+def expression_in(text: str) -> str | None:
+    whole = _EXPRESSION.fullmatch(text.strip())
+    return whole[1] if whole and not is_template(whole[1]) else None
+
+
+def from_json(text: str) -> Any:
+    """A reply's one JSON value, whatever prose or fence is round it. Raises `ValueError` if it has none."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(unfenced(text))
+    # A list of numbers within a sentence is found only by asking for a list.
+    for schema in ({}, {"type": "array"}):
+        found = json_value(text, schema)
+        with suppress(ValueError):
+            return json.loads(found)
+    raise ValueError(f"{one_line(text)!r} is not JSON.")
 
 
 def references(text: str) -> Mapping[Reference, bool]:

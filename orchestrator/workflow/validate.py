@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from orchestrator.core.errors import InputError, did_you_mean
-from orchestrator.core.tasks import CHECK_KINDS, Agent, Check, Task
+from orchestrator.core.tasks import CHECK_KINDS, DEFAULT_AGENT, Agent, Check, Task
 from orchestrator.core.workflows import Workflow
 from orchestrator.workflow.convert import At, Reader, fault
+from orchestrator.workflow.item_checks import ItemCheck, item_checks
 from orchestrator.workflow.items import item_source, numbered_items
+from orchestrator.workflow.links import batch_sizes, link_batches, with_links
 from orchestrator.workflow.output_checks import with_output_check
 from orchestrator.workflow.signal_checks import check_signals
-from orchestrator.workflow.template_checks import TemplateCheck, refuse_splicing, templates_of
+from orchestrator.workflow.template_checks import refuse_splicing, templates_of
 from orchestrator.workflow.templates import is_template
 
 _CHECKER_FIELDS = ("prompt", "backend", "tier", "ladder", "model", "effort")
@@ -32,27 +34,35 @@ def prepare_tasks(
     limit: int | None,
     warn: Callable[[str], None] = lambda warning: None,
 ) -> tuple[list[Task], dict[str, int | None]]:
-    """The tasks with every field of its declared type, and each batch's size: None where it can be read only once."""
-    tasks, templated = _convert_tasks(workflow.tasks, agents)
-    batches = {tasks[index].name for index in templated if tasks[index].for_each is not None}
-    _check_graph(tasks, batches)
+    """The tasks with every field of its declared type, and each batch's size: None where only the run will tell."""
+    tasks, templated = linked_tasks(workflow, agents)
+    batches = {tasks[index].name: tasks[index] for index in templated if tasks[index].is_batch}
+    checks = item_checks(batches, workflow.inputs, workflow.folder or cwd)
     sizes: dict[str, int | None] = {}
     for index in templated:
         task = tasks[index]
-        template_check = TemplateCheck(task, workflow.inputs, workflow.folder or cwd, batches)
+        check = checks.get(task.name) or ItemCheck(task, workflow.inputs, workflow.folder or cwd, batches)
         try:
-            if task.for_each is None:
-                template_check.fill()
-            else:
+            if not task.is_batch:
+                check.check()
+            elif task.for_each is not None:
                 task = tasks[index] = replace(task, for_each=item_source(task, workflow, cwd))
                 if task.match_top and isinstance(task.for_each, Iterator) and not _is_spent(task.for_each):
                     from orchestrator.workflow.spooled_items import SpooledItems
 
                     task = tasks[index] = replace(task, for_each=SpooledItems(islice(task.for_each, limit)))
-                sizes[task.name] = _count_items(task, template_check, limit, warn)
+                sizes[task.name] = _count_items(task, check, limit, warn)
         except InputError as error:
             raise fault(error.at or ("tasks", task.name, "for_each"), str(error)) from None
-    return tasks, sizes
+    return tasks, batch_sizes(list(batches.values()), sizes)
+
+
+def linked_tasks(workflow: Workflow, agents: Mapping[str, Agent]) -> tuple[list[Task], list[int]]:
+    """The tasks as a sound graph, and the indexes of those that may have templates or items. Neither is looked at."""
+    tasks, templated = _convert_tasks(workflow.tasks, agents)
+    _check_graph(tasks, {tasks[index].name for index in templated if tasks[index].is_batch})
+    link_batches(tasks, templated, workflow.agents, agents)
+    return tasks, templated
 
 
 class _SharedFields(NamedTuple):
@@ -74,7 +84,7 @@ def _convert_tasks(given: Iterable[Any], agents: Mapping[str, Agent]) -> tuple[l
             raise fault(("tasks", len(tasks)), f"expected a Task, not {type(task).__name__}.")
         name, prompt, needs = task.name, task.prompt, task.needs
         plain = type(name) is type(prompt) is str and type(needs) in (list, tuple)
-        if not (plain and name and task.for_each is None):
+        if not (plain and name and task.for_each is None and task.follows is None and task.when is None):
             templated.append(len(tasks))
             tasks.append(_convert_task(task, agents))
             continue
@@ -100,8 +110,8 @@ def _convert_task(task: Task, agents: Mapping[str, Agent]) -> Task:
     at = ("tasks", task.name)
     if isinstance(task.needs, str):
         raise fault((*at, "needs"), f"expected a list of task names: write [{task.needs!r}].")
-    task = Task(**_READER.fields(task, Task, at))
-    _check_caller(task, agents, at)
+    task = with_links(Task(**_READER.fields(task, Task, at)))
+    _check_caller(replace(task, agent=DEFAULT_AGENT) if is_template(task.agent) else task, agents, at)
     for index, check in enumerate(task.checks):
         _check_check(check, agents, (*at, "checks", index))
     if task.checks or task.match_top is not None:
@@ -190,7 +200,10 @@ def _check_order(tasks: Sequence[Task], names: Collection[str]) -> None:
             for index, name in enumerate(waits):
                 if name not in names:
                     hint = did_you_mean(str(name), (other for other in names if other != task.name))
-                    raise fault(("tasks", task.name, key, index), f"there is no task {name!r}.{hint}")
+                    where = (
+                        ("follows",) if name == task.follows else (key, index - bool(task.follows and key == "needs"))
+                    )
+                    raise fault(("tasks", task.name, *where), f"there is no task {name!r}.{hint}")
     try:
         TopologicalSorter({task.name: (*task.needs, *task.after) for task in tasks}).prepare()
     except CycleError as error:
@@ -200,9 +213,7 @@ def _check_order(tasks: Sequence[Task], names: Collection[str]) -> None:
         raise fault(("tasks", cycle[0], "needs"), message) from None
 
 
-def _count_items(
-    task: Task, template_check: TemplateCheck, limit: int | None, warn: Callable[[str], None]
-) -> int | None:
+def _count_items(task: Task, item_check: ItemCheck, limit: int | None, warn: Callable[[str], None]) -> int | None:
     source = task.for_each
     if _is_spent(source):
         raise InputError("this generator has been read to its end already. Make a new one, or give a list.")
@@ -211,7 +222,7 @@ def _count_items(
     count = 0
     for count, (line, item) in enumerate(islice(numbered_items(task, source, warn), limit), 1):
         try:
-            template_check.fill(item=item)
+            item_check.check(item=item)
         except InputError as error:
             where = f"{source}:{line}" if line else f"{task.name}[{count - 1}]"
             raise InputError(f"for the item at {where}, {error}", at=error.at) from None

@@ -34,7 +34,7 @@ def test_a_restated_model_keeps_the_rest_of_what_the_catalog_knows():
         ("[prices.m]\ninput = 1", "`input` and `output`"),
         ("[prices.m]\nper_call = 1\noutput = 1", "`per_call` alone"),
         ("[prices.m]\nper_call = nan", "per_call"),
-        ('[models.m]\nefforts = ["huge"]', r"models.m.efforts\[0\]: .*'huge'. Did you mean 'high'"),
+        ('[models.m]\nefforts = ["hihg"]', r"models.m.efforts\[0\]: .*'hihg'. Did you mean 'high'"),
         ("prices = 3", "prices"),
         pytest.param("a = " + "9" * 5000, "not valid TOML", id="long-number"),
     ],

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from orchestrator import Check, InputError, Task
 from orchestrator.core.events import Options
+from orchestrator.core.tasks import Agent
 from orchestrator.core.workflows import BackendSpec, Workflow
 from orchestrator.project.catalog import load_catalog
 from orchestrator.simulation.scenario import Checker, Model, Outage, Scenario
@@ -186,3 +187,30 @@ def test_names_that_match_nothing_are_warned_of():
 def test_too_much_work_is_refused():
     with pytest.raises(InputError, match="Lower --runs"):
         result(batch(), runs=10**9)
+
+
+def test_a_list_from_a_reply_has_the_scenarios_length_and_its_items_take_the_agents_in_turn():
+    work = Task("work", needs=["plan"], for_each="{{ needs.plan | fromjson }}", agent="{{ item.who }}")
+    tasks = [Task("plan"), work, Task("review", follows="work", when="{{ item.risky }}")]
+    agents = {"agents": {"cheap": Agent("cheap", tier="light"), "dear": Agent("dear", tier="heavy")}}
+    found = compare(tasks, [Variant("it")], rates=(1, 1, 1), runs=2, workflow=agents, items={"work": 4})
+    assert (found.tasks, found.configs[0].cost_usd.mean) == (9, 1 + (1 + 10) * 2 + 4)
+    assert found.warnings == ["the `when` of 'review' is taken to be true. A scenario's `branches` sets that."]
+
+
+def test_branches_run_by_their_chances_and_exclude_each_other():
+    def branch(name, tier):
+        return Task(name, needs=["kind"], when=f"{{{{ needs.kind == '{name}' }}}}", tier=tier)
+
+    tasks = [Task("kind"), branch("a", "light"), branch("b", "heavy"), Task("end", needs=["a", "b"])]
+    found = result(tasks, rates=(1, 1, 1), runs=400, branches={"a": 0.75, "b": 0.25})
+    assert (found.attempts_per_task, found.task_success_rate) == (1, 1)
+    assert (found.cost_usd.median, found.cost_usd.p95) == (3, 12)
+    assert found.cost_usd.mean == pytest.approx(2 + 0.75 + 2.5, abs=0.6)
+
+
+def test_a_condition_on_a_known_item_is_worked_out_and_one_on_its_reply_is_drawn_for_each():
+    work = Task("work", for_each=range(200), when="{{ item is even }}")
+    tasks = [work, Task("review", follows="work", when="{{ needs.work == 'bad' }}")]
+    cost = result(tasks, rates=(1, 1, 1), runs=5, branches={"review": 0.3}).cost_usd
+    assert 115 < cost.median <= cost.p95 < 145

@@ -44,6 +44,9 @@ if "leak" in script:
     (folder / "seen").write_text(text)
 for size in re.findall(r"long(\d+)", " ".join(script)):
     text = random.Random(task).randbytes(int(size) // 2).hex()
+for size in re.findall(r"list(\d+)", " ".join(script)):
+    items = [{"n": n, "agent": ("coder", "writer")[n % 2]} for n in range(int(size))]
+    text = f"Here it is: {json.dumps(items)}" if attempt else "I would rather not."
 if "label" in script:
     is_cheap, is_hard = call["model"] == "haiku", task.endswith("0]")
     text = "other" if is_cheap and is_hard else "label"

@@ -108,7 +108,7 @@ def test_a_row_needs_only_the_columns_of_the_branch_that_it_takes():
         "rows.xlsx": "Give a list, a glob, or a .csv",
         "bad.jsonl": "bad.jsonl:2: ",
         "one.json": "does not hold a JSON list",
-        "{{ needs.first }}": "read before the run",
+        "{{ item }}.csv": "can use only `needs`, `inputs`",
     }.items(),
 )
 def test_a_bad_source_is_refused(for_each, message):

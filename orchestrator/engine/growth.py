@@ -1,0 +1,157 @@
+"""What replies decide of a run: which tasks run, the items of a batch, and who does each. No I/O, for Temporal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.core import events as e
+from orchestrator.core.errors import InputError
+from orchestrator.core.findings import clip, one_line
+from orchestrator.core.steps import Spawn
+from orchestrator.core.tasks import DEFAULT_MAX_ITEMS, Task
+from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.protocols import Executor, Host, Needs
+from orchestrator.workflow.conditions import holds
+from orchestrator.workflow.item_checks import item_checks
+from orchestrator.workflow.links import is_for_each_item, needs_read
+from orchestrator.workflow.templates import as_json, evaluate, from_json
+
+_MOST_FAULTS = 5
+_KINDS = {dict: "an object", str: "text", type(None): "null"}
+
+
+class Growth:
+    """Its methods raise `InputError` for replies that the workflow cannot use."""
+
+    def __init__(self, prepared: PreparedRun) -> None:
+        folder, inputs = prepared.workflow.folder or prepared.cwd, prepared.workflow.inputs
+        self._variables = {"inputs": inputs, "workflow_dir": folder}
+        self._checks = item_checks({task.name: task for task in prepared.tasks if task.is_batch}, inputs, folder)
+        self._for_each_item = {task.name for task in prepared.decided_late if is_for_each_item(task)}
+        # For a task, those whose list or condition is made from its reply alone.
+        self._lists: dict[str, list[Task]] = {}
+        self._conditions: dict[str, list[Task]] = {}
+        for task in prepared.decided_late:
+            if len(task.listed_by) == 1 and task.listed_by[0] not in prepared.sizes:
+                self._lists.setdefault(task.listed_by[0], []).append(task)
+            # Any other fault of a condition may be its author's, and a larger model would not mend that.
+            read = needs_read(str(task.when), task) if "fromjson" in str(task.when) else ()
+            is_whole = task.name not in self._for_each_item
+            if len(read) == 1 and (read[0] == task.follows or (is_whole and read[0] not in prepared.sizes)):
+                self._conditions.setdefault(read[0], []).append(task)
+
+    def why_not(self, task: Task, needs: Needs) -> str | None:
+        """Why a task does not run, if its condition is false. A batch is asked as a whole or by item, not both."""
+        if not isinstance(task.when, str):
+            return None
+        if ((task.batch or task.name) in self._for_each_item) != (task.batch is not None):
+            return None
+        if holds(task.when, self._given(task, needs)):
+            return None
+        read = (name for name in needs_read(task.when, task) if isinstance(needs.get(name), str))
+        replies = "".join(f"; {name} said {one_line(needs[name])!r}" for name in read)
+        return f"its `when` is false{replies}"
+
+    def with_own_item(self, task: Task) -> Task:
+        item = self._checks[task.batch or ""].respelt(task.item)
+        return task if item is task.item else replace(task, item=item)
+
+    def with_agent(self, task: Task) -> Task:
+        return replace(task, agent=self._checks[task.batch or ""].agent_for(task.item))
+
+    def items(self, task: Task, needs: Needs) -> list[Any]:
+        """The items of a batch that is made from replies. An error is worded for the model that wrote them."""
+        items = self._list(task, needs)
+        rows = (len(needs[name] or ()) for name in task.listed_by if name in self._checks)
+        most = task.max_items or max((DEFAULT_MAX_ITEMS, *rows))
+        if len(items) > most:
+            raise InputError(
+                f"the list has {len(items):,} items, and the most is {most:,} (`max_items` of {task.name})."
+            )
+        check, faults = self._checks[task.name], []
+        for number, item in enumerate(items, 1):
+            try:
+                check.check(item=item)
+            except InputError as error:
+                faults.append(f"item {number} of the list, {one_line(as_json(item))}: {_cause(error)}")
+                if len(faults) == _MOST_FAULTS:
+                    break
+        if faults:
+            raise InputError("\n".join(faults))
+        return items
+
+    def fault_in(self, task: Task, reply: str) -> tuple[str, str] | None:
+        """What keeps later tasks from using this reply, and what to tell its writer."""
+        name = task.batch or task.name
+        needs = {name: reply}
+        for reader in self._conditions.get(name, ()):
+            try:
+                asker = self.with_own_item(reader.for_item(task.index, task.item)) if task.batch else reader
+                evaluate(str(reader.when), self._given(asker, needs))
+            except InputError as error:
+                return _cause(error), f"Reply with only JSON. It is read by: {reader.when}"
+        for reader in self._lists.get(name, ()):
+            try:
+                if not self._is_left_out(reader, needs):
+                    self.items(reader, needs)
+            except InputError as error:
+                return str(error), self._advice(reader)
+        return None
+
+    def _is_left_out(self, batch: Task, needs: Needs) -> bool:
+        """Whether these replies are enough to tell that the batch will not run, and so needs no list."""
+        try:
+            return set(needs_read(str(batch.when), batch)) <= needs.keys() and self.why_not(batch, needs) is not None
+        except InputError:
+            return False
+
+    def _list(self, task: Task, needs: Needs) -> list[Any]:
+        try:
+            value = evaluate(task.items_from or "", {**self._variables, "needs": needs})
+            value = from_json(value) if isinstance(value, str) else value
+        except ValueError as error:
+            raise InputError(f"there is no list to take: {_cause(error)}") from None
+        if not isinstance(value, list):
+            raise InputError(f"there is no list to take: it is {_KINDS.get(type(value), 'a single value')}.")
+        return value
+
+    def _advice(self, batch: Task) -> str:
+        fields = self._checks[batch.name].fields
+        each = f" Each item is an object with: {', '.join(fields)}." if fields else ""
+        most = batch.max_items or DEFAULT_MAX_ITEMS
+        return (
+            f"Give the whole list again as JSON, with at most {most:,} items.{each} "
+            f"Your reply is read by: {batch.items_from}"
+        )
+
+    def _given(self, task: Task, needs: Needs) -> Mapping[str, Any]:
+        variables = {**self._variables, "needs": needs, "task": task.name}
+        return variables | {"item": task.item} if task.batch else variables
+
+
+def _cause(error: ValueError) -> str:
+    return str(error).removeprefix("the template cannot be filled in: ")
+
+
+class UsableReplies:
+    """An executor for which a reply that later tasks could not use is a soft failure.
+
+    This is no check of the task's: it comes before those are paid for, and passing it verifies nothing.
+    """
+
+    def __init__(self, executor: Executor, growth: Growth) -> None:
+        self._executor = executor
+        self._growth = growth
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._executor, name)
+
+    async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded:
+        ended = await self._executor.spawn(task, needs, step, host, reserved)
+        stands = type(ended) is e.Replied and ended.verdict in (None, "PASS") and not step.by_checker
+        if stands and isinstance(ended, e.Replied) and (found := self._growth.fault_in(task, ended.output)):
+            fault, advice = found
+            ended.verdict, ended.reason = "FLAG", clip(fault.partition("\n")[0], 600)
+            ended.findings = clip(f"Fix this: {fault}\n{advice}")
+        return ended
