@@ -61,6 +61,47 @@ async def run_each(api, model, url, at_once):
         yield in_workers(one, at_once)
 
 
+def reading_type():
+    from pydantic import BaseModel
+
+    class Reading(BaseModel):
+        text: str
+        words: int
+        tags: list[str]
+
+    return Reading
+
+
+@asynccontextmanager
+async def ask(api, model, url, at_once):
+    output = reading_type()
+
+    async def one(prompt):
+        result = await orchestrator.ask(prompt, model=model, max_tokens=MAX_TOKENS, output=output)
+        return result.value.text, result.cost_usd
+
+    async with orchestrator_for(api, url, at_once) as orchestrator:
+        yield in_workers(one, at_once)
+
+
+@asynccontextmanager
+async def pydantic_ai(api, model, url, at_once):
+    """One long-lived agent. As ours does, it puts the schema in the prompt and reads the reply's text."""
+    from pydantic_ai import Agent, PromptedOutput
+
+    os.environ.update(OPENAI_BASE_URL=f"{url}/v1", ANTHROPIC_BASE_URL=url, PYDANTIC_AI_NO_BANNER="1")
+    provider = {"completions": "openai-chat", "responses": "openai-responses", "messages": "anthropic"}[api]
+    settings = {"max_tokens": MAX_TOKENS}
+    agent = Agent(f"{provider}:{model}", output_type=PromptedOutput(reading_type()), model_settings=settings)
+
+    async def one(prompt):
+        result = await agent.run(prompt)
+        return result.output.text, float(result.usage.cost)
+
+    async with agent:
+        yield in_workers(one, at_once)
+
+
 @asynccontextmanager
 async def litellm(api, model, url, at_once):
     import litellm
@@ -81,12 +122,12 @@ async def litellm(api, model, url, at_once):
 
 
 async def main(side, api, model, url, calls, at_once):
-    sides = {"one_run": one_run, "run_each": run_each, "litellm": litellm}
-    async with sides[side](api, model, url, int(at_once)) as ask:
+    sides = {"one_run": one_run, "run_each": run_each, "ask": ask, "litellm": litellm, "pydantic_ai": pydantic_ai}
+    async with sides[side](api, model, url, int(at_once)) as answer:
         # Imports and price lists load here, outside the measurement.
-        await ask([f"warm {number}" for number in range(WARM_UP)])
+        await answer([f"warm {number}" for number in range(WARM_UP)])
         start = time.process_time()
-        texts, cost = await ask([f"item {number}" for number in range(int(calls))])
+        texts, cost = await answer([f"item {number}" for number in range(int(calls))])
         spent = time.process_time() - start
     print(json.dumps({"ms": spent / len(texts) * 1000, "texts": texts, "cost": cost}))
 

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from orchestrator.api import Orchestrator, RunHandle
+    from orchestrator.backends.openai_agent import OpenAIAgentsBackend as OpenAIAgentsBackend
+    from orchestrator.backends.pydantic_agent import PydanticAIBackend as PydanticAIBackend
     from orchestrator.chat.conversation import Conversation
     from orchestrator.core.calls import Backend, Call, Reply, Usage
     from orchestrator.core.errors import (
@@ -37,9 +39,11 @@ _HOMES = {
     "Hook": "hooks.hook",
     "InputError": "core.errors",
     "JournalError": "core.errors",
+    "OpenAIAgentsBackend": "backends.openai_agent",
     "Orchestrator": "api",
     "OutputError": "core.errors",
     "PausedError": "core.errors",
+    "PydanticAIBackend": "backends.pydantic_agent",
     "Reply": "core.calls",
     "Retries": "engine.retries",
     "Run": "results.values",
@@ -54,6 +58,7 @@ _HOMES = {
     "resolve_model_for_tier": "project.resolve",
 }
 
+# The two back ends for agent libraries are left out, so that `import *` needs neither library.
 __all__ = [
     "AccountError",
     "Attempt",

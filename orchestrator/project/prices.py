@@ -207,11 +207,13 @@ def _is_listed_provider(name: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _listed(model: str) -> "ModelInfo | None":
-    """`provider/id` has that provider's price where the list has one, and otherwise its maker's."""
+    """`provider/id` or `provider:id` has that provider's price where the list has one, and otherwise its maker's."""
     from genai_prices.data_snapshot import get_snapshot
 
     prefix, slash, rest = model.partition("/")
     readings = [(rest, prefix)] if slash else []
+    if _is_listed_provider(named := model.partition(":")[0]):
+        readings.insert(0, (model.partition(":")[2], named.lower()))
     for name, provider in (*readings, (model, None), (bare_id(model), None)):
         with suppress(LookupError):
             return get_snapshot().find_provider_model(name, None, provider, None)[1]

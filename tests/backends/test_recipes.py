@@ -1,65 +1,130 @@
-"""The two recipes in docs/backends.md, as written there, with their real libraries against the loopback mock."""
+"""Agents of pydantic-ai and OpenAI's Agents SDK behind a ladder, with the real libraries against the loopback mock."""
 
-import re
-
+import pydantic
+import pydantic_ai
 import pytest
 
-from orchestrator import Orchestrator, Rung, Task, Usage
+import agents
+from orchestrator import InputError, OpenAIAgentsBackend, Orchestrator, PydanticAIBackend, Rung, Usage
 from orchestrator.project.prices import Prices
 from tests.support.mock_api import Answer, Drop, HttpError, MockApi, ToolCall, in_turn
-from tests.support.programs import REPOSITORY
 
 SMALL, LARGE = "gpt-6-luna", "gpt-6.2-sol"
-TASK = Task(
-    "count", prompt="How many live in Canberra?", ladder=[SMALL, Rung(LARGE, "high")], checks=[{"matches": "470"}]
-)
 LOOK_UP = ToolCall("population", {"city": "Canberra"})
+
+
+class Count(pydantic.BaseModel):
+    people: int
+
+
+def population(city: str) -> int:
+    return {"Canberra": 470_000}[city]
 
 
 def cost_of(*models):
     return pytest.approx(sum(Prices({}).cost(model, Usage(100, 20)) for model in models))
 
 
-@pytest.fixture(params=["pydantic-ai", "OpenAI Agents SDK"])
-def run(request, monkeypatch):
-    page = (REPOSITORY / "docs" / "backends.md").read_text()
-    monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
-    recipe = {"__name__": __name__}
-    exec(re.search(rf"### {request.param}\n\n```python\n(.*?)```", page, re.DOTALL)[1], recipe)
+def with_pydantic_ai(output_type, keywords=None):
+    agent = pydantic_ai.Agent(tools=[population], instructions="Be exact.", output_type=output_type or str)
+    return PydanticAIBackend(agent, keywords), "openai:"
 
-    async def run(*answers):
+
+def with_agents_sdk(output_type, keywords=None):
+    tool = agents.function_tool(population, failure_error_function=None)
+    return OpenAIAgentsBackend(
+        agents.Agent("a", tools=[tool], instructions="Be exact.", output_type=output_type), keywords
+    ), ""
+
+
+@pytest.fixture(params=[with_pydantic_ai, with_agents_sdk])
+def library(request, monkeypatch):
+    monkeypatch.setenv("PYDANTIC_AI_NO_BANNER", "1")
+    return request.param
+
+
+@pytest.fixture
+def run(library, monkeypatch):
+    async def run(*answers, output_type=None, keywords=None, **keys):
+        backend, provider = library(output_type, keywords)
+        keys = {"ladder": [provider + SMALL, Rung(provider + LARGE, "high")], "checks": [{"matches": "470"}], **keys}
         with MockApi(in_turn(*answers)) as api:
             monkeypatch.setenv("OPENAI_BASE_URL", f"{api.url}/v1")
             monkeypatch.setenv("OPENAI_API_KEY", "dummy")
-            finished = await Orchestrator(recipe["backend"]).run([TASK])
-        return finished.tasks["count"], finished.cost_usd, api.requests
+            async with Orchestrator(backend, budget_usd=5) as orchestrator:
+                result = await orchestrator.ask("How many live in Canberra?", **keys)
+        assert not api.others
+        return result, api.requests
 
     return run
 
 
 async def test_a_wrong_answer_goes_up_a_rung_with_feedback_and_every_request_is_paid_for(run):
-    task, cost, requests = await run("No idea", LOOK_UP, "About 470,000")
+    task, requests = await run("No idea", LOOK_UP, "About 470,000", max_tokens=77)
     assert (task.status, task.output) == ("succeeded", "About 470,000")
     assert [(sent.model, sent.effort) for sent in requests] == [(SMALL, None), (LARGE, "high"), (LARGE, "high")]
     assert "470" in requests[1].text and "470000" in requests[2].text
-    assert cost == cost_of(SMALL, LARGE, LARGE)
+    assert (requests[0].system, requests[0].body["max_output_tokens"]) == ("Be exact.", 77)
+    assert task.cost_usd == cost_of(SMALL, LARGE, LARGE)
+
+
+async def test_an_agents_own_output_type_gives_a_typed_value(run, library):
+    def counted(people):
+        return (
+            ToolCall("final_result", {"people": people}) if library is with_pydantic_ai else f'{{"people": {people}}}'
+        )
+
+    checks = [lambda count: count.people > 1000]
+    task, requests = await run(counted(4), counted(470_000), output_type=Count, output=Count, checks=checks)
+    assert (task.value, task.cost_usd) == (Count(people=470_000), cost_of(SMALL, LARGE))
+    assert "JSON Schema" not in requests[0].text
+
+
+async def test_an_agent_with_no_output_type_is_told_the_shape(run):
+    task, requests = await run('{"people": 470}', output=Count)
+    assert (task.value, "JSON Schema" in requests[0].text) == (Count(people=470), True)
 
 
 @pytest.mark.parametrize("stop", ["length", "refusal"])
 async def test_a_reply_that_stops_short_is_a_soft_failure(run, stop):
-    task, cost, _ = await run(Answer("470", stop=stop), "470,000")
+    task, _ = await run(Answer("470", stop=stop), "470,000")
     assert [attempt.outcome for attempt in task.attempts] == ["soft", "success"]
-    assert cost == cost_of(SMALL, LARGE)
+    assert task.cost_usd == cost_of(SMALL, LARGE)
+
+
+async def test_an_agent_that_never_ends_is_a_soft_failure_that_is_paid_for(run, library):
+    limit = (
+        {"usage_limits": pydantic_ai.UsageLimits(request_limit=2)} if library is with_pydantic_ai else {"max_turns": 2}
+    )
+    task, _ = await run(LOOK_UP, keywords=lambda call: limit)
+    assert (task.status, task.cost_usd) == ("exhausted", cost_of(SMALL, SMALL, LARGE, LARGE))
+
+
+async def test_a_tool_that_raises_is_a_hard_failure_that_is_paid_for(run):
+    task, _ = await run(ToolCall("population", {"city": "Nowhere"}))
+    assert (task.status, task.cost_usd, "Nowhere" in task.reason) == ("failed", cost_of(SMALL), True)
 
 
 @pytest.mark.parametrize("trouble", [HttpError(429, headers={"retry-after-ms": 1}), Drop()])
 async def test_a_transient_error_starts_the_agent_again_on_the_same_rung(run, trouble):
-    task, cost, requests = await run(LOOK_UP, trouble, "470,000")
-    assert [(attempt.model, attempt.outcome) for attempt in task.attempts] == [(SMALL, "success")]
-    assert [sent.after_tool for sent in requests] == [False, True, False]
-    assert cost == cost_of(SMALL, SMALL)
+    task, requests = await run(LOOK_UP, trouble, "470,000")
+    assert [attempt.outcome for attempt in task.attempts] == ["success"]
+    assert [(sent.model, sent.after_tool) for sent in requests] == [(SMALL, False), (SMALL, True), (SMALL, False)]
+    assert task.attempts[0].cost_usd is not None and task.cost_usd == cost_of(SMALL, SMALL)
 
 
 async def test_spent_credit_pauses_after_one_request(run):
-    task, _, requests = await run(HttpError(429, code="insufficient_quota"))
+    task, requests = await run(HttpError(429, code="insufficient_quota"))
     assert (task.status, len(requests)) == ("paused", 1)
+
+
+async def test_a_missing_key_is_refused_before_the_run(library, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    backend, provider = library(None)
+    with pytest.raises(InputError, match="OPENAI_API_KEY"):
+        await Orchestrator(backend).ask("x", model=provider + SMALL)
+
+
+async def test_pydantic_ai_needs_each_rungs_provider():
+    with pytest.raises(InputError, match=f"provider:{SMALL}"):
+        await Orchestrator(with_pydantic_ai(None)[0]).ask("x", model=SMALL)

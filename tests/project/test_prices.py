@@ -12,6 +12,7 @@ from orchestrator.core.calls import Usage
 from orchestrator.project.catalog import load_catalog
 from orchestrator.project.prices import Prices
 from orchestrator.project.settings import Price
+from orchestrator.routing.ids import bare_id
 
 LISTED = Prices({})
 MILLION = 1_000_000
@@ -94,3 +95,26 @@ prices.cost("mine", Usage(1, 1)), prices.cost("other", None), prices.per_call("o
 sys.exit("genai_prices" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [
+        ("openai:gpt-4o-mini", "gpt-4o-mini"),
+        ("openai-responses:gpt-4o-mini-2024-07-18", "gpt-4o-mini"),
+        ("gateway/openai:gpt-4o-mini", "gpt-4o-mini"),
+        ("anthropic:claude-haiku-4-5", "claude-haiku-4-5"),
+        ("google-gla:gemini-2.5-flash", "gemini-2.5-flash"),
+        ("groq:llama-3.3-70b-versatile", "groq/llama-3.3-70b-versatile"),
+        ("openrouter:openai/gpt-4o-mini", "openrouter/openai/gpt-4o-mini"),
+    ],
+)
+def test_a_model_named_with_its_provider_and_a_colon_has_its_price(written, plain):
+    usage = Usage(1000, 100)
+    assert Prices({}).cost(written, usage) == Prices({}).cost(plain, usage) > 0
+    assert Prices({plain.rpartition("/")[2]: Price(per_call=3)}).cost(written, usage) == 3
+
+
+@pytest.mark.parametrize("model", ["gpt-oss:20b", "mistral:instruct", "ft:gpt-4o-mini:acme::x1"])
+def test_a_tag_or_a_fine_tune_is_no_provider(model):
+    assert bare_id(model) == model
