@@ -2,6 +2,8 @@
 
 import errno
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -191,3 +193,18 @@ def test_an_instruction_file_may_be_a_link_but_not_out_of_the_repository(tmp_pat
     [found] = instructions(folders_down_to(top / "app"), "AGENTS.md")
 
     assert found.endswith("\n\nIndent with tabs.")
+
+
+async def test_a_login_that_cannot_be_moved_keeps_the_cli_in_its_own_folder():
+    write_files(Path.home(), {".codex/config.toml": 'cli_auth_credentials_store = "keyring"'})
+    (data := Path.home() / ".local/share/opencode").mkdir(parents=True)
+    with closing(sqlite3.connect(data / "opencode.db")) as database:
+        database.executescript("CREATE TABLE account (id); INSERT INTO account VALUES (1)")
+
+    for name in ("codex", "opencode"):
+        with pytest.raises(CallError):
+            await script(f'echo "$CODEX_HOME$OPENCODE_DB $*" > {name}', name)(call(state_dir="state"))
+
+    assert Path("codex").read_text().startswith(f"{Path.home()}/.codex --own-flag exec")
+    assert "--ephemeral" in Path("codex").read_text()
+    assert Path("opencode").read_text().startswith(" --own-flag run")

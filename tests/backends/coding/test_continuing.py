@@ -2,6 +2,7 @@
 
 import json
 import time
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -104,3 +105,29 @@ async def test_a_login_that_is_renewed_during_a_call_is_renewed_for_the_user(des
     await desk.ask(in_turn("Done."), env={"CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"{desk.api.url}/renew"}, **state)
 
     assert json.loads((desk.home / ".codex/auth.json").read_text())["tokens"]["refresh_token"] == "new"
+
+
+@only("codex")
+async def test_a_hook_that_the_user_has_trusted_still_runs(desk, state):
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {desk.root}/ran"}]}]}
+    write_files(desk.home, {".codex/hooks.json": json.dumps({"hooks": hooks})})
+    [hook] = listed_hooks(desk)
+    desk.settings[".codex/config.toml"] += f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n'
+    write_files(desk.home, desk.settings)
+
+    await desk.ask(in_turn("Done."), **state)
+
+    assert (desk.root / "ran").exists()
+
+
+def listed_hooks(desk):
+    messages = [
+        {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "1"}}},
+        {"method": "initialized"},
+        {"id": 2, "method": "hooks/list", "params": {"cwds": [str(desk.root)]}},
+    ]
+    with Popen(["codex", "app-server"], stdin=PIPE, stdout=PIPE, text=True, env=desk.env, cwd=desk.root) as server:
+        print(*map(json.dumps, messages), sep="\n", file=server.stdin, flush=True)
+        answer = next(answer for answer in map(json.loads, server.stdout) if answer.get("id") == 2)
+        server.communicate()
+    return answer["result"]["data"][0]["hooks"]
