@@ -189,12 +189,13 @@ def _why_no_test(plan: Plan) -> str:
 
 def _why_no_saving(plan: Plan, rows: Sequence[Answers], is_repeated: bool) -> str:
     top = len(plan.models) - 1
-    cheap = [answer for row in rows for answer in row.values() if answer.rung != top and answer.usable]
+    cheap = [answer for row in rows for answer in row.values() if answer.rung in plan.rungs and answer.usable]
     if not cheap:
         return _NO_ANSWER
     if not any(row[top].same_as for row in rows):
         return _NO_MATCH
-    if not (is_repeated or any(answer.confidence is not None or answer.same_as for answer in cheap)):
+    agreed = any(rung in plan.rungs for answer in cheap for rung in answer.same_as)
+    if not (is_repeated or agreed or any(answer.confidence is not None for answer in cheap)):
         return _NO_SIGNAL
     return _ALL_ALLOWED if plan.earlier_differences > plan.allowance else _NO_SAVING
 

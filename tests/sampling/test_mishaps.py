@@ -66,6 +66,11 @@ async def test_one_model_at_two_efforts_is_two_rungs_in_the_summary():
     assert run.matches["label"].top_model == "sonnet/high"
 
 
+async def test_agreement_with_a_rung_that_was_dropped_is_no_signal():
+    run, _ = await run_with(lambda m, i: replace(priced(medium=0.03)(m, i), confidence=None), items=range(500))
+    assert "gave no confidence" in run.notes[0]
+
+
 async def test_empty_replies_are_not_blamed_on_free_text():
     run, _ = await run_with(lambda m, i: made_up_reply(m, i) if m == "large" else Reply("", cost_usd=0.001))
     assert "no cheaper rung gave a reply" in run.notes[0]
