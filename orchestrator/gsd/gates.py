@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orchestrator.checks.shell import in_place_of, mentions_of, strictly
 from orchestrator.core.tasks import Check
+from orchestrator.gsd.fails_when import judged_by_output
 from orchestrator.gsd.git_guards import with_uncommitted_view
 from orchestrator.gsd.places import mentions_among
 from orchestrator.gsd.plan_file import Artifact, Plan, expanded
@@ -24,7 +25,8 @@ def gate(
     """Checks for the plan's artifacts, then its commands. `checkout` and `elsewhere` mean the task's tree."""
     other = mentions_among(elsewhere)
     paths = [[*map(_as_pattern, expanded(other.sub(".", _from_root(each, root))))] for each in plan.artifacts]
-    commands = [shell_check(each, checkout, timeout, task, plan.files_modified, elsewhere) for each in plan.commands]
+    about = (checkout, timeout, task, plan.files_modified, elsewhere)
+    commands = [shell_check(each, *about, plan.fails_when.get(each, "")) for each in plan.commands]
     return _artifact_checks(plan, paths) + commands
 
 
@@ -35,9 +37,13 @@ def shell_check(
     task: str = "",
     files: Sequence[str] = (),
     elsewhere: Sequence[str] = (),
+    fails_when: str = "",
 ) -> Check:
-    line = _redirected(command, mentions_of(checkout), "ORCHESTRATOR_WORKTREE") if checkout else command
-    before, script = with_uncommitted_view(line, task, files) if checkout and task else ("", line)
+    line, before = command, ""
+    script = judged_by_output(_unwrapped(command), fails_when) if fails_when else _unwrapped(command)
+    if checkout:
+        line, script = (_redirected(each, mentions_of(checkout), "ORCHESTRATOR_WORKTREE") for each in (line, script))
+        before, script = with_uncommitted_view(script, task, files) if task else ("", script)
     if (other := mentions_among(elsewhere)).search(line):
         before += 'export GATE_ROOT="$PWD"; '
         line, script = other.sub(".", line), _redirected(script, other, "GATE_ROOT")
@@ -56,6 +62,12 @@ def gate_of_an_earlier_run(plan: Plan, root: Path, checkout: Path | None, timeou
 
     checks = _artifact_checks(plan, [[_as_pattern(_from_root(each, root))] for each in plan.artifacts])
     return checks + [Check(command=strictly(line(each)), name=each, timeout=timeout) for each in plan.commands]
+
+
+def _unwrapped(command: str) -> str:
+    """The script of `bash -c 'SCRIPT'`, whose lines and pipes count like any other's."""
+    found = re.fullmatch(r"(?:ba)?sh -c '([^']*+)'", command)
+    return found[1] if found else command
 
 
 def _from_root(artifact: Artifact, root: Path) -> str:

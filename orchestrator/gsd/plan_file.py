@@ -20,6 +20,8 @@ _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'
 _ENTITY = re.compile("|".join(_ENTITIES))
 _KEY_LINE = re.compile(r"([ \t]*+)(-[ \t]*+)?((?:([A-Za-z][\w-]*+)[ \t]*+:(?=[\s\[]|$))?(.*))")
 _KEYS = frozenset(("wave", "depends_on", "files_modified", "autonomous", "must_haves", "status"))
+_FAILS_WHEN = re.compile(r"</automated>\s{0,80}<fails_when>(.{1,2000}?)</fails_when>", re.DOTALL)
+_LONGEST_JUDGED = 4000
 _AIM = re.compile(r"<(?:name|done)>([^<]*+)", re.IGNORECASE)
 _RED = re.compile(r"\bRED\b|(?i:\bfailing tests?\b)")
 _EXPECTS_FAILURE = re.compile(
@@ -62,6 +64,8 @@ class Plan(Struct):
     commands: list[str] = []
     # The commands that expect failing tests, in a plan that is meant to leave them so.
     red: list[str] = []
+    # By command, the sentence that says how to judge what it prints.
+    fails_when: dict[str, str] = {}
     human_checks: list[str] = []
     checkpoints: list[Checkpoint] = []
     warnings: list[str] = []
@@ -103,6 +107,10 @@ def parse_plan(text: str) -> Plan:
         warnings=[warning] if warning else [],
     )
     _scan_tasks(plan)
+    for found in _FAILS_WHEN.finditer(text):
+        written = text[max(found.start() - _LONGEST_JUDGED, 0) : found.start()].rpartition("<automated>")[2]
+        if (command := _command(written)) in plan.commands:
+            plan.fails_when[command] = " ".join(_decoded(found[1]).split())
     return plan
 
 

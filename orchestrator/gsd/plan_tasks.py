@@ -89,7 +89,9 @@ class PlanTasks:
         """Attempt 0 only checks. Later attempts give an executor the gaps that were found."""
         checks, prompts = [*self.final_checks], phase_prompts()
         if self._site.config.verifier:
-            checks.append(Check(agent=prompts.verifier, prompt=verify_prompt([*map(label, checks)])))
+            meant = {command: text for plan in self.plans.all.values() for command, text in plan.fails_when.items()}
+            passed = [(label(check), meant.get(check.name or "", "")) for check in checks]
+            checks.append(Check(agent=prompts.verifier, prompt=verify_prompt(passed)))
         # A lone plan's gate has just passed on the final tree.
         elif len(self.plans.all) == len(self.due) == 1 and not self.test_command:
             return []

@@ -50,8 +50,10 @@ def close_gaps_prompt(name: str, folder: str, plans: Mapping[str, Plan]) -> str:
     return phase_prompts().close_gaps.format(name=name, folder=folder) + lists
 
 
-def verify_prompt(passed: Sequence[str]) -> str:
-    return phase_prompts().verify_after_gates + _listed(phase_prompts().gates, passed)
+def verify_prompt(passed: Sequence[tuple[str, str]]) -> str:
+    """`passed` has each check, with its plan's `<fails_when>` if it has one."""
+    checks = [check + f"\n  Its plan says that it fails when: {meant}" * bool(meant) for check, meant in passed]
+    return phase_prompts().verify_after_gates + _listed(phase_prompts().gates, checks)
 
 
 def questions(plan: Plan, automatic: bool) -> list[str]:

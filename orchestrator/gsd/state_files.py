@@ -124,7 +124,9 @@ def complete_state(text: str, done: Completion, at: Position) -> str:
         )
     else:
         front["current_phase"] = done.number
-        fields["(?:Current )?Phase"] = lambda old: re.sub(NUMBER, done.number, old, count=1)
+        fields["(?:Current )?Phase"] = lambda old: re.sub(
+            NUMBER, lambda was: was[0] if key_of(was[0]) == key_of(done.number) else done.number, old, count=1
+        )
     body = header.end() if (header := _FRONT_MATTER.match(text)) else 0
     edits = [*_front_matter_edits(text, body, front)]
     seen = current(text)
@@ -134,7 +136,7 @@ def complete_state(text: str, done: Completion, at: Position) -> str:
         field = re.compile(rf"{label}|^\|[ *]*+{name}[ *]*+\| *+([^|\r\n]*[^|\s]) *\|[ \t]*\r?$")
         if found := (section and field.search(seen, section.end())) or field.search(seen, body):
             group = found.lastindex or 1
-            edits.append((*found.span(group), new(found[group])))
+            edits.append((*found.span(group), new(text[slice(*found.span(group))])))
     return _edited(text, edits)
 
 

@@ -29,6 +29,8 @@ _FAILURE = re.compile(r"(?i:fail(?:ed|ure)?)|BAD|BROKEN")
 _ABSENCE = re.compile(r"(?i:missing|miss|error|not)")
 _NO_REPORT = re.compile(r"(?i)\(expected\)|as expected|(?<![2>-])>(?!&2)")
 _SUCCESS = re.compile(r"""echo ["']?\W{0,4}(?i:ok|pass(?:ed)?|success)\b""")
+# A count of 0 may be the right one.
+_COUNTS_MATCHES = re.compile(r"(?:grep|rg) .*\| *wc -l", re.DOTALL)
 _EXPECTS_AN_ERROR = re.compile(r"2>&1 *\| *grep (?!-\w*[vc])[^|]*(?i:error|usage|invalid|unknown|required|not found)")
 
 
@@ -75,7 +77,8 @@ class _Rewriter:
         # Where a match is the bad news, `pipefail` would turn the failure of what is searched into a pass.
         inverted = pipeline.negated or asks or any(p.after == "&&" and self._gives_up(p, statement) for p in later)
         simple = not any(command.opener for command in pipeline.commands)
-        lenient = inverted or (simple and (not takes_pipefail(text) or _EXPECTS_AN_ERROR.search(text)))
+        counts = not takes_pipefail(text) or _COUNTS_MATCHES.fullmatch(text)
+        lenient = inverted or (simple and (counts or _EXPECTS_AN_ERROR.search(text)))
         if lenient and "|" in text and (simple or len(pipeline.commands) > 1) and "PIPESTATUS" not in self._text:
             opening, closing = "{ set +o pipefail; ", "; _pipefail $?; }"
         elif held and (place or says_last) and self._reports_failure(pipeline, statement):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from orchestrator.checks.shell import argv_of_check, line_of
 from orchestrator.git.merged_tasks import TRAILER
-from orchestrator.gsd.gates import shell_check
+from orchestrator.gsd.gates import gate, shell_check
+from orchestrator.gsd.plan_file import parse_plan
 from orchestrator.gsd.script import NotAScriptError, parse_script
 from orchestrator.gsd.strict import strict_script
 from tests.support.programs import environment
@@ -58,6 +59,7 @@ def run(command, *about, tree="."):
         'sh -c "exit 1" npm test; echo "exit: $?"',
         "check() { false; true; }\nset -e\ncheck\ntrue",
         "cd absent\ntest -f doc",
+        "bash -c 'false | tail -5'",
     ],
 )
 def test_a_script_fails_when_any_part_that_counts_does(script):
@@ -83,6 +85,7 @@ def test_a_script_fails_when_any_part_that_counts_does(script):
         "[ -f .env ] && source .env\ntrue",
         "source absent 2>/dev/null; true; test -f doc",
         "rm absent\ntrue",
+        "grep -o absent doc | wc -l",
         "sleep 0 &\nwait\ntrue",
         'grep -c absent doc; echo "(expect 0)"',
         "{ false; false; } || true",
@@ -107,6 +110,27 @@ def test_a_script_passes_when_only_what_its_author_allows_for_fails(script):
     write(".", {"doc": "title\n", "sub/a": ""})
     done = run(script)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "fails_when", "passes"),
+    [
+        ("grep -c absent doc", "the count is not 0 (it must be gone)", True),
+        ("grep -c title doc sub/a", "The count is non-zero.", False),
+        ("grep -c absent missing", "the count is not 0", False),
+        ("cd sub && grep -o title ../doc | wc -l", "output is not exactly 1", True),
+        ("grep -o title doc | wc -l", "the count is not 2", False),
+        ("grep -n absent doc", "any line is printed", True),
+        ("grep -n title doc", "any output", False),
+        ("false", "any output", False),
+        ("grep -c title doc", "the count is not 0 or 1", True),
+    ],
+)
+def test_a_plain_fails_when_says_how_to_judge_the_output(tmp_path, command, fails_when, passes):
+    write(".", {"doc": "title\n", "sub/a": ""})
+    plan = parse_plan(f"<verify><automated>{command}</automated>\n<fails_when>{fails_when}</fails_when></verify>")
+    [check] = gate(plan, tmp_path, None, 1)
+    assert (subprocess.run(check.command, input=b"", capture_output=True).returncode == 0) == passes
 
 
 def test_the_agent_is_shown_the_script_as_written_and_the_line_that_failed():
