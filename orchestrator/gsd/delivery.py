@@ -32,7 +32,7 @@ class Delivery:
         """The file as the run has it, byte for byte: on its branch, or else in the user's folder."""
         if (data := self._committed(path)) is None and (file := self._site.root / path).is_file():
             data = file.read_bytes() if self._site.project.owns(file) else None
-        return None if data is None else os.fsdecode(data)
+        return None if data is None else as_text(data)
 
     def write(self, files: Mapping[str, str], message: str) -> None:
         """One commit on the branch. A file that only the user's folder has is changed there, as a merge could not."""
@@ -44,7 +44,7 @@ class Delivery:
             or (self._committed(path) is None and os.path.lexists(self._site.root / path))
         }
         for path, text in here.items():
-            self._write_in_place(path, os.fsencode(text))
+            self._write_in_place(path, _as_bytes(text))
         if self.branch and (rest := {path: text for path, text in files.items() if path not in here}):
             self._commit(rest, message)
 
@@ -103,6 +103,16 @@ def tree_with(site: Site, start: str, files: Mapping[str, str | None]) -> str:
             # Git's own conversions would change every line of a file that was committed with CRLF.
             stored = git.run_for_bytes("cat-file", "blob", f"{start}:{name}", codes=(0, 128))[1]
             how = "--no-filters" if b"\r\n" in stored and stored == site.committed(start, path) else f"--path={name}"
-            entries.append(f"100644 {git('hash-object', '-w', '--stdin', how, stdin=text)}\t{name}")
+            blob = git("hash-object", "-w", "--stdin", how, stdin=os.fsdecode(_as_bytes(text)))
+            entries.append(f"100644 {blob}\t{name}")
         git("update-index", "--add", "-z", "--index-info", stdin=nul_separated(entries))
         return git("write-tree")
+
+
+def as_text(data: bytes) -> str:
+    """A byte that is not UTF-8 is written back as it was."""
+    return data.decode(errors="surrogateescape")
+
+
+def _as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -3,14 +3,13 @@
 Every phase changes the same lines of those, and so does planning the next one on the user's own branch.
 """
 
-import os
 import tempfile
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 from orchestrator.git.run_branch import Branch
-from orchestrator.gsd.delivery import tree_with
+from orchestrator.gsd.delivery import as_text, tree_with
 from orchestrator.gsd.folders import Phase, Planning, says_passed
 from orchestrator.gsd.record import completion_of
 from orchestrator.gsd.site import Site
@@ -43,14 +42,14 @@ def _preferring(site: Site, branch: Branch, ours: str, theirs: str, path: str) -
         sides = [Path(folder, name) for name in ("ours", "base", "theirs")]
         for side, commit in zip(sides, (ours, branch.git("merge-base", ours, theirs), theirs), strict=True):
             side.write_bytes(site.committed(commit, path) or b"")
-        return os.fsdecode(branch.git.run_for_bytes("merge-file", "--ours", "--stdout", *sides)[1])
+        return as_text(branch.git.run_for_bytes("merge-file", "--ours", "--stdout", *sides)[1])
 
 
 def _ticked_again(site: Site, planning: Planning, phase: Phase, commit: str, texts: dict[str, str]) -> dict[str, str]:
     """STATE.md is left for the next phase that passes."""
     for other in planning.prerequisites(phase):
         report = site.committed(commit, other.path_of(other.verification_path))
-        if report and says_passed(os.fsdecode(report)):
+        if report and says_passed(as_text(report)):
             done = completion_of(site, planning, other, datetime.now().astimezone())
             for path, complete in zip(phase.state_files, (complete_roadmap, complete_requirements), strict=False):
                 if path in texts:

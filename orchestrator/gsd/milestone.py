@@ -155,6 +155,7 @@ class Milestone(ExitStack):
             source.wave,
             lambda phase: phase.path in earlier,
             (lambda path: True) if self.source.is_preview and earlier else exists,
+            bool(source.setup),
         )
 
     def last_task(self, stage: Stage) -> str:

@@ -25,7 +25,18 @@ _PATH = re.compile(
     rf"""|(?<![\w.$/\\}})*:<\]-])(?:{_START})[^\s"'`;&|()<>,:]{{1,400}}+"""
 )
 _HOME = re.compile(r"(?:(?:[A-Za-z]:|(?:/mnt)?/[a-z])?/(?:Users|home)/[^/]+|/root|~[\w.-]*|\$HOME|\$\{HOME\})(?=/|$)")
-_SYSTEM = ("/bin/", "/dev/", "/etc/", "/lib/", "/proc/", "/sbin/", "/sys/", "/usr/")
+_SYSTEM = (
+    "/bin/",
+    "/dev/",
+    "/etc/",
+    "/lib/",
+    "/opt/homebrew/",
+    "/home/linuxbrew/",
+    "/proc/",
+    "/sbin/",
+    "/sys/",
+    "/usr/",
+)
 # What follows these is text to look for or to print, or a path on another machine.
 _NO_FILE = re.compile(
     r"""(?:\b(?:e?grep|rg)(?: +-[\w=*.-]+)*+ +(?:"[^"]*|'[^']*|)|\b(?:docker|podman|kubectl|ssh|curl) [^;&|\n]*"""
@@ -43,8 +54,8 @@ def other_checkouts(plans: Sequence[Plan], root: Path, exists: Exists) -> list[s
         context = re.findall(r"(?<=@)[/~][^\s@]{1,400}?/\.planning/", plan.text)
         for path in (*context, *(path for _, path in _paths(plan, root))):
             start = len(home[0]) if (home := _HOME.match(_slashed(path))) else 0
-            if _slashed(path)[start:].startswith("/.") and home:
-                continue
+            # Most of what lies in a home's hidden folders is a tool's, as `~/.config/shop` is.
+            is_hidden = home and _slashed(path)[start:].startswith("/.")
             ends = [found.start() for found in re.finditer(r"[/\\]|$", path) if found.start() > start]
             splits = [(path[:end], _slashed(path[end + 1 :]).rstrip("/")) for end in ends]
             by_name = [split for split in splits if re.split(r"[/\\]", split[0])[-1] == root.name]
@@ -55,11 +66,14 @@ def other_checkouts(plans: Sequence[Plan], root: Path, exists: Exists) -> list[s
             ]
             # Any text with a slash may look like a path, so outside a home it takes more than a name.
             is_folder = home or os.path.isdir(by_name[0][0] if by_name else "") or re.match(r"\w:", path)  # noqa: PTH112
+            known = [split for split in known if is_folder or split[0].count("/") > 1]
             if both := [split for split in by_name if split in known]:
                 named.add(both[0][0])
-            elif by_name and (is_folder or any(f"cd {by_name[0][0]}" in command for command in plan.commands)):
+            elif by_name and (
+                (is_folder and not is_hidden) or any(f"cd {by_name[0][0]}" in command for command in plan.commands)
+            ):
                 named.add(by_name[0][0])
-            elif known:
+            elif known and not is_hidden:
                 guessed.add(known[0][0])
     # A plan that names the checkout means some other project by a second folder.
     found = named or {top for top in guessed if not any(top.startswith(f"{other}/") for other in guessed)}
@@ -77,12 +91,12 @@ def stray_paths(plan: Plan, root: Path, elsewhere: Sequence[str]) -> Iterator[tu
         if mentions_among(elsewhere).match(path):
             continue
         home, here = _HOME.match(_slashed(path)), _expanded(path)
-        is_tool = (home and _slashed(path)[home.end() :][:2] in ("/.", "")) or (
-            here.is_file() and os.access(here, os.X_OK)
-        )
+        is_hidden = home and _slashed(path)[home.end() :][:2] in ("/.", "")
+        is_program = here.parent.name == "bin" and os.access(here, os.X_OK)
+        is_tool = is_program or (is_hidden and not any((folder / ".planning").exists() for folder in _below_home(here)))
         is_project = any((folder / mark).exists() for folder in _below_home(here) for mark in (".git", ".planning"))
         if home or is_project:
-            is_own = here.is_relative_to(Path.home()) and (here.exists() or path[0] in "~$")
+            is_own = here.is_relative_to(Path.home()) and (os.path.lexists(here) or path[0] in "~$")
             yield text, path, not is_tool and (is_project or not is_own)
 
 

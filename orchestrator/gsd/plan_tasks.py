@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from orchestrator.checks import label
 from orchestrator.checks.shell import mentions_of
 from orchestrator.core.errors import InputError
+from orchestrator.core.findings import clip
 from orchestrator.core.tasks import Check, Task
 from orchestrator.git.merged_tasks import fingerprint
 from orchestrator.gsd.folders import Phase
@@ -27,6 +28,10 @@ def plan_prompt(site: Site, phase: Phase, name: str, plan: Plan, summary: str = 
     prompt = execute_prompt(plan, phase.path_of(phase.plans[name]), summary, site.config.automatic)
     # An agent that followed a path into the checkout would edit the user's own files.
     return mentions_of(site.root).sub(".", prompt) if site.checkout else prompt
+
+
+def as_written(check: Check) -> str:
+    return clip(check.name or label(check), 2000)
 
 
 def how_finished(site: Site, phase: Phase, name: str) -> bool | str:
@@ -51,10 +56,11 @@ class PlanTasks:
         wave: int | None,
         is_done: Callable[[Phase], bool],
         exists: Exists,
+        has_setup: bool,
     ) -> None:
         self.plans = plans
         self._site, self._phase, self._stage = site, plans.phase, stage
-        self._is_done, self._exists = is_done, exists
+        self._is_done, self._exists, self._has_setup = is_done, exists, has_setup
         self._unfinished = {
             name: plan for name, plan in plans.all.items() if everything or not self._is_finished(plans.phase, name)
         }
@@ -90,7 +96,7 @@ class PlanTasks:
         checks, prompts = [*self.final_checks], phase_prompts()
         if self._site.config.verifier:
             meant = {command: text for plan in self.plans.all.values() for command, text in plan.fails_when.items()}
-            passed = [(label(check), meant.get(check.name or "", "")) for check in checks]
+            passed = [(as_written(check), meant.get(check.name or "", "")) for check in checks]
             checks.append(Check(agent=prompts.verifier, prompt=verify_prompt(passed)))
         # A lone plan's gate has just passed on the final tree.
         elif len(self.plans.all) == len(self.due) == 1 and not self.test_command:
@@ -108,7 +114,9 @@ class PlanTasks:
     def final_checks(self) -> list[Check]:
         site, elsewhere, plans = self._site, self._stage.elsewhere, self.plans
         usable = {
-            name: plans.all[name] if name in self.due else plans.without_faults(name, elsewhere, self._exists)
+            name: plans.all[name]
+            if name in self.due
+            else plans.without_faults(name, elsewhere, self._exists, self._has_setup)
             for name in self._order_of_all
         }
         timeout = site.config.gate_timeout

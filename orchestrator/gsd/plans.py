@@ -1,5 +1,7 @@
 """A phase's plans, read and checked against each other and against the project."""
 
+import re
+import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -12,6 +14,8 @@ from orchestrator.gsd.plan_file import Plan, read_plan
 from orchestrator.gsd.script import MAX_SCRIPT_SIZE, NotAScriptError, parse_script
 from orchestrator.gsd.site import IN_PLACE, Site
 from orchestrator.project.links import link_error
+
+_FIRST_PROGRAM = re.compile(r"(?:cd \S+ *&&\s*)?(?:\w+=[\w./:-]* +)*+(\w[\w.+-]*+)(?:$| (?!\())")
 
 
 class Plans:
@@ -78,9 +82,12 @@ class Plans:
                     f"hold the work. {IN_PLACE}"
                 )
 
-    def without_faults(self, name: str, elsewhere: Sequence[str], exists: Exists) -> Plan:
+    def without_faults(self, name: str, elsewhere: Sequence[str], exists: Exists, has_setup: bool) -> Plan:
         """A finished plan, less what cannot be checked here."""
         plan, faults = self.all[name], dict(self._faults(name, elsewhere, exists))
+        for command in () if has_setup else plan.commands:
+            if program := _missing_program(command):
+                faults.setdefault(command, f"{program} is not installed")
         for fault in faults.values():
             self.warn(name, f"a part of its gate is not run again: {fault}")
         commands = [command for command in plan.commands if command not in faults]
@@ -101,6 +108,15 @@ class Plans:
                 yield text, f"{kind} names {path}, so it would not test the task's work. {advice}"
             else:
                 self.warn(name, f"{kind} names {path}, in a home folder: it may check the wrong tree, or none")
+
+
+def _missing_program(command: str) -> str | None:
+    """The program that a command starts with, if this machine lacks it."""
+    first = _FIRST_PROGRAM.match(command)
+    if not first or "||" in command or shutil.which(first[1]):
+        return None
+    is_built_in = not subprocess.run(["bash", "-c", 'command -v -- "$0"', first[1]], capture_output=True).returncode
+    return None if is_built_in else first[1]
 
 
 def _syntax_fault(command: str) -> str | None:

@@ -4,14 +4,13 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from orchestrator.checks import label
 from orchestrator.core.tasks import Task
 from orchestrator.git.command import Git
 from orchestrator.git.superseded import trailers
 from orchestrator.gsd import reports
 from orchestrator.gsd.delivery import Delivery
 from orchestrator.gsd.folders import Phase, Planning, says_passed
-from orchestrator.gsd.plan_tasks import PlanTasks
+from orchestrator.gsd.plan_tasks import PlanTasks, as_written
 from orchestrator.gsd.plans import Plans
 from orchestrator.gsd.roadmap import read_roadmap
 from orchestrator.gsd.site import Site
@@ -28,8 +27,8 @@ def record(site: Site, planning: Planning, tasks: PlanTasks, run: Run, last: str
     """`last` is the name of the task that verified the phase. Returns what the user should be told."""
     phase, plans = tasks.plans.phase, tasks.plans.all
     path = phase.path_of(phase.verification_path)
-    if reports.run_mark(run.run).strip() in (delivery.read(path) or ""):
-        return []
+    if reports.run_mark(run.run).strip() in (report := delivery.read(path) or ""):
+        return [_outcome(phase, says_passed(report))]
     now, entry = datetime.now().astimezone(), planning.entry(phase)
     checked, confirmed = run.tasks.get(last), run.tasks.get(f"confirm-{phase.number}")
     looked_at = site.config.verifier or tasks.test_command
@@ -43,13 +42,13 @@ def record(site: Site, planning: Planning, tasks: PlanTasks, run: Run, last: str
         for name in plans
         if delivery.read(summary := phase.path_of(phase.summary_path(name))) is None
     }
-    notes = [f"Phase {phase.number} is not marked complete, since nothing has checked {', '.join(unchecked)}."]
+    notes = [_outcome(phase, not unchecked)]
     if not unchecked:
         changed = _state_files(planning, phase, completion_of(site, planning, phase, now), delivery)
-        notes = [f"Phase {phase.number} is complete: see {path}.", *_uncommitted(site, [*changed])]
+        notes += _uncommitted(site, [*changed])
         files |= changed
     title = f"Phase {phase.number}" + (f": {entry.name}" if entry else "")
-    gates = [*map(label, tasks.final_checks)]
+    gates = [*map(as_written, tasks.final_checks)]
     # GSD takes a report that is older than a summary for stale, so this is written last.
     files[path] = reports.verification(
         phase.folder.name, title, entry.goal if entry else "", run.run, now, checked, confirmed, gates, unchecked
@@ -63,6 +62,11 @@ def completion_of(site: Site, planning: Planning, phase: Phase, time: datetime) 
     entry, plans = planning.entry(phase) or phase.as_entry, Plans(site, planning, phase).all
     requirements = [*entry.requirements, *(name for plan in plans.values() for name in plan.requirements)]
     return Completion(entry.number, [*plans], requirements, time)
+
+
+def _outcome(phase: Phase, is_complete: bool) -> str:
+    state = "is complete" if is_complete else "is not marked complete, since nothing has checked some of its work"
+    return f"Phase {phase.number} {state}: see {phase.path_of(phase.verification_path)}."
 
 
 def _state_files(planning: Planning, phase: Phase, done: Completion, delivery: Delivery) -> dict[str, str]:

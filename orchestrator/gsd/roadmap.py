@@ -53,7 +53,7 @@ def current(text: str) -> str:
         is_open = found[0].startswith("<details") and ("[ ]" in found[0] or found[0].startswith("<details open"))
         return found[0] if is_open else re.sub(r"[^\r\n]", " ", found[0])
 
-    return _ASIDE.sub(blank, text)
+    return _ASIDE.sub(blank, re.sub(r"\r(?!\n)", "\n", text.replace("\xa0", " ")))
 
 
 def read_roadmap(text: str) -> dict[Key, Entry]:

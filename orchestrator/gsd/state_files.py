@@ -127,9 +127,9 @@ def complete_state(text: str, done: Completion, at: Position) -> str:
         fields["(?:Current )?Phase"] = lambda old: re.sub(
             NUMBER, lambda was: was[0] if key_of(was[0]) == key_of(done.number) else done.number, old, count=1
         )
-    body = header.end() if (header := _FRONT_MATTER.match(text)) else 0
-    edits = [*_front_matter_edits(text, body, front)]
     seen = current(text)
+    body = header.end() if (header := _FRONT_MATTER.match(seen)) else 0
+    edits = [*_front_matter_edits(seen, body, front)]
     section = re.compile(r"(?im)^#+ *Current Position").search(seen, body)
     for name, new in fields.items():
         label = rf"(?im)^(?:[-*] )?(?:\*\*)?{name}(?::\*\*|\*\*:|:)[ \t]*+([^\r\n]*[^\s])"

@@ -77,8 +77,11 @@ class _Rewriter:
         # Where a match is the bad news, `pipefail` would turn the failure of what is searched into a pass.
         inverted = pipeline.negated or asks or any(p.after == "&&" and self._gives_up(p, statement) for p in later)
         simple = not any(command.opener for command in pipeline.commands)
+        shown = all(command.words[:1] in (["tail"], ["head"], ["tee"]) for command in pipeline.commands[1:])
         counts = not takes_pipefail(text) or _COUNTS_MATCHES.fullmatch(text)
-        lenient = inverted or (simple and (counts or _EXPECTS_AN_ERROR.search(text)))
+        lenient = (inverted and not (shown and len(pipeline.commands) > 1)) or (
+            simple and (counts or _EXPECTS_AN_ERROR.search(text))
+        )
         if lenient and "|" in text and (simple or len(pipeline.commands) > 1) and "PIPESTATUS" not in self._text:
             opening, closing = "{ set +o pipefail; ", "; _pipefail $?; }"
         elif held and (place or says_last) and self._reports_failure(pipeline, statement):
@@ -87,7 +90,6 @@ class _Rewriter:
             opening = closing = ""
         self.insertions.append((start, opening))
         forgiven = any(p.after == "||" and not self._gives_up(p, statement) for p in later)
-        shown = all(command.words[:1] in (["tail"], ["head"], ["tee"]) for command in pipeline.commands[1:])
         for command in pipeline.commands:
             # A loop that sleeps is waiting for something to stop failing.
             apart = command.opener == "function" or (command.opener in ("for", "while", "until") and "sleep " in text)

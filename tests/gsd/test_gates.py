@@ -48,6 +48,7 @@ async def passes(task, tree):
         '! grep -q old "C:/Users/ada/shop/src/a.py"',
         "cd ~/work/shop && ! grep -q old src/a.py",
         "cd /workspace/shop && ! grep -q old src/a.py",
+        "cd /home/ada/.codex/worktrees/7/shop && ! grep -q old src/a.py",
         "cd {copy} && ! grep -q old src/a.py",
     ],
 )
@@ -94,6 +95,8 @@ def test_a_gate_in_a_second_checkout_under_another_name_is_refused(tmp_path):
         plan("cd api && make", files_modified="[api/main.c]"),
         plan("mkdir -p /tmp/scratch-of-a-plan && cd /tmp/scratch-of-a-plan"),
         plan("cd app || cd web"),
+        plan("node -e \"fetch('/shop/web/app.js')\""),
+        plan("test -f ~/.config/shop/settings.json"),
         plan('cd "$(git rev-parse --show-toplevel)"'),
         plan("! grep -rq '/Users/ada/store' web && grep -q \"WORKDIR /home/node/app\" README"),
         plan("docker run -v data:/home/node/app image ls /home/node/app"),
@@ -129,7 +132,7 @@ def test_the_last_task_runs_every_gate_again_less_what_held_only_midway():
 
 def test_a_finished_plans_gate_that_cannot_run_here_is_left_out_with_a_warning():
     write(".", {f"{PHASE}/03-01-SUMMARY.md": "Done."})
-    workflow = load(plan("cd /home/nobody/store && make", "test -f a"))
+    workflow = load(plan("cd /home/nobody/store && make", "cd web && no-such-program up", "test -f a"))
     assert [*map(label, workflow.tasks[0].checks)] == ["test -f a", "gsd-verifier"]
     assert "is not run again" in workflow.warnings[0]
 

@@ -60,6 +60,8 @@ def run(command, *about, tree="."):
         "check() { false; true; }\nset -e\ncheck\ntrue",
         "cd absent\ntest -f doc",
         "bash -c 'false | tail -5'",
+        "false | tail -3 && n=3 && test $n = 3",
+        "if false | tail -3; then echo PASS; else echo FAIL; fi",
     ],
 )
 def test_a_script_fails_when_any_part_that_counts_does(script):

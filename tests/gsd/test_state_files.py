@@ -65,6 +65,8 @@ def test_gsds_own_tool_writes_the_same_values(tmp_path):
     "saved",
     [
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("Plan: ", "Plan:\xa0").replace("] **", "]\xa0**"),
         lambda text: "\ufeff" + text,
         lambda text: text.rstrip("\n"),
         lambda text: text.replace("\n", "  \n"),
