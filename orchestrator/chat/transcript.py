@@ -56,7 +56,7 @@ class Transcript:
         writer = self._writer = self._writer or self._store.begin(self.run, _NAME)
         writer.append(event)
         if isinstance(event, e.RunFinished):
-            writer.summarise(event.status, event.cost_usd, Counter(self.statuses.values()))
+            writer.summarise(event.status, self.spend, Counter(self.statuses.values()))
         elif isinstance(event, e.AttemptStarted):
             writer.commit()
 

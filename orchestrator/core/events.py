@@ -145,6 +145,8 @@ class TaskStarted(TaskEvent, tag="task started"):
     level = "debug"
     digest: str
     redo: Redo | None = None
+    # A batch's item, cut to one line.
+    item: str = ""
 
 
 class Judged(TaskEvent, tag="task judged"):

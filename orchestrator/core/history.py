@@ -237,7 +237,9 @@ def _committed(history: History, event: e.Committed) -> None:
 def _no_reply(history: History, event: e.NoReply) -> None:
     if event.cause == "budget" and history.in_flight:
         history.outgrown_usd = history.in_flight.reserved_usd
-    history.cut_short = history.in_flight or history.cut_short
+    if call := history.in_flight:
+        call.reason, call.cost_usd, call.seconds = event.reason, event.cost_usd, max(event.time - call.started, 0.0)
+        history.cut_short = call
     history.in_flight, history.tries = None, event.tries
     history.other_usd += event.cost_usd or 0.0
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd

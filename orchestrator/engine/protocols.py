@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 
 from orchestrator.core import events as e
-from orchestrator.core.budget import Quote
+from orchestrator.core.budget import Quote, Spend
 from orchestrator.core.errors import JournalError
 from orchestrator.core.graph import Items
 from orchestrator.core.history import History
@@ -56,8 +56,8 @@ class RunStore(Protocol):
     async def sync(self) -> None:
         """Return once all that was appended would survive a crash. Raises `JournalError`."""
 
-    def finish(self, status: e.RunStatus, cost_usd: float | None, counts: Mapping[e.Status, int]) -> None:
-        """Store what is left, with the run's totals. Raises `JournalError`."""
+    def finish(self, status: e.RunStatus, spend: Spend, counts: Mapping[e.Status, int], waiting: int) -> None:
+        """Store what is left, with the run's totals. `waiting` tasks ask for a person. Raises `JournalError`."""
 
 
 class Host(Protocol):

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.digests import Digests, definition_of, undone
+from orchestrator.core.findings import one_line
 from orchestrator.core.history import REDUCERS, AttemptRecord, History
+from orchestrator.core.item_text import item_text
 from orchestrator.core.outputs import output_type
 from orchestrator.core.samples import Sample
 from orchestrator.core.tasks import Task
@@ -30,6 +32,7 @@ class Recorder:
         earlier: EarlierRun | None = None,
         retry: Callable[[Task], bool] = lambda task: False,
         shared_spend: Spend | None = None,
+        redact: Callable[[str], str] = str,
     ) -> None:
         self.run = run
         self.store = store
@@ -45,6 +48,7 @@ class Recorder:
         self._now = now
         self._subscribers = subscribers
         self._retry = retry
+        self._redact = redact
         self._shared_spend = shared_spend
         self._unreached = earlier.histories if earlier else {}
 
@@ -78,7 +82,7 @@ class Recorder:
         if kept and self._stands(task, kept, skipped, self._retry(task)):
             return self._go_on(task, kept)
         history = self.histories[task.name] = History(digest=digest, retries=kept.retries + 1 if kept else 0)
-        self.record(e.TaskStarted(task.name, digest, "retry" if kept else self._why_redone(task, digest)))
+        self._start(task, digest, "retry" if kept else self._why_redone(task, digest))
         return history
 
     def end_without_a_call(self, task: Task, status: e.Status, reason: str) -> History:
@@ -90,7 +94,7 @@ class Recorder:
             if kept:
                 history = self._go_on(task, kept)
             else:
-                self.record(e.TaskStarted(task.name, history.digest, self._why_redone(task, history.digest)))
+                self._start(task, history.digest, self._why_redone(task, history.digest))
         if not history.ended:
             self.record(e.TaskFinished(task.name, status, reason))
         return history
@@ -121,8 +125,12 @@ class Recorder:
         self.histories[task.name] = kept
         is_forgotten = self.may_be_forgotten and self.may_be_forgotten(task)
         if is_forgotten or self.earlier.binding(task.name) != (kept.digest, kept.retries):
-            self.record(e.TaskStarted(task.name, kept.digest))
+            self._start(task, kept.digest)
         return kept
+
+    def _start(self, task: Task, digest: str, redo: e.Redo | None = None) -> None:
+        item = "" if task.item is None else one_line(self._redact(item_text(task.item)))
+        self.record(e.TaskStarted(task.name, digest, redo, item))
 
     def _stands(self, task: Task, kept: History, skipped: bool = False, retry: bool = False) -> bool:
         if kept.status == "skipped":

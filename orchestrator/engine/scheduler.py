@@ -106,7 +106,7 @@ class Scheduler:
         run = Run(recorder.run, name, status, tasks, recorder.spend, counts, reason, notes, matches, batches)
         try:
             if recorder.store:
-                recorder.store.finish(status, run.cost_usd, counts)
+                recorder.store.finish(status, run.spend, counts, self.tasks.waiting)
         except JournalError as error:
             return replace(run, status="paused", reason=f"{error} Calls since its last commit will be made again.")
         return run

@@ -105,6 +105,7 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
             earlier,
             lambda task: prepared.retry_failed,
             resources.shared_spend,
+            prepared.secrets.redact,
         )
         if earlier and earlier.started and writer:
             if not earlier.finished:
@@ -242,7 +243,9 @@ async def _follow_journal(writer: RunWriter, patience: float, scheduler: Schedul
                     writer.take(key)
                 elif scheduler.approve(request.task, request.note):
                     writer.take(key)
-            writer.summarise("running", scheduler.recorder.spend.cost_usd, scheduler.tasks.ended)
+            if scheduler.draining:
+                writer.note_stop()
+            writer.summarise("running", scheduler.recorder.spend, scheduler.tasks.counts, scheduler.tasks.waiting)
             await writer.sync()
         except JournalError as error:
             writer.failure = error

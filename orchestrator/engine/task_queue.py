@@ -13,6 +13,7 @@ from orchestrator.core.history import History
 from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.recorder import Recorder
+from orchestrator.journal.records import with_pending
 from orchestrator.results.run_state import gathered
 from orchestrator.results.values import TaskResult, task_result
 
@@ -64,6 +65,22 @@ class TaskQueue:
             if listed := self.graph.onward(task.name for task in prepared.decided_late if task.items_from):
                 recorder.may_be_forgotten = lambda t: (t.batch or t.name) in listed and t.name not in reached
 
+    @property
+    def waiting(self) -> int:
+        """How many tasks wait for a person."""
+        return sum(bool(self._recorder.histories[name].question) for name in self.paused)
+
+    @property
+    def batches(self) -> dict[str, int | None]:
+        """The size of each batch, as far as it is known."""
+        sizes = self._sizes
+        return {**sizes, **{name: size for name, size in self.graph.sizes.items() if sizes[name] is None}}
+
+    @property
+    def counts(self) -> Counter[e.Status]:
+        begun = self.ended + Counter[e.Status]({"paused": len(self.paused)})
+        return with_pending(begun, len(self._prepared.needs), self.batches)
+
     def has_ready(self) -> bool:
         return bool(self._answered or len(self.graph))
 
@@ -113,8 +130,7 @@ class TaskQueue:
 
     def results(self) -> tuple[dict[str, int | None], dict[str, TaskResult], Counter[e.Status]]:
         """The size of each batch, each task's result, and the number of tasks with each status."""
-        sizes = self._sizes
-        batches = {**sizes, **{name: size for name, size in self.graph.sizes.items() if sizes[name] is None}}
+        sizes, batches = self._sizes, self.batches
         if self._keep and sum(filter(None, sizes.values())) > len(self._details):
             self._note_unreached_items()
         histories = self._recorder.histories

@@ -62,7 +62,18 @@ class Journal:
         for summary in summaries:
             if summary.status == "running" and not self.is_live(summary.run):
                 summary.status = "detached" if self.is_detached(summary.run) else "interrupted"
+            if summary.waiting:
+                summary.waiting = max(summary.waiting - len(self.answered(summary.run)), 0)
         return summaries
+
+    def answered(self, run: str) -> set[str]:
+        """The tasks with an answer that the run has yet to pick up."""
+        return {request.task for request in self.requests(run) if isinstance(request, Approve)}
+
+    def is_stopping(self, run: str) -> bool:
+        """Whether the run's latest session was told to stop, and has not recorded its end."""
+        # The request goes in the commit that notes it in the summary, so it is looked for first.
+        return any(isinstance(request, Stop) for request in self.requests(run)) or self._summary(run).stopping
 
     def find(self, run: str | None = None) -> str:
         """The run with this id, or with an id that starts or ends so; the latest when none is given."""
@@ -92,10 +103,9 @@ class Journal:
 
     def is_detached(self, run: str) -> bool:
         """Whether this is a run on Temporal that may be going on with no client attached."""
-        query = "SELECT summary FROM runs WHERE run=?"
-        with explained(self.path), suppress(InputError):
-            summary = msgspec.json.decode(self.database.execute(query, (run,)).fetchone()[0], type=Summary)
-            return summary.status == "running" and not self.is_live(run) and bool(self.started(run).options.temporal)
+        with suppress(InputError):
+            unended = self._summary(run).status == "running"
+            return unended and not self.is_live(run) and bool(self.started(run).options.temporal)
         return False
 
     def events(self, run: str, after: int = 0, kind: type[Event] | None = None) -> Iterator[tuple[int, Event]]:
@@ -160,7 +170,7 @@ class Journal:
 
     def approve(self, run: str, task: str, note: str = "") -> None:
         """Answer a paused task. A live run goes on with it at once, and any other when it is resumed."""
-        answered = {request.task for request in self.requests(run) if isinstance(request, Approve)}
+        answered = self.answered(run)
         with self.indexed(run) as state:
             waiting = [name for name, history in state.histories.items() if history.question and name not in answered]
             if task not in waiting:
@@ -186,6 +196,8 @@ class Journal:
                 self.database.execute(stops, (number,))
                 summary = msgspec.json.decode(body, type=Summary)
                 summary.status = "running"
+                # Only a session on Temporal outlives its process.
+                summary.stopping = summary.stopping and bool(self.started(run).options.temporal)
                 return RunWriter(self.database, self.path, lock, number, summary)
         except BaseException:
             lock.release()
@@ -208,6 +220,11 @@ class Journal:
                 self.database.executescript("PRAGMA incremental_vacuum")
         finally:
             lock.release()
+
+    def _summary(self, run: str) -> Summary:
+        with explained(self.path):
+            row = self.database.execute("SELECT summary FROM runs WHERE number=?", (self._number(run),)).fetchone()
+            return msgspec.json.decode(row[0], type=Summary)
 
     def _number(self, run: str) -> int:
         with explained(self.path):

@@ -8,7 +8,9 @@ from pathlib import Path
 import anyio
 import anyio.lowlevel
 import msgspec
+from msgspec.structs import replace
 
+from orchestrator.core.budget import Spend
 from orchestrator.core.errors import JournalError
 from orchestrator.core.events import Event, RunStatus, Status
 from orchestrator.journal.database import explained, lacks_room, transaction
@@ -88,11 +90,24 @@ class RunWriter:
         self._commits += 1
         self._full_since = None
 
-    def summarise(self, status: RunStatus, cost_usd: float | None, counts: Mapping[Status, int]) -> None:
-        summary = self._summary
-        if (status, cost_usd, counts) != (summary.status, summary.cost_usd, summary.counts):
-            summary.status, summary.cost_usd, summary.counts = status, cost_usd, dict(counts)
-            summary.updated, self._stale = time.time(), True
+    def summarise(self, status: RunStatus, spend: Spend, counts: Mapping[Status, int], waiting: int = 0) -> None:
+        summary = replace(
+            self._summary,
+            status=status,
+            cost_usd=spend.cost_usd,
+            counts=dict(counts),
+            known_cost_usd=round(spend.known_usd, 10),
+            unpriced_calls=spend.unpriced_calls,
+            waiting=waiting,
+            stopping=self._summary.stopping and status == "running",
+        )
+        if summary != self._summary:
+            self._summary, self._stale = replace(summary, updated=time.time()), True
+
+    def note_stop(self) -> None:
+        """Let other processes see that the run is stopping."""
+        if not self._summary.stopping:
+            self._summary.stopping = self._stale = True
 
     def requests(self) -> list[tuple[int, Request]]:
         """What other processes have asked for and has not been `take`n."""
@@ -104,8 +119,8 @@ class RunWriter:
         """Remove a request, in the same commit as the events that answer it."""
         self._taken.append(key)
 
-    def finish(self, status: RunStatus, cost_usd: float | None, counts: Mapping[Status, int]) -> None:
-        self.summarise(status, cost_usd, counts)
+    def finish(self, status: RunStatus, spend: Spend, counts: Mapping[Status, int], waiting: int) -> None:
+        self.summarise(status, spend, counts, waiting)
         try:
             self.commit()
         except JournalError:

@@ -120,6 +120,10 @@ class TaskResult(Struct, Generic[Value, Item], frozen=True):
     files: Mapping[str, str] | None = None
     # The output as the task's `output` type, or else as text. None unless the task succeeded.
     value: Value | None = None
+    # The last call, if it ended with no reply and has not been made again. Its `reason` says why.
+    cut_short: Attempt | None = None
+    # The part of `cost_usd` that is in no attempt: AUTO's decision, and calls that brought no reply.
+    other_cost_usd: float = 0.0
 
     @property
     def ended(self) -> bool:
@@ -209,6 +213,8 @@ def task_result(name: str, history: History | None, item: Any = None, output: An
         history.commit,
         history.files,
         text,
+        _attempt(history.cut_short) if history.cut_short and not history.in_flight else None,
+        history.other_usd,
     )
     if output is None or text is None:
         return result

@@ -59,6 +59,8 @@ class ClientSession:
     def stop(self, reason: str, now: bool = False) -> None:
         self.stopped = Stop(reason, now)
         self.send(self.stopped)
+        if self.sync.is_open:
+            self.sync.writer.note_stop()
         self._waiting.cancel()
         if now:
             self.scope.deadline = min(self.scope.deadline, anyio.current_time() + _LAST_SECONDS)

@@ -26,7 +26,10 @@ _MOST_SECONDS = 120
 def stop(journal: Journal, run: str, now: bool = False) -> None:
     async def send(sync: JournalSync) -> bool:
         heard = await sync.steer(Stop("it was told to stop", now))
-        if not heard:
+        if heard:
+            sync.writer.note_stop()
+            sync.commit()
+        else:
             await sync.follow(wait=False)
         return heard
 

@@ -84,6 +84,7 @@ class Execution:
             self._earlier,
             lambda task: continuation.retry_failed and task.name not in self._reached,
             shared_spend,
+            prepared.secrets.redact,
         )
         recorder.noticed.update(continuation.noticed)
         self.dispatcher = Dispatcher(order.setup, self._policy, continuation.lost_after, recorder.record)

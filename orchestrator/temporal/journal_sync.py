@@ -19,6 +19,7 @@ from orchestrator.core.findings import one_line
 from orchestrator.core.secrets import Secrets
 from orchestrator.engine.recorder import lost_calls
 from orchestrator.journal.records import Approve as Asked
+from orchestrator.journal.records import with_pending
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
 from orchestrator.results.earlier_run import EarlierRun
@@ -71,6 +72,7 @@ class JournalSync:
             self.position = position
             self.past.add(event)
         self._ended = Counter(history.status for history in self.past.histories.values() if history.ended)
+        self._asking = {name for name, history in self.past.histories.items() if history.question}
 
     @property
     def is_open(self) -> bool:
@@ -91,6 +93,13 @@ class JournalSync:
         self.past.add(event)
         self._shared_spend.add(event)
         self.writer.append(event)
+        if type(event) is e.TaskPaused and event.question:
+            self._asking.add(event.task)
+        elif self._asking:
+            histories = self.past.histories
+            # Work that is redone takes the questions of the tasks that need it with it.
+            moved = self._asking if type(event) is e.TaskStarted and event.redo else {getattr(event, "task", "")}
+            self._asking -= {name for name in moved if not (name in histories and histories[name].question)}
         if type(event) is e.TaskFinished:
             self._ended[event.status] += 1
         elif type(event) is e.Approved:
@@ -103,9 +112,12 @@ class JournalSync:
         past = self.past
         if past.finished:
             run = past.result()
-            self.writer.finish(run.status, run.cost_usd, run.counts)
+            self.writer.finish(run.status, run.spend, run.counts, len(self._asking))
         else:
-            self.writer.summarise("running", past.spend.cost_usd, self._ended)
+            counts = self._ended + Counter[e.Status]({"paused": len(self._asking)})
+            if past.started:
+                counts = with_pending(counts, len(past.started.needs), past.batches)
+            self.writer.summarise("running", past.spend, counts, len(self._asking))
             self.writer.commit()
 
     def answer(self, asked: Asked, secrets: Secrets) -> Approve:

@@ -7,6 +7,7 @@ from typing import Any
 
 import anyio
 
+from orchestrator.core.budget import Spend
 from orchestrator.core.calls import Call
 from orchestrator.core.errors import JournalError
 from orchestrator.core.events import Event, RunStatus, Status
@@ -69,9 +70,9 @@ class CrashableStore:
             raise self.failure
         self._writer.commit()
 
-    def finish(self, status: RunStatus, cost_usd: float | None, counts: Mapping[Status, int]) -> None:
+    def finish(self, status: RunStatus, spend: Spend, counts: Mapping[Status, int], waiting: int) -> None:
         if not self._crash:
-            self._writer.finish(status, cost_usd, counts)
+            self._writer.finish(status, spend, counts, waiting)
 
     def _poll(self) -> None:
         if self._now() - self._polled >= POLL_SECONDS:
