@@ -113,10 +113,13 @@ class Graph:
                 self._urgent.remove(batch)
 
     def unshelve(self) -> None:
-        """Also ask again for the items that had to wait."""
         self._ready += [batch for batch in self._shelved if isinstance(batch, ReadBatch)]
         self._urgent += [batch for batch in self._shelved if isinstance(batch, FollowingBatch) and batch.waiting]
         self._shelved = []
+        self.ask_again()
+
+    def ask_again(self) -> None:
+        """For the items that had to wait."""
         for batch in self._batches.values():
             if isinstance(batch, ReadBatch) and batch.ahead is None and batch.read_ahead():
                 self._ready.append(batch)

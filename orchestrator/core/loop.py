@@ -84,6 +84,10 @@ def _after_pass(task: Task, history: History, policy: Policy) -> Step:
     due = 0 if last_check is None else last_check + 1
     if due and attempt.last.rule == AGREE and repeats_left(task.checks[due - 1], due - 1, attempt):
         due -= 1
+    if due < len(task.checks) and task.match_top and attempt.attempt >= len(policy.ladder(task).routes) - 1:
+        # The last rung's answer stands, so repeating it would decide nothing.
+        while due < len(task.checks) and task.checks[due].agree:
+            due += 1
     if due < len(task.checks):
         return _check(task, history, policy, due)
     if task.match_top and due == len(task.checks) and (finding := policy.weigh(task, history)):

@@ -273,6 +273,9 @@ class Scheduler:
                 tasks.graph.shelve(task.batch)
                 self._has_shelved = True
             tasks.settle(task, history, self._why_stopped(task))
+            if task.match_top and task.batch and history.question and tasks.sampled[task.batch].asked(task, history):
+                tasks.graph.ask_again()
+                self._workers.fill()
         if self._flow and history.question:
             with suppress(WithdrawnError):
                 await self._flow.offer_question(self)

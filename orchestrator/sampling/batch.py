@@ -91,6 +91,17 @@ class SampledBatch:
         if counted.place is not None:
             self._advance()
 
+    def asked(self, task: Task, history: History) -> bool:
+        """Take a sampled item as it stands if it has asked a question, so that the batch need not wait for a person."""
+        place = self._places.get(task.index)
+        if self.is_closing or place is None or place in self._sample.rows or not _has_asked(history):
+            return False
+        answers = self._row(history) if self._is_on_plan(task, history, self._sample.plan) else ()
+        self._record_plan()
+        self._add(e.ItemCounted(self._task.name, 0.0, place=place, answers=answers))
+        self._advance()
+        return True
+
     @property
     def _sample(self) -> Sample:
         return self._samples[self._task.name]
@@ -160,9 +171,13 @@ class SampledBatch:
             return False
         if self._changes and task.index in self._changes:
             return False
-        if history.answered and any(attempt.last.verdict == "NEEDS_HUMAN" for attempt in history.attempts):
+        if history.answered and _has_asked(history):
             return False
         return not history.attempts or self._rungs.fits(history, (*plan.rungs, self._rungs.top))
+
+
+def _has_asked(history: History) -> bool:
+    return any(attempt.last.verdict == "NEEDS_HUMAN" for attempt in history.attempts)
 
 
 def _cost(history: History) -> float | None:

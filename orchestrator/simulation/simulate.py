@@ -7,6 +7,7 @@ from msgspec import Struct
 from orchestrator.backends import create_backend
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Options
+from orchestrator.core.tasks import SIGNALS
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.prepare import Setup, prepare_run
@@ -60,6 +61,12 @@ def simulate(
         warning
         for config, prepared in zip(configs, prepared_runs, strict=True)
         for warning in _warnings(config, prepared)
+    ]
+    warnings += [
+        f"`match_top`, `confidence` and `agree` are not simulated, so the figures for '{task.name}' say nothing of "
+        "them. `run --explore` tries real models."
+        for task in workflow.tasks
+        if task.match_top or any(check.kind in SIGNALS for check in task.checks)
     ]
     warnings += _idle_names(
         scenario, {name for runner in runners for name in runner.names}, {t.name for t in hollow.tasks}

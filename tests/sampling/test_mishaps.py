@@ -100,3 +100,30 @@ async def test_a_few_edited_or_added_items_go_to_the_top_and_the_others_keep_the
     assert [paid for paid in backend.paid if paid[1] >= 5000] == [("large", 5000), ("large", 5001), ("large", 5002)]
     assert run.cost_usd < whole.cost_usd + 0.5 and len(set(backend.paid)) == len(backend.paid)
     assert (run.matches["label"].share_seen, share(run, items) >= 0.9) == (whole.matches["label"].share_seen, True)
+
+
+@pytest.mark.parametrize("asker", ["small", "medium", "large"])
+async def test_a_question_in_the_sample_holds_up_no_other_item_and_the_last_rung_takes_its_answer(asker):
+    def reply(model, item):
+        if model == asker and item % 20 == 0 and not backend.calls[-1].feedback:
+            return Reply("Which?", verdict="NEEDS_HUMAN", cost_usd=0.001)
+        return made_up_reply(model, item)
+
+    backend, tasks = Labeller(reply), [batch(range(600))]
+    orchestrator = Orchestrator(backend, {}, journal="j.db", logger=False)
+    run = await orchestrator.run(tasks)
+    asking = [name for name, task in run.tasks.items() if task.status == "paused"]
+    assert asking and run.counts["succeeded"] == 600 - len(asking)
+
+    before = len(backend.calls)
+    for name in asking:
+        orchestrator.approve(name, "The first.")
+    run = await orchestrator.resume(tasks)
+    assert [call.model for call in backend.calls[before:]] == ["large"] * len(asking)
+    assert (run.status, run.matches["label"].cost_usd) == ("succeeded", run.cost_usd)
+
+
+async def test_agree_does_not_repeat_the_last_rung():
+    run, calls = await run_with(made_up_reply, items=range(600), checks=[{"agree": 2}])
+    summary = run.matches["label"]
+    assert (calls["large"], summary.top_cost_usd) == (summary.answered["large"], pytest.approx(12))

@@ -214,3 +214,8 @@ def test_a_condition_on_a_known_item_is_worked_out_and_one_on_its_reply_is_drawn
     tasks = [work, Task("review", follows="work", when="{{ needs.work == 'bad' }}")]
     cost = result(tasks, rates=(1, 1, 1), runs=5, branches={"review": 0.3}).cost_usd
     assert 115 < cost.median <= cost.p95 < 145
+
+
+@pytest.mark.parametrize("fields", [{"checks": [], "match_top": 0.9}, {"checks": [Check(confidence=0.9)]}])
+def test_it_says_that_signals_are_not_simulated(fields):
+    assert "are not simulated" in compare(batch(**fields), [Variant("it")], runs=2).warnings[0]
