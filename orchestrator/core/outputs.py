@@ -86,7 +86,7 @@ class OutputType:
             return text
         word = text.strip()
         with suppress(ValueError, RecursionError):
-            word = _bare(json.loads(word))
+            word = json.loads(word) if word.startswith('"') else word
         bare = word.strip(_DECORATION).removesuffix(".").strip(_DECORATION)
         for spelling in (word, bare):
             if spelling in self._labels or spelling.casefold() in self._folded:

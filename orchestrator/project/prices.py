@@ -140,6 +140,7 @@ class _VendorPrices(Prices):
         return self._users.is_own(model) or (self._names_provider and not _is_listed_provider(model.partition("/")[0]))
 
 
+@lru_cache(maxsize=64)
 def _is_vendors(url: str) -> bool:
     try:
         return (urlsplit(url).hostname or "").rstrip(".") in _VENDOR_HOSTS

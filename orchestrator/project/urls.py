@@ -1,10 +1,13 @@
 """Checking the server URLs that users give. An error never quotes the URL, which may contain a key."""
 
 import re
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 
+# Every run checks its back ends' addresses again.
+@lru_cache(maxsize=64)
 def url_fault(url: str, example: str) -> str | None:
     """Why this is not a plain HTTP address, as the rest of a sentence."""
     try:

@@ -9,7 +9,19 @@ from orchestrator.core.tasks import Effort, Task, Tier, VerdictMode
 from orchestrator.engine.options import RunOptions
 
 # The keys that relate a task to others, wait for a person, or are set by `ask` and `map` themselves.
-_NOT_FOR_ONE_TASK = ("prompt", "for_each", "needs", "after", "approval", "template", "batch", "index", "item")
+_NOT_FOR_ONE_TASK = (
+    "prompt",
+    "for_each",
+    "needs",
+    "after",
+    "follows",
+    "when",
+    "approval",
+    "template",
+    "batch",
+    "index",
+    "item",
+)
 _OF_THE_RUN = ("inputs", "budget_usd", "deadline", "escalate", "fail_fast", "wait", "out")
 
 
@@ -49,6 +61,7 @@ class Keys(TypedDict, total=False):
 
 class MapKeys(Keys, total=False):
     match_top: float | None
+    choose_from: Sequence[str]
     inputs: Mapping[str, Any]
     fail_fast: bool
     out: str | os.PathLike[str] | None

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Container, Iterable, Iterator
 from hashlib import blake2b
 from pathlib import Path
@@ -17,13 +18,21 @@ from orchestrator.results.values import Run, TaskResult
 from orchestrator.running.async_items import AsyncItems
 from orchestrator.running.handle import RunHandle
 from orchestrator.running.in_order import InOrder
+from orchestrator.workflow.templates import is_template
 
 # A stream that must be read to its end before the first call may turn out to have none.
 MOST_READ_FIRST = 1_000_000
+_FORMAT_FIELD = re.compile(r"\{ ?item\b[^{}\n]{0,40}\}")
 _ENDLESS = (
     f"`match_top` and Temporal need all the items first, and this stream has over {MOST_READ_FIRST:,}. "
     "Give a list or a file, or map it in parts."
 )
+
+
+def check_prompt(prompt: str) -> None:
+    """A prompt in the style of `str.format` would buy the same answer for every item."""
+    if isinstance(prompt, str) and not is_template(prompt) and (found := _FORMAT_FIELD.search(prompt)):
+        raise InputError(f"the prompt of `map` is a template: write {{{{ item }}}} in place of {found[0]}.")
 
 
 def is_stream(items: Any) -> bool:

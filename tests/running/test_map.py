@@ -200,6 +200,8 @@ async def test_a_path_is_a_file_of_items_and_a_list_is_checked_first():
     assert await echo.values("items.txt") == [3, 4]
     with pytest.raises(InputError, match=r"map\[1\]"):
         await anext(echo.orchestrator.map("{{ item.text }}", [{"text": "a"}, {}]))
+    with pytest.raises(InputError, match=r"write \{\{ item \}\} in place of \{item.text\}"):
+        await anext(echo.orchestrator.map("Sort: {item.text}", ["a"]))
     with pytest.raises(InputError, match="not int"):
         await echo.values(5)
     assert len(echo.items) == 2

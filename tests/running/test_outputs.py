@@ -1,6 +1,7 @@
 """`output` types, through `ask` and on a `Task`."""
 
 import datetime
+import decimal
 import enum
 import json
 import pickle
@@ -123,6 +124,12 @@ async def test_a_back_end_may_return_the_value(kind, wrap):
         (int, "**42**", 42, "42"),
         (int, 0, 0, "0"),
         (float, "0.5", 0.5, "0.5"),
+        (
+            decimal.Decimal,
+            "0.10000000000000000001",
+            decimal.Decimal("0.10000000000000000001"),
+            '"0.10000000000000000001"',
+        ),
         (str, "any text", "any text", "any text"),
         (datetime.date, "2027-01-04", datetime.date(2027, 1, 4), '"2027-01-04"'),
         (list[Queue], 'They are: ["billing"]', ["billing"], '["billing"]'),
