@@ -6,7 +6,13 @@ from importlib import import_module
 from orchestrator.core.errors import InputError
 from orchestrator.core.extensions import Extension
 
-_HOMES = {"plan": "gsd.summary", "planning": "gsd.planner", "elsewhere": "gsd.elsewhere", "conversation": "chat.turns"}
+_HOMES = {
+    "plan": "gsd.summary",
+    "planning": "gsd.planner",
+    "elsewhere": "gsd.elsewhere",
+    "approval_note": "gsd.approval_note",
+    "conversation": "chat.turns",
+}
 
 
 @cache

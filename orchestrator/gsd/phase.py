@@ -15,7 +15,7 @@ from orchestrator.core.workflows import Workflow
 from orchestrator.gsd.delivery import Delivery
 from orchestrator.gsd.milestone import LAST_TASK, Milestone, Source
 from orchestrator.gsd.record import record
-from orchestrator.gsd.reports import confirm_question, open_human_checks
+from orchestrator.gsd.reports import confirm_question, note_to, open_human_checks
 from orchestrator.gsd.site import Site
 from orchestrator.gsd.stage import Stage
 from orchestrator.project.root import Project
@@ -145,6 +145,7 @@ def _go_on(milestone: Milestone, run: Run, delivery: Delivery, notes: list[str])
         # After a review, the branch may have the person's own changes to the plans.
         if stage.is_planned_here:
             milestone.take_draft(stage.folder, tip)
+        stage.note = note_to(run.tasks.get(f"review-{milestone.planning.at(stage.folder).number}"))
         (milestone.review if stage.step == "plan" else milestone.execute)(stage, tip)
         return True
     tasks = milestone.plan_tasks(stage)

@@ -177,6 +177,8 @@ class PlanTasks:
         if others := sorted(set(mentions_among(self._stage.elsewhere).findall(plan.text))):
             warn(name, f"{' and '.join(others)} is taken to mean this project, so the gate tests the task's tree")
             extras["elsewhere"] = others
+        if self._stage.note:
+            extras["approval_note"] = self._stage.note
         summary = self._stage.summaries.setdefault(name, self._phase.path_of(self._phase.summary_path(name)))
         return Task(
             name,

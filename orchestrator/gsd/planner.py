@@ -10,6 +10,8 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.extensions import Extension
 from orchestrator.core.findings import Finding, one_line
 from orchestrator.core.tasks import Check, Task
+from orchestrator.git.command import Git
+from orchestrator.git.ignored import CACHES, is_code
 from orchestrator.gsd.folders import Phase, Planning
 from orchestrator.gsd.order import implied_needs, in_order
 from orchestrator.gsd.plans import Plans
@@ -50,6 +52,13 @@ def faults_in_plans(root: Path, path: str) -> Iterator[str]:
         yield f"No plan covers {', '.join(missing)}, which the roadmap gives this phase."
 
 
+def _new_code(root: Path, checkout: Path) -> list[str]:
+    """The task's `protected` keeps the old files as they are, but allows new ones."""
+    others = ("--others", "--exclude-standard", "--full-name", *(f"--exclude={name}" for name in (*CACHES, ".*")))
+    names = (Git(root).ask("ls-files", "-z", *others) or "").split("\0")
+    return [name for name in names if is_code(name) and not (checkout / name).exists()]
+
+
 class NewPlans(Extension):
     """A task's extra is the folder of the phase that it plans."""
 
@@ -59,6 +68,8 @@ class NewPlans(Extension):
             faults += faults_in_plans(root, path)
         except InputError as error:
             faults.append(str(error).replace(f"{root}/", ""))
+        if (checkout := (call.env or {}).get("ORCHESTRATOR_CHECKOUT")) and (code := _new_code(root, Path(checkout))):
+            faults.append(f"A planner carries nothing out. Delete {', '.join(code[:20])}.")
         if not faults:
             return None
         return Finding("FLAG", one_line(faults[0]), "\n- ".join(("These plans cannot be run:", *faults)))

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from orchestrator.core.findings import one_line
+from orchestrator.core.prompts import answer_text
 from orchestrator.gsd.plan_file import Plan
 from orchestrator.results.values import TaskResult
 
 _FOR_A_PERSON = re.compile(
     r"(?ims)^(#+|\*\*) ?(?:\d\. )?(?:Needs )?Human[ -](?:Verif|Check|Test)[^\n]*+\n(.*?)(?=^#{1,3} (?!\d)|\Z)"
 )
+_ANSWERED = "They answered:\n"
 _NOTHING_LEFT = re.compile(r"(?i)\W*(?:none|n/?a|no\b|not (?:required|needed|applicable)|nothing|all\b|0\b|$)")
 
 
@@ -23,7 +25,13 @@ def verifiers_report(result: TaskResult | None) -> str:
 def answers_to(result: TaskResult | None) -> list[str]:
     """What a task asked a person and what they said, as its later calls were told."""
     calls = [call for attempt in result.attempts for call in (attempt, *attempt.checks)] if result else []
-    return [call.feedback for call in calls if call.feedback and "They answered:\n" in call.feedback][-1:]
+    return [call.feedback for call in calls if call.feedback and _ANSWERED in call.feedback][-1:]
+
+
+def note_to(result: TaskResult | None) -> str:
+    """What a person wrote when they approved a task, if anything."""
+    said = "".join(answers_to(result)).rpartition(_ANSWERED)[2]
+    return "" if said == answer_text("", "").rpartition(_ANSWERED)[2] else said
 
 
 def open_human_checks(plans: Mapping[str, Plan], verified: TaskResult | None) -> list[str]:

@@ -32,3 +32,5 @@ class Stage(Struct, omit_defaults=True):
     # The questions before the plans run and after the phase is verified.
     review: str = ""
     confirm: str = ""
+    # What the person said when they approved the plans.
+    note: str = ""

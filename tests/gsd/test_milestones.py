@@ -59,6 +59,7 @@ def test_a_milestone_is_planned_approved_and_finished_on_one_branch_with_no_call
         *("01-01 executor", "verify-01 verifier", "plan-02 planner", "plan-02 plan-checker"),
         *("02-01 executor", "verify-02 verifier", "03-01 executor", "verify-03 verifier"),
     ]
+    assert "with a note" not in agent.calls("02-01")[0][3]
     files = files_at(repo, branch)
     assert ticked(files[".planning/ROADMAP.md"]) == ["Phase 1: Basket", "Phase 2: Till", "Phase 3: Receipt"]
     assert ticked(files[".planning/REQUIREMENTS.md"]) == ["SHOP-01", "SHOP-02", "SHOP-03"]
@@ -98,16 +99,34 @@ def test_our_reader_and_then_the_plan_checker_send_the_planner_back(tmp_path):
     assert [attempt["effort"] for attempt in run["tasks"]["plan-02"]["attempts"]] == [None, "high", "xhigh"]
 
 
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("echo code > till.py", "A planner carries nothing out. Delete till.py"),
+        ("echo more >> .planning/ROADMAP.md", "changed protected paths"),
+        ('sed -i "s|test -f |test -f $PWD/|" "$meeting/plan"', "names your working folder"),
+        ('sed -i s/SHOP-02// "$meeting/plan"', "No plan covers SHOP-02"),
+        ('sed -i s/automated/manual/ "$meeting/plan"', "has no <automated> command"),
+        ("exit", "holds no plan"),
+    ],
+)
+def test_a_lazy_or_wayward_planner_is_rejected_before_the_plan_checker_is_paid(tmp_path, script, reason):
+    repo, agent = project(tmp_path, before=script)
+    assert reason in report("phase", "2", *RUN[:2], cwd=repo, code=1)["tasks"]["plan-02"]["reason"]
+    assert (called(agent), run_branches(repo)) == (["plan-02 planner"], [])
+
+
 def test_plans_that_an_earlier_run_wrote_are_not_paid_for_again_and_the_users_edit_of_them_counts(tmp_path):
     repo, agent = project(tmp_path, {"basket": ""}, verifier=False, plan_check=False)
     report("phase", "2", *RUN, cwd=repo, code=3)
     again = report("phase", "2", *RUN, cwd=repo, code=3)
     git(repo, *again["tasks"]["review-02"]["question"].partition("first: git ")[2].splitlines()[0].split())
     write(repo, {f"{TILL}/02-01-PLAN.md": TILL_PLAN + "Mind the cents."})
-    orchestrate("approve", again["run"], "review-02", cwd=repo)
+    orchestrate("approve", again["run"], "review-02", "--note", "Use euros", cwd=repo)
     report("resume", cwd=repo)
     assert called(agent) == ["plan-02 planner", "02-01 executor"]
     assert "Mind the cents." in agent.calls()[1][3]
+    assert "with a note:\nUse euros" in agent.calls()[1][3]
     git(repo, "merge", "-q", f"orchestrator-{again['run']}")
 
 
