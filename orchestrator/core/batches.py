@@ -36,6 +36,8 @@ class Batch:
 
     def __init__(self, task: Task) -> None:
         self.task = task
+        # The outputs of the tasks that all of its items need.
+        self.needs: dict[str, Any] = {}
         self.taken = self.open = self.failures = 0
         self.results: dict[int, dict[str, Any]] | None = None
         self.followers: list[FollowingBatch] = []

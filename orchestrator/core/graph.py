@@ -126,10 +126,12 @@ class Graph:
 
     def outputs(self, task: Task) -> dict[str, Any]:
         """What the task knows as `needs`. One that did not run has None."""
+        if task.batch is None:
+            return {name: self._outputs[name] for name in task.needs if name != task.follows}
         if task.follows is None:
-            return {name: self._outputs[name] for name in task.needs}
-        own = self._following[task.batch].given[task.index].replies if task.batch else {}
-        return {**own, **{name: self._outputs[name] for name in task.needs if name != task.follows}}
+            return self._batches[task.batch].needs
+        batch = self._following[task.batch]
+        return {**batch.given[task.index].replies, **batch.needs}
 
     def skip_of(self, task: Task) -> Skip | None:
         """Why an item cannot run, if the one that it follows did not succeed."""
@@ -200,7 +202,7 @@ class Graph:
                 self._urgent.append(batch)
         elif (batch := ReadBatch(task, items)).read_ahead():
             self._ready.append(batch)
-        self._batches[task.name] = batch
+        self._batches[task.name], batch.needs = batch, self.outputs(task)
         if any(task.name in dependant.needs for dependant in self.dependants.get(task.name, ())):
             batch.results = {}
         batch.followers = self._followers.get(task.name, [])

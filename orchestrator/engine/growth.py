@@ -1,6 +1,6 @@
 """What replies decide of a run: which tasks run, the items of a batch, and who does each. No I/O, for Temporal."""
 
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +17,8 @@ from orchestrator.workflow.item_checks import item_checks
 from orchestrator.workflow.links import is_for_each_item, needs_read
 from orchestrator.workflow.templates import as_json, evaluate, from_json
 
+_Spawning = Coroutine[Any, Any, e.CallEnded]
+
 _MOST_FAULTS = 5
 _KINDS = {dict: "an object", str: "text", type(None): "null"}
 
@@ -29,6 +31,9 @@ class Growth:
         self._variables = {"inputs": inputs, "workflow_dir": folder}
         self._checks = item_checks({task.name: task for task in prepared.tasks if task.is_batch}, inputs, folder)
         self._for_each_item = {task.name for task in prepared.decided_late if is_for_each_item(task)}
+        # Those whose items run as they are, once there is a list.
+        self.plain_batches = {t.name for t in prepared.decided_late if not (t.follows or t.agent_from)}
+        self.plain_batches -= self._for_each_item
         # For a task, those whose list or condition is made from its reply alone.
         self._lists: dict[str, list[Task]] = {}
         self._conditions: dict[str, list[Task]] = {}
@@ -40,6 +45,9 @@ class Growth:
             is_whole = task.name not in self._for_each_item
             if len(read) == 1 and (read[0] == task.follows or (is_whole and read[0] not in prepared.sizes)):
                 self._conditions.setdefault(read[0], []).append(task)
+        self.writers = self._lists.keys() | self._conditions.keys()
+        # For a batch, the reply that was last found to serve it, and its items.
+        self._accepted: dict[str, tuple[str, list[Any]]] = {}
 
     def why_not(self, task: Task, needs: Needs) -> str | None:
         """Why a task does not run, if its condition is false. A batch is asked as a whole or by item, not both."""
@@ -62,6 +70,9 @@ class Growth:
 
     def items(self, task: Task, needs: Needs) -> list[Any]:
         """The items of a batch that is made from replies. An error is worded for the model that wrote them."""
+        reply, items = self._accepted.pop(task.name, (None, []))
+        if reply is not None and reply == needs[task.listed_by[0]]:
+            return items
         items = self._list(task, needs)
         rows = (len(needs[name] or ()) for name in task.listed_by if name in self._checks)
         most = task.max_items or max((DEFAULT_MAX_ITEMS, *rows))
@@ -70,7 +81,7 @@ class Growth:
                 f"the list has {len(items):,} items, and the most is {most:,} (`max_items` of {task.name})."
             )
         check, faults = self._checks[task.name], []
-        for number, item in enumerate(items, 1):
+        for number, item in enumerate(items[:1] if check.takes_any_item else items, 1):
             try:
                 check.check(item=item)
             except InputError as error:
@@ -94,7 +105,7 @@ class Growth:
         for reader in self._lists.get(name, ()):
             try:
                 if not self._is_left_out(reader, needs):
-                    self.items(reader, needs)
+                    self._accepted[reader.name] = reply, self.items(reader, needs)
             except InputError as error:
                 return str(error), self._advice(reader)
         return None
@@ -147,10 +158,16 @@ class UsableReplies:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._executor, name)
 
-    async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded:
-        ended = await self._executor.spawn(task, needs, step, host, reserved)
-        stands = type(ended) is e.Replied and ended.verdict in (None, "PASS") and not step.by_checker
-        if stands and isinstance(ended, e.Replied) and (found := self._growth.fault_in(task, ended.output)):
+    def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> _Spawning:
+        spawning = self._executor.spawn(task, needs, step, host, reserved)
+        is_read = (task.batch or task.name) in self._growth.writers and not step.by_checker
+        return self._looked_at(task, spawning) if is_read else spawning
+
+    async def _looked_at(self, task: Task, spawning: _Spawning) -> e.CallEnded:
+        ended = await spawning
+        if type(ended) is not e.Replied or ended.verdict not in (None, "PASS"):
+            return ended
+        if found := self._growth.fault_in(task, ended.output):
             fault, advice = found
             ended.verdict, ended.reason = "FLAG", clip(fault.partition("\n")[0], 600)
             ended.findings = clip(f"Fix this: {fault}\n{advice}")

@@ -90,7 +90,7 @@ class TaskQueue:
             task = self._answered.popleft()
             return task, self._recorder.histories[task.name]
         while ready := self.graph.take():
-            if self.growth is None or not ready.is_decided_late:
+            if self.growth is None or ready.batch in self.growth.plain_batches or not ready.is_decided_late:
                 return ready, self._recorder.resume_or_start(ready)
             task, ending = self._decide(ready, self.growth)
             if ending:

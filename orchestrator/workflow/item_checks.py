@@ -32,6 +32,12 @@ class ItemCheck:
         own = (name for name, required in self._fields.items() if required)
         return list(dict.fromkeys((*own, *(name for follower in self.followers for name in follower.fields))))
 
+    @property
+    def takes_any_item(self) -> bool:
+        """Whether all items that have a JSON form fare alike."""
+        is_plain = not (self._condition or self.task.agent_from) and self._templates.prints_any_item
+        return is_plain and all(follower.takes_any_item for follower in self.followers)
+
     def check(self, **item: Any) -> None:
         """Raise what running would. A task that is no batch is given no `item`."""
         if self.task.follows:

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import Task
 from orchestrator.workflow.convert import At, fault
-from orchestrator.workflow.templates import VARIABLES, Reference, is_template, references, render
+from orchestrator.workflow.templates import VARIABLES, Reference, is_template, prints_any_item, references, render
 
 # Programs that run an argument as code, and the options that tell them to.
 _INTERPRETERS = {
@@ -98,6 +98,10 @@ class TemplateCheck:
                 known = (ref for ref, required in read.items() if required and ref[0] in ("item", "inputs"))
                 text = "".join(f"{{{{ {_spelled(reference)} }}}}" for reference in known)
             self._texts.append((at, text))
+
+    @property
+    def prints_any_item(self) -> bool:
+        return all(prints_any_item(text) for _, text in self._texts)
 
     def fill(self, **more: Any) -> None:
         """Raise what rendering would. The error names its place in `at` alone."""

@@ -25,6 +25,7 @@ Reference = tuple[Any, ...]
 _STEP = r"""(?:\.[A-Za-z_]\w*|\['[\w -]+'\]|\["[\w -]+"\])"""
 _SUBSTITUTION = re.compile(rf"\{{\{{ *((?:{'|'.join(VARIABLES)}){_STEP}*) *\}}\}}", re.ASCII)
 _KEY = re.compile(r"[\w -]+")
+_PRINTED_AS_JSON = (dict, list, tuple, bool, type(None), Mapping)
 _EXPRESSION = re.compile(r"\{\{-?(.*?)-?\}\}", re.DOTALL)
 
 
@@ -42,10 +43,12 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
                 value: Any = variables
                 for step in reference:
                     value = value[step]
-                # Jinja knows what to do with a task that did not run.
-                if type(value) is not str and reference[0] == "needs" and None in variables["needs"].values():
-                    break
-                result += (value if type(value) is str else as_text(value)) + literal
+                if type(value) is not str:
+                    # Jinja knows what to do with a task that did not run.
+                    if reference[0] == "needs" and None in variables["needs"].values():
+                        break
+                    value = as_text(value)
+                result += value + literal
                 if len(result) > MAX_TEXT:
                     break
             else:
@@ -56,6 +59,12 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
     from orchestrator.workflow import jinja
 
     return jinja.render(text, variables)
+
+
+def prints_any_item(text: str) -> bool:
+    """Whether a template only substitutes, and looks into no item."""
+    parts = _substitutions(text)
+    return parts is not None and all(reference[0] != "item" or not reference[1:] for reference, _ in parts[1])
 
 
 def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
@@ -99,7 +108,7 @@ def as_text(value: Any) -> str:
     """A value as it stands in a prompt: JSON for a list, a mapping, a boolean or null."""
     if isinstance(value, str):
         return value
-    return as_json(value) if value is None or isinstance(value, bool | Mapping | list | tuple) else str(value)
+    return as_json(value) if type(value) is not int and isinstance(value, _PRINTED_AS_JSON) else str(value)
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
