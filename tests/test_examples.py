@@ -2,8 +2,10 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
+from base64 import b64decode
 from pathlib import Path
 
 from tests.support.coding_agents import CLIS, Desk
@@ -70,3 +72,24 @@ def test_the_fix_is_planned_checked_tested_and_verified_by_claude_code(tmp_path)
     assert "No module named 'fixed'" in retry.text
     assert "double() is missing" in api.requests[-1].text
     assert "fixed.py" in files_at(desk.repository, *run_branches(desk.repository))
+
+
+def test_a_folder_of_invoices_becomes_a_table():
+    def answer(request):
+        (document,) = [block["source"] for block in request.blocks if block["type"] == "document"]
+        text = b64decode(document["data"]).decode() if document["type"] == "base64" else document["data"]
+        currency, total = re.search(r"([A-Z]{3}) +(\d+\.\d\d)", text.rpartition("Total")[2]).groups()
+        currency = "£" if currency == "GBP" and "haiku" in request.model else currency
+        return json.dumps({"supplier": "some", "number": "1", "total": float(total), "currency": currency})
+
+    with MockApi(answer) as api:
+        env = {"ANTHROPIC_BASE_URL": api.url, "ANTHROPIC_API_KEY": "dummy-key"}
+        done = orchestrate("run", EXAMPLES / "invoices/workflow.yaml", "--out", "invoices.csv", env=env)
+    assert done.returncode == 0, done.stderr
+    rows = list(csv.DictReader(Path("invoices.csv").read_text("utf-8").splitlines()))
+    assert [(Path(row["item"]).name, json.loads(row["output"])["total"], row["attempts"]) for row in rows] == [
+        ("alder.pdf", 412.8, "2"),
+        ("harbour.txt", 96.0, "1"),
+        ("quill.pdf", 58.15, "1"),
+    ]
+    assert all(request.schema["required"] == ["supplier", "number", "total", "currency"] for request in api.requests)

@@ -56,10 +56,17 @@ def spec_named(name: str, own: Mapping[str, BackendSpec], project: Project | Non
         table = name if name in settings else kind
         spec = settings.get(table, BackendSpec(kind))
         # Whoever writes `backend: anthropic` has not asked for whatever a settings file would make of that word.
-        if spec.type != kind or spec.argv or spec.base_url is not None or spec.api_key_env:
+        if (
+            spec.type != kind
+            or spec.argv
+            or spec.base_url is not None
+            or spec.api_key_env
+            or spec.params
+            or spec.headers
+        ):
             raise InputError(
                 f"orchestrator.toml: [backends.{table}] has a type's name, so it may set only limits. "
-                "To change its program, address or key, give it another name and use that in the workflow."
+                "To change its program, address, key or requests, give it another name and use that in the workflow."
             )
         return spec
     if name in settings:

@@ -61,6 +61,7 @@ class CommandBackend(Backend):
             "ORCHESTRATOR_ATTEMPT": str(call.attempt),
             "ORCHESTRATOR_MODEL": "" if call.model in NO_MODEL else call.model,
             "ORCHESTRATOR_EFFORT": call.effort or "",
+            "ORCHESTRATOR_ATTACHMENTS": "\n".join(file.path for file in call.attachments),
             "ORCHESTRATOR_WANTS_CONFIDENCE": "1" if call.wants_confidence else "",
         }
         turns = [f"{turn.role}: {turn.text}" for turn in call.conversation]

@@ -6,30 +6,31 @@ about as much CPU as the whole rest of a call.
 
 import threading
 from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.backends import stated_confidence
-from orchestrator.backends.confidence import ConfidenceSources
-from orchestrator.backends.endpoint import Endpoint, Vendor
+from orchestrator.backends.confidence import Asked
+from orchestrator.backends.extras import filled_headers
 from orchestrator.backends.failures import (
     UNBILLED,
     UNCOUNTED,
     failure,
+    is_filtered,
     late_failure,
     read_error,
     retry_after,
     shortage,
 )
-from orchestrator.backends.refused_options import Option, RefusedOptions
+from orchestrator.backends.request_builder import RequestBuilder
+from orchestrator.backends.stated_confidence import label_for
 from orchestrator.backends.token_confidence import Token
 from orchestrator.backends.wire import encode, event_data, reader
-from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Usage
+from orchestrator.core.calls import NO_MODEL, Call, Reply
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError
 from orchestrator.core.findings import one_line
 from orchestrator.core.routes import Route
@@ -41,23 +42,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Why a model stopped, in the words of all three APIs and of the servers that imitate them.
-_FINISHED = ("", "end_turn", "stop_sequence", "stop", "completed", "eos", "eos_token", "end", "complete")
-_AT_LIMIT = ("max_tokens", "max_output_tokens", "length")
-_REFUSED = ("refusal", "content_filter")
-# These are the server's trouble, and say nothing about the model.
-BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource", "failed", "cancelled", "in_progress")
-
-# Reasoning counts towards the limit, so more effort gets more room. A compatible server may have a small context.
-_MAX_TOKENS = 16_000
-_MAX_TOKENS_AT: dict[str | None, int] = {"high": 32_000, "xhigh": 64_000, "max": 64_000}
-_MAX_TOKENS_ELSEWHERE = 8_000
-_ROOMY_TOKENS = 4096
-# What a chat template adds: a preamble of its own, and marks around each turn.
-_TEMPLATE_TOKENS = 1024
-_TURN_TOKENS = 16
-# Anthropic's SDK wants a stream for a reply that may take ten minutes, at its estimate of 128,000 tokens an hour.
-_MOST_UNSTREAMED = 128_000 // 6
 _CONNECT_SECONDS = 30
 # A vendor that is silent for this long has lost the request. Another server may just be slow, or have a long queue.
 _VENDOR_SILENCE = 900
@@ -67,67 +51,92 @@ _IMPORTING = threading.Lock()
 _read_any: Callable[[Any], Any] = reader(object)
 
 
-class _OptionRefusedError(Exception):
-    """The request can be sent again without the option."""
+class ModelApi(RequestBuilder):
+    """A subclass names its `vendor` and `path`, and writes `build`, `parse` and `gather`.
 
+    `body_for` and `reply_from` do no I/O, so a request can also be sent some other way.
+    """
 
-class ModelApi(Backend):
-    """A subclass names its `vendor` and `path`, and writes `exchange` in terms of `post`."""
-
-    vendor: ClassVar[Vendor]
-    # What `exchange` leaves out of a request once `refused` has it.
-    optional: ClassVar[tuple[Option, ...]]
     reports_usage = keeps_connections = True
 
     def __init__(self, spec: BackendSpec) -> None:
-        self.endpoint = Endpoint(self.vendor, spec)
-        # The empty string is a runtime with no ids: what `haiku` means on another server, only the user knows.
-        self.runtime = "" if self.endpoint.custom else self.vendor.runtime
-        self._temperature = spec.temperature
+        super().__init__(spec)
         self._client: Any = None
         self._opening = anyio.Lock()
         self._transport: Any = None
         self._key: str | None = None
-        self.refused = RefusedOptions(
-            # Routing knows which efforts a vendor's models take, so there a refusal is a fault to report.
-            [option for option in self.optional if option != "effort" or self.endpoint.custom]
-        )
-        self._confidence = ConfidenceSources()
 
     def path(self) -> str:
         """What follows the endpoint's URL."""
         raise NotImplementedError
 
-    async def exchange(self, call: Call, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
-        """The reply, and its tokens if `logprobs` asks for them and the server gives them."""
+    def parse(self, call: Call, data: bytes, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
+        """The reply in a whole body, and its tokens if `logprobs` asked for them and the server gave them."""
         raise NotImplementedError
+
+    async def gather(self, call: Call, response: "httpx2.Response", logprobs: bool) -> tuple[Reply, Sequence[Token]]:
+        """The same, from a stream."""
+        raise NotImplementedError
+
+    def reply_from(self, call: Call, data: bytes) -> Reply:
+        """The reply in the response to `body_for(call)`. Raises the `CallError` that a body with an error means."""
+        # An earlier process may have made the request, so whatever it could have asked for is looked for.
+        asked = Asked("logprobs" in self.optional, label_for(call)) if call.wants_confidence else None
+        return self._finished(call, asked, *self.parse(call, data, bool(asked and asked.tokens)))
 
     async def __call__(self, call: Call, /) -> Reply:
         if self._client is None:
             await self.aopen()
         try:
-            while True:
-                with suppress(_OptionRefusedError):
-                    reply = await self._ask(call)
-                    break
+            return await self._ask(call)
         except self.sdk.APIStatusError as error:
             raise self._refusal(error.response) from None
         except (self.sdk.APIConnectionError, self._http.RequestError, OSError) as error:
             raise self._lost(error) from None
-        if call.effort and not self.effort(call):
-            warning = f"{self.endpoint.shown} refuses the effort {call.effort} for {call.model}, so none is sent"
-            return replace(reply, warnings=(*reply.warnings, warning))
-        return reply
 
     async def _ask(self, call: Call) -> Reply:
-        if not call.wants_confidence:
-            return (await self.exchange(call, False))[0]
-        asked = self._confidence.ask(call, "logprobs" in self.optional and not self.refused.has(call, "logprobs"))
-        sent = call
-        if asked.label:
-            system = f"{call.system}\n\n{stated_confidence.request(asked.label)}".lstrip("\n")
-            sent = replace(call, system=system, max_tokens=self._limit_with_line(call))
-        return self._confidence.read(call, asked, *await self.exchange(sent, asked.tokens))
+        """A request that is refused costs nothing, so it is sent again without what the server does not take."""
+        native = True
+        while True:
+            request = self.request_for(call, native)
+            try:
+                response = await self._post(call, request.body)
+                break
+            except self.sdk.APIStatusError as error:
+                said, status = " ".join(_said(error.response)), error.status_code
+                if not self.refused.learn(call, request.body, request.used, status, said):
+                    # Servers refuse a schema in too many ways to know them all by their words.
+                    if "schema" not in request.used or status not in (400, 422) or is_filtered(said):
+                        raise
+                    native = False
+        if not native:
+            self.refused.add(call, "schema")
+        logprobs = bool(request.asked and request.asked.tokens)
+        if is_stream(response):
+            return self._finished(call, request.asked, *await self.gather(call, response, logprobs))
+        return self._finished(call, request.asked, *self.parse(call, response.content, logprobs))
+
+    def _finished(self, call: Call, asked: Asked | None, reply: Reply, tokens: Sequence[Token]) -> Reply:
+        if asked:
+            reply = self.confidence.read(call, asked, reply, tokens)
+        if warnings := self.warnings(call):
+            reply = replace(reply, warnings=(*reply.warnings, *warnings))
+        # Another server may ignore the tier that it is asked for, and so not give its discount.
+        if reply.service_tier is None and not self.endpoint.custom and (tier := self.tier_asked(call)):
+            reply = replace(reply, service_tier=tier)
+        return reply
+
+    async def _post(self, call: Call, body: dict[str, Any]) -> "httpx2.Response":
+        options = self._options
+        if call.headers:
+            options = {"headers": options["headers"] | filled_headers(call.headers)}
+        response: httpx2.Response = await self._client.post(
+            self._url, cast_to=self._http.Response, content=encode(body), options=options, stream="stream" in body
+        )
+        if "stream" in body and not is_stream(response):
+            async with aclosing(response):
+                await response.aread()
+        return response
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
         self.endpoint.check_url()
@@ -149,15 +158,6 @@ class ModelApi(Backend):
         if self._client is not None and (key, self.endpoint.url + self.path()) != (self._key, self._url):
             self._client = self._new_client()
 
-    def most_usage(self, call: Call) -> Usage:
-        # No token is shorter than a byte, and the dearest input is input that gets written to the cache.
-        texts = [call.system, call.message, *(turn.text for turn in call.conversation)]
-        most = _TEMPLATE_TOKENS + sum(len(text.encode(errors="surrogatepass")) + _TURN_TOKENS for text in texts)
-        if not call.wants_confidence:
-            return Usage(most, self.max_tokens(call), cache_write_tokens=most)
-        most += stated_confidence.REQUEST_BYTES
-        return Usage(most, self._limit_with_line(call), cache_write_tokens=most)
-
     def describe(self) -> str:
         return f"POST {self.endpoint.shown}{self.path()}"
 
@@ -174,44 +174,6 @@ class ModelApi(Backend):
         client, self._client, self._transport = self._client, None, None
         if client is not None:
             await client.close()
-
-    def max_tokens(self, call: Call) -> int:
-        usual = _MAX_TOKENS_ELSEWHERE if self.endpoint.custom else _MAX_TOKENS_AT.get(call.effort, _MAX_TOKENS)
-        return call.max_tokens or usual
-
-    def _limit_with_line(self, call: Call) -> int:
-        # A high limit has room to spare, and may be the most that the model allows.
-        limit = self.max_tokens(call)
-        return limit + stated_confidence.LINE_TOKENS if limit < _ROOMY_TOKENS else limit
-
-    def effort(self, call: Call) -> str | None:
-        return None if self.refused.has(call, "effort") else call.effort
-
-    def streams(self, call: Call) -> bool:
-        return self.max_tokens(call) > _MOST_UNSTREAMED and not self.refused.has(call, "stream")
-
-    async def post(self, call: Call, body: dict[str, Any]) -> "httpx2.Response":
-        """Send `body`, with the model and the temperature. Pass the response to `events` if it `is_stream`."""
-        if call.model not in NO_MODEL:
-            body["model"] = call.model
-        if self._temperature is not None:
-            body["temperature"] = self._temperature
-        try:
-            response: httpx2.Response = await self._client.post(
-                self._url,
-                cast_to=self._http.Response,
-                content=encode(body),
-                options=self._options,
-                stream="stream" in body,
-            )
-        except self.sdk.APIStatusError as error:
-            if self.refused.learn(call, body, error.status_code, " ".join(_said(error.response))):
-                raise _OptionRefusedError from None
-            raise
-        if "stream" in body and not is_stream(response):
-            async with aclosing(response):
-                await response.aread()
-        return response
 
     async def events(self, response: "httpx2.Response", read: Callable[[bytes], T]) -> AsyncGenerator[T]:
         async with aclosing(response):
@@ -243,6 +205,7 @@ class ModelApi(Backend):
     def _new_client(self) -> Any:
         try:
             key = self._key = self.endpoint.key()
+            own_headers = filled_headers(self.spec.headers)
         except InputError as error:
             raise AccountError(str(error), "login", spent=UNBILLED) from None
         with _IMPORTING:
@@ -254,7 +217,7 @@ class ModelApi(Backend):
         if self.endpoint.custom:
             headers["Authorization"] = f"Bearer {key}" if key else sdk.omit
             headers |= dict.fromkeys(self.vendor.key_headers if key else (), key)
-        self._options = {"headers": headers}
+        self._options = {"headers": headers | own_headers}
         # A whole URL spares the SDK from joining the two on every call.
         self._url = self.endpoint.url + self.path()
         self._transport = self._transport or http.AsyncClient(
@@ -302,22 +265,6 @@ def is_stream(response: "httpx2.Response") -> bool:
     """Some servers stream when they were not asked to, and some do not when they were."""
     kind: str = response.headers.get("content-type", "")
     return kind.startswith("text/event-stream") or not (response.is_closed or "json" in kind or "html" in kind)
-
-
-def turns(call: Call) -> list[dict[str, str]]:
-    """The conversation so far and the new message, in the form that all three APIs take."""
-    earlier = [{"role": turn.role, "content": turn.text} for turn in call.conversation if turn.text.strip()]
-    return [*earlier, {"role": "user", "content": call.message}]
-
-
-def incomplete(stop: str | None, max_tokens: int) -> str | None:
-    """Why a reply that ended for this reason is not a whole answer, or None if it is."""
-    stop = (stop or "").lower()
-    if stop in _FINISHED:
-        return None
-    if stop in _AT_LIMIT:
-        return f"the reply was cut off (max_tokens is {max_tokens})"
-    return "the model refused to answer" if stop in _REFUSED else f"the reply stopped early: {stop}"
 
 
 def _said(response: "httpx2.Response") -> tuple[str, str]:

@@ -9,10 +9,14 @@ from msgspec.structs import replace
 
 from orchestrator.backends.endpoint import Endpoint, Vendor
 from orchestrator.backends.failures import UNCOUNTED, late_failure
-from orchestrator.backends.model_api import BROKEN_OFF, ModelApi, incomplete, is_stream, turns
+from orchestrator.backends.model_api import ModelApi
+from orchestrator.backends.model_traits import traits_of
+from orchestrator.backends.prompt_parts import Block, Part, Prompt, data_url, turns
 from orchestrator.backends.served import served_warnings
+from orchestrator.backends.stops import BROKEN_OFF, incomplete
 from orchestrator.backends.token_confidence import Token
 from orchestrator.backends.wire import ABSENT, Count, optional, reader
+from orchestrator.core.attachments import Attachment
 from orchestrator.core.calls import Call, Reply, Usage
 from orchestrator.core.errors import TransientError
 from orchestrator.core.workflows import BackendSpec
@@ -30,6 +34,11 @@ _OPENAI = Vendor(
     headers_variable="OPENAI_CUSTOM_HEADERS",
     account_headers=("OpenAI-Organization", "OpenAI-Project"),
 )
+_BREAKPOINT = "prompt_cache_breakpoint"
+_MARKS: dict[str, Block] = {
+    _BREAKPOINT: {_BREAKPOINT: {"mode": "explicit"}},
+    "cache_control": {"cache_control": {"type": "ephemeral"}},
+}
 
 
 class _Cache(Struct):
@@ -156,24 +165,47 @@ _read_tokens, _read_logprobs = reader(list[Token]), reader(_Logprobs)
 class Responses(ModelApi):
     vendor = _OPENAI
     optional = ("logprobs", "stream")
+    dialect = "openai"
 
     def path(self) -> str:
         return "/responses"
 
-    async def exchange(self, call: Call, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
-        max_tokens = self.max_tokens(call)
+    def build(self, call: Call, prompt: Prompt) -> dict[str, Any]:
+        # Newer models charge for a write, and unless told otherwise write the whole of every prompt.
+        explicit = traits_of(call.model).cache_mark == _BREAKPOINT and not self.refused.has(call, "cache")
+        mark = _MARKS[_BREAKPOINT] if explicit and prompt.cache_key else None
+        said = turns(call, prompt.content(_input_block, mark))
         # OpenAI keeps a response for a month unless told not to, and we never ask for one again.
-        body: dict[str, Any] = {"input": turns(call), "max_output_tokens": max_tokens, "store": False}
-        if call.system:
-            body["instructions"] = call.system
+        body: dict[str, Any] = {"input": said, "max_output_tokens": self.max_tokens(call), "store": False}
+        if prompt.system and mark:
+            # `instructions` can hold no mark, and some models put them after the input.
+            said.insert(
+                0, {"role": "developer", "content": [_input_block(prompt.system) | ({} if prompt.shared else mark)]}
+            )
+        elif prompt.system:
+            body["instructions"] = prompt.system
+        if prompt.cache_key:
+            body["prompt_cache_key"] = prompt.cache_key
+        # A conversation's next turn reads what this one writes.
+        if explicit and not call.conversation:
+            body["prompt_cache_options"] = {"mode": "explicit"}
+        if prompt.schema:
+            body["text"] = {"format": {"type": "json_schema", **_format(prompt)}}
         if call.effort:
             body["reasoning"] = {"effort": call.effort}
-        if logprobs:
+        if prompt.logprobs:
             body["include"] = ["message.output_text.logprobs"]
         if self.streams(call):
             body["stream"] = True
-        sent = await self.post(call, body)
-        response = await self._gather(sent) if is_stream(sent) else self.read(sent.content, _read_response)
+        return body
+
+    def parse(self, call: Call, data: bytes, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
+        return self._reply(call, self.read(data, _read_response), logprobs)
+
+    async def gather(self, call: Call, response: "httpx2.Response", logprobs: bool) -> tuple[Reply, Sequence[Token]]:
+        return self._reply(call, await self._gather(response), logprobs)
+
+    def _reply(self, call: Call, response: _Response, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
         counts = optional(_read_response_tokens, response.usage) or _ResponseTokens()
         usage = _usage(counts.input_tokens, counts.output_tokens, counts.input_tokens_details)
         spent = Reply(usage=usage, served_model=response.model, service_tier=response.service_tier)
@@ -187,7 +219,7 @@ class Responses(ModelApi):
         reply = replace(
             spent,
             text="".join(part.text or part.refusal or "" for part in parts),
-            incomplete=incomplete("refusal" if any(part.refusal for part in parts) else stop, max_tokens),
+            incomplete=incomplete("refusal" if any(part.refusal for part in parts) else stop, self.max_tokens(call)),
             warnings=served_warnings(call.model, response.model),
         )
         return reply, [token for part in parts if logprobs for token in optional(_read_tokens, part.logprobs) or ()]
@@ -210,18 +242,47 @@ class Responses(ModelApi):
 class Chat(ModelApi):
     vendor = _OPENAI
     optional = ("max_tokens", "logprobs", "stream", "effort")
+    dialect = "compatible"
 
     def path(self) -> str:
         return "/chat/completions"
 
-    async def exchange(self, call: Call, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
-        sent = await self.post(call, self._body(call, logprobs))
-        completion: _Chunk
-        if is_stream(sent):
-            completion, tokens = await self._gather(sent)
-        else:
-            completion = self.read(sent.content, _read_completion)
-            tokens = completion.choices[0].tokens() if logprobs and completion.choices else []
+    def build(self, call: Call, prompt: Prompt) -> dict[str, Any]:
+        # A gateway passes a mark on to a model that needs one. Other servers find a shared start by themselves.
+        field = traits_of(call.model).cache_mark if prompt.cache_key else None
+        mark = _MARKS[field] if field else None
+        said = turns(call, prompt.content(_chat_block, mark))
+        if prompt.system:
+            system = [_chat_block(prompt.system) | mark] if mark and not prompt.shared else prompt.system
+            said.insert(0, {"role": "system", "content": system})
+        # Many servers ignore the limit's newer name, which would leave a reply unbounded. OpenAI's reasoning models,
+        # behind a gateway, refuse the older one.
+        limit_name = "max_completion_tokens" if self.refused.has(call, "max_tokens") else "max_tokens"
+        body: dict[str, Any] = {"messages": said, limit_name: self.max_tokens(call)}
+        if prompt.cache_key:
+            body["prompt_cache_key"] = prompt.cache_key
+        if field == _BREAKPOINT:
+            body["prompt_cache_options"] = {"mode": "explicit"}
+        if prompt.schema:
+            body["response_format"] = {"type": "json_schema", "json_schema": _format(prompt)}
+        if effort := self.effort(call):
+            body["reasoning_effort"] = effort
+        if prompt.logprobs:
+            # Unless told, llama.cpp adds twenty alternatives to each token. Given 0, some servers send nothing.
+            body |= {"logprobs": True, "top_logprobs": 1}
+        if self.streams(call):
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        return body
+
+    def parse(self, call: Call, data: bytes, logprobs: bool) -> tuple[Reply, Sequence[Token]]:
+        completion = self.read(data, _read_completion)
+        return self._reply(call, completion), completion.choices[0].tokens() if logprobs and completion.choices else []
+
+    async def gather(self, call: Call, response: "httpx2.Response", logprobs: bool) -> tuple[Reply, Sequence[Token]]:
+        completion, tokens = await self._gather(response)
+        return self._reply(call, completion), tokens
+
+    def _reply(self, call: Call, completion: _Chunk) -> Reply:
         choice, spent = completion.choices[0] if completion.choices else _Choice(), completion.spent()
         if error := completion.error or choice.error:
             raise late_failure(error, spent)
@@ -230,22 +291,7 @@ class Chat(ModelApi):
         if choice.finish_reason in BROKEN_OFF or not (text or choice.finish_reason):
             raise self.broken(spent=spent)
         why = incomplete("refusal" if message.refusal else choice.finish_reason, self.max_tokens(call))
-        return replace(spent, text=text, incomplete=why, warnings=served_warnings(call.model, completion.model)), tokens
-
-    def _body(self, call: Call, logprobs: bool) -> dict[str, Any]:
-        # Many servers ignore the limit's newer name, which would leave a reply unbounded. OpenAI's reasoning models,
-        # behind a gateway, refuse the older one.
-        limit_name = "max_completion_tokens" if self.refused.has(call, "max_tokens") else "max_tokens"
-        system = [{"role": "system", "content": call.system}] if call.system else []
-        body: dict[str, Any] = {"messages": system + turns(call), limit_name: self.max_tokens(call)}
-        if effort := self.effort(call):
-            body["reasoning_effort"] = effort
-        if logprobs:
-            # Unless told, llama.cpp adds twenty alternatives to each token. Given 0, some servers send nothing.
-            body |= {"logprobs": True, "top_logprobs": 1}
-        if self.streams(call):
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
-        return body
+        return replace(spent, text=text, incomplete=why, warnings=served_warnings(call.model, completion.model))
 
     async def _gather(self, sent: "httpx2.Response") -> tuple[_Chunk, list[Token]]:
         """Build the whole completion from a stream's chunks."""
@@ -276,6 +322,32 @@ class Chat(ModelApi):
             raise self.broken()
         whole.choices = [_Choice(_ChatMessage("".join(texts), "".join(refusals)), finish_reason=stop)]
         return whole, tokens
+
+
+def _input_block(part: Part) -> Block:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.kind == "image":
+        return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+    return {"type": "input_file", **_file(part)}
+
+
+def _chat_block(part: Part) -> Block:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.kind == "image":
+        return {"type": "image_url", "image_url": {"url": data_url(part)}}
+    return {"type": "file", "file": _file(part)}
+
+
+def _file(pdf: Attachment) -> Block:
+    # OpenAI goes by the name's ending.
+    name = pdf.name.rpartition("/")[2]
+    return {"filename": f"{name[:-4] if name.lower().endswith('.pdf') else name}.pdf", "file_data": data_url(pdf)}
+
+
+def _format(prompt: Prompt) -> Block:
+    return {"name": "reply", "schema": prompt.schema, "strict": prompt.strict}
 
 
 def _read_chunk_or_end(data: bytes) -> _Chunk | None:

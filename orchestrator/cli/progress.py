@@ -39,7 +39,7 @@ _STAGES = {
 }
 _REDONE = {
     "changed": "differs from last time, so it is redone",
-    "dependency": "needs work that was redone, so it is redone too",
+    "dependency": "has a file that changed or needs work that was redone, so it is redone too",
     "new": "is new",
     "retry": "gets a fresh start",
 }

@@ -6,7 +6,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from msgspec import Struct
 
 from orchestrator.core.actions import Action
-from orchestrator.core.prompts import EDITOR_VERDICT, INTERRUPTED, schema_request
+from orchestrator.core.attachments import Attachment
+from orchestrator.core.prompts import EDITOR_VERDICT, INTERRUPTED, attached_paths, schema_request
 from orchestrator.core.routes import Route
 from orchestrator.core.tasks import Effort
 
@@ -78,13 +79,32 @@ class Call(Struct):
     report: Callable[[Progress], None] | None = None
     # The item, for a task of a batch.
     item: Any = None
-    # The JSON Schema of the task's `output` type. `message` asks for it.
+    # The JSON Schema of the task's `output` type or `schema` check. `message` asks for it.
     schema: Mapping[str, Any] | None = None
+    # The files of the task's `attach`. `message` lists their paths.
+    attachments: Sequence[Attachment] = ()
+    # Whether the reply is to be that JSON and nothing else, and whether fields that the schema lacks would be dropped.
+    only_json: bool = False
+    typed: bool = False
+    # How many characters of `prompt` other calls also start with, and how many calls do so, this one included.
+    shared_start: int = 0
+    sharers: float = 1
+    # For a back end that `caches_prompts`: set where the system prompt, the shared files and that start are to be
+    # cached. Calls with the same key have the same ones.
+    cache_key: str = ""
+    # What the task's rung adds to a request to a model's API.
+    params: Mapping[str, Any] | None = None
+    headers: Mapping[str, str] | None = None
 
     @property
     def postscript(self) -> str:
-        """What follows the prompt: the shape of the reply, and what a producer that edits files must know."""
-        parts = (self.rules, self.schema and schema_request(self.schema), self.asks_verdict and EDITOR_VERDICT)
+        """What follows the prompt: its files, the shape of the reply, and what a producer that edits must know."""
+        parts = (
+            self.attachments and attached_paths(self.attachments),
+            self.rules,
+            self.schema and schema_request(self.schema),
+            self.asks_verdict and EDITOR_VERDICT,
+        )
         return "\n\n".join(str(part) for part in parts if part)
 
     @property
@@ -92,7 +112,9 @@ class Call(Struct):
         """The feedback and then the prompt: a small model answers whatever it read last."""
         feedback = f"{self.feedback or ''}\n\n{INTERRUPTED}".lstrip() if self.interrupted else self.feedback
         text = f"{feedback}\n\nThe task:\n{self.prompt}" if feedback else self.prompt
-        return f"{text}\n\n{self.postscript}" if self.asks_verdict or self.rules or self.schema else text
+        if self.asks_verdict or self.rules or self.schema or self.attachments:
+            return f"{text}\n\n{self.postscript}"
+        return text
 
 
 class Reply(Struct, frozen=True):
@@ -137,12 +159,26 @@ class Backend(Protocol):
     edits_files: bool = False
     # Whether it is worth keeping open between runs, even outside `async with`.
     keeps_connections: bool = False
+    # Whether its model cannot open a path, so that `Call.attachments` come with their contents.
+    sends_files: bool = False
+    # Whether a PDF's contents must include its text.
+    reads_pdf_text: bool = False
+    # Whether it acts on `Call.cache_key`.
+    caches_prompts: bool = False
 
     async def __call__(self, call: Call, /) -> Reply | str: ...
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
         """Raise `InputError` if these routes cannot work: a missing program or key, an alias that means nothing."""
         return
+
+    def check_files(self, files: Sequence[Attachment], model: str) -> None:
+        """Raise `InputError` if the model cannot take these in one call."""
+        return
+
+    def tier_asked(self, call: Call) -> str | None:
+        """The vendor's tier of service that the call asks for, where it asks for one."""
+        return None
 
     def most_usage(self, call: Call) -> Usage | None:
         """An upper bound on the tokens that this call can use, where there is one."""

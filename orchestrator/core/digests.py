@@ -5,7 +5,7 @@ An item's position is not part of it, so a row added to a file does not make the
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from hashlib import blake2b
 from typing import Any
 
@@ -52,9 +52,14 @@ class Digests:
         self._agents = {name: encoded(agent) for name, agent in workflow.agents.items()}
         self._batches: dict[object, tuple[bytes, str, dict[int, int]]] = {}
         self._stamps: dict[str, int] = {}
+        # What is in the files that a task attaches. For a batch as a whole, in those that all of its items attach.
+        self.contents: Callable[[Task], str] | None = None
 
     def of(self, task: Task) -> str:
         """Call this once for each task, after `ended` for all that it needs."""
+        return self._of(task) + self._attached(task) if task.attach else self._of(task)
+
+    def _of(self, task: Task) -> str:
         if task.batch is None:
             return _hash(self._definition(task)) + self._given(task)
         alike = task.batch if task.agent_from is None else (task.batch, task.agent)
@@ -75,7 +80,10 @@ class Digests:
 
     def of_batch(self, task: Task) -> str:
         """What all of a batch's items have in common."""
-        return _hash(self._definition(task)) + self._given(task)
+        return _hash(self._definition(task)) + self._given(task) + self._attached(task)
+
+    def _attached(self, task: Task) -> str:
+        return "." + _hash(self.contents(task).encode()) if task.attach and self.contents else ""
 
     def ended(self, task: Task, history: History) -> None:
         name = task.batch or task.name
@@ -102,6 +110,11 @@ class Digests:
         )
         if task.is_decided_late:
             work = replace(work, **_NOT_THE_WORK)
+        if task.attach is not None:
+            work = replace(work, attach=task.attached or None)
+        # A header holds a key or names an account.
+        if task.ladder and any(getattr(rung, "headers", None) for rung in task.ladder):
+            work = replace(work, ladder=[replace(rung, headers=None) for rung in task.ladder])
         if any(check.junit for check in task.checks):
             work = replace(work, checks=[replace(check, junit=None) for check in task.checks])
         definition = encoded(work)

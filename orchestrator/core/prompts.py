@@ -1,9 +1,11 @@
 """The words that the loop itself says to an agent."""
 
 import json
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from orchestrator.core.attachments import Attachment
 from orchestrator.core.findings import Edits, clip
 from orchestrator.core.tasks import Agent, Task, VerdictMode
 
@@ -51,6 +53,10 @@ def schema_request(schema: Mapping[str, Any]) -> str:
     return f"Reply with only a JSON value that fits this JSON Schema: {written}"
 
 
+def attached_paths(files: Sequence[Attachment]) -> str:
+    return "\n".join(("These files are attached to the task:", *(file.path for file in files)))
+
+
 def worktree_rules(task: Task) -> str:
     """What a producer would otherwise learn only from a rejection."""
     rules = {
@@ -90,3 +96,7 @@ def answer_text(question: str | None, note: str) -> str:
     if question is None:
         return f"A person approved this task, with a note:\n{note}"
     return f"This task paused for a person:\n{clip(question)}\n\nThey answered:\n{note or 'Approved. Go on.'}"
+
+
+def common_start(text: str, other: str) -> str:
+    return text[: bisect_left(range(1, len(text) + 1), True, key=lambda length: not other.startswith(text[:length]))]

@@ -24,6 +24,8 @@ class Route(Struct, frozen=True, gc=False):
     backend: str | None = None
     # Whose account pays for the model, where the catalog or the id's prefix says.
     provider: str | None = None
+    # The place in the task's ladder of the rung whose `params` and `headers` apply, if it has any.
+    rung: int | None = None
 
 
 class Ladder(Struct, frozen=True, dict=True):

@@ -40,6 +40,12 @@ class Rung(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     model: str
     effort: Effort | None = None
     backend: str | None = None
+    # Added to this rung's requests, over those of its back end.
+    params: Mapping[str, Any] | None = None
+    headers: Mapping[str, str] | None = None
+
+    def __hash__(self) -> int:
+        return hash((self.model, self.effort))
 
 
 class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -156,6 +162,12 @@ class Task(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     labelled: bool = False
     # The type that replies are read into. Function checks and `compare` then get values in place of text.
     output: Any = None
+    # Files that go with the prompt: paths, globs or templates for them. An empty list says that none is meant.
+    attach: str | Sequence[str] | None = None
+
+    @property
+    def attached(self) -> tuple[str, ...]:
+        return (self.attach,) if isinstance(self.attach, str) else tuple(self.attach or ())
 
     @property
     def reads_confidence(self) -> bool:

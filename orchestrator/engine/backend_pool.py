@@ -12,6 +12,7 @@ import msgspec
 from orchestrator.backends import create_backend
 from orchestrator.core.calls import Backend
 from orchestrator.core.workflows import BackendSpec
+from orchestrator.engine.prompt_cache import PromptCache
 from orchestrator.engine.protocols import Clock
 from orchestrator.engine.rate_limit import BackendLimiter
 
@@ -24,6 +25,7 @@ class PooledBackend:
     def __init__(self, backend: Backend, spec: BackendSpec | None, clock: Clock) -> None:
         self.backend = backend
         self.limiter = BackendLimiter(spec, clock.monotonic)
+        self.cache = PromptCache(clock.monotonic) if backend.caches_prompts else None
         self.is_open = self._is_closed = False
         self._changing = anyio.Lock(fast_acquire=True)
 

@@ -21,6 +21,7 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.core.signals import agreement_finding
 from orchestrator.core.steps import AGREE, CHECK_FIRST, Seal, Spawn
 from orchestrator.core.tasks import Task
+from orchestrator.engine.call_inputs import CallInputs
 from orchestrator.engine.check_steps import CheckSteps
 from orchestrator.engine.model_call import RETRYABLE, CallState, ModelCaller, failure_of
 from orchestrator.engine.protocols import Host, Judge, Needs, WithdrawnError
@@ -39,7 +40,10 @@ class LocalExecutor:
         dirs: WorkDirs,
         secrets: Secrets,
         now: Callable[[], float],
+        inputs: CallInputs | None = None,
     ) -> None:
+        """`inputs` is for a run that has attachments or calls a model's API."""
+        self._inputs = inputs
         self._caller = caller
         self._context = context
         self._judge = judge
@@ -53,7 +57,10 @@ class LocalExecutor:
         # After an `InputError` the spawn fails in the same way, before it calls anything.
         with suppress(InputError):
             if step.route != CHECK_FIRST:
-                return self._caller.quote(self._context.call(task, asked, needs, step), step.route)
+                call = self._context.call(task, asked, needs, step)
+                if task.attach and self._inputs:
+                    await self._inputs.for_quote(task, needs, call, self._caller.backend_of(step.route))
+                return self._caller.quote(call, step.route)
         return Quote("", 0.0)
 
     async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded:
@@ -81,7 +88,9 @@ class LocalExecutor:
             call = self._context.call(task, asked, needs, step)
             started.prompt = self._secrets.redact(call.prompt)
             if step.key or task.env:
-                await self._dirs.place_call(task, needs, step, call, self._caller.edits_files(route))
+                await self._dirs.place_call(task, needs, step, call, self._caller.backend_of(route).edits_files)
+            if self._inputs and route.rule != CHECK_FIRST.rule:
+                await self._inputs.complete(task, asked, needs, call, self._caller.backend_of(route), host)
         except Exception as error:
             raise_trouble_behind(error)
             host.record(started)
@@ -90,6 +99,8 @@ class LocalExecutor:
             call.budget_usd = reserved
 
         state = CallState(asked, call, route, started)
+        if call.attachments and self._inputs:
+            state.load = self._inputs.loaded
         if route.rule == CHECK_FIRST.rule:
             host.record(started)
         else:

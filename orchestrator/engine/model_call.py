@@ -1,7 +1,7 @@
 """Making one call to a back end: its turn in the queue, the timeout, the retries and the bill."""
 
 from asyncio import CancelledError, current_task
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from orchestrator.backends.returned import as_reply
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
-from orchestrator.core.calls import Call, Reply
+from orchestrator.core.calls import Backend, Call, Reply
 from orchestrator.core.errors import (
     AccountError,
     CallError,
@@ -26,6 +26,7 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.backend_pool import PooledBackend
+from orchestrator.engine.prompt_cache import PromptCache
 from orchestrator.engine.protocols import Host, WithdrawnError
 from orchestrator.engine.reporter import Reporter
 from orchestrator.engine.retries import Retries
@@ -59,6 +60,8 @@ class CallState(Struct, gc=False):
     seconds: float = 0.0
     # What on this machine caused the `failure`.
     trouble: MachineError | None = None
+    # Gives the call with the contents of its attachments.
+    load: Callable[[Call, Backend], Awaitable[Call]] | None = None
 
     def charge(self) -> tuple[str, str, float | None, float, int]:
         """The fields of `CallEnded`."""
@@ -88,10 +91,11 @@ class ModelCaller:
         if backend.enforces_budget:
             return Quote(route.model, None, True)
         prices = self._prices[route.backend]
-        return Quote(route.model, prices.most_cost(route.model, backend.most_usage(call)))
+        most, tier = backend.most_usage(call), backend.tier_asked(call)
+        return Quote(route.model, prices.cost(route.model, most, tier) if tier else prices.most_cost(route.model, most))
 
-    def edits_files(self, route: Route) -> bool:
-        return self._backends[route.backend].backend.edits_files
+    def backend_of(self, route: Route) -> Backend:
+        return self._backends[route.backend].backend
 
     async def recover(self, first: CallError, state: CallState, step: Spawn, host: Host) -> None:
         """Go on from a first `try_once` that raised one of the `RETRYABLE`."""
@@ -120,8 +124,25 @@ class ModelCaller:
         except WithdrawnError:
             self._refuse(state, "withdrawn", "the run changed between tries")
 
-    async def try_once(self, state: CallState, host: Host) -> None:
+    def try_once(self, state: CallState, host: Host) -> Awaitable[None]:
         pooled = self._backends[state.route.backend]
+        if pooled.cache and not state.announced:
+            pooled.cache.choose(state.call)
+        if pooled.cache and state.call.cache_key:
+            return self._send_cached(pooled, pooled.cache, state, host)
+        return self._send(pooled, state, host)
+
+    async def _send_cached(self, pooled: PooledBackend, cache: PromptCache, state: CallState, host: Host) -> None:
+        if (prefix := await cache.enter(state.call, host)) is None:
+            return await self._send(pooled, state, host)
+        try:
+            return await self._send(pooled, state, host, partial(cache.sending, prefix))
+        finally:
+            cache.leave(prefix, state.reply is not None)
+
+    async def _send(
+        self, pooled: PooledBackend, state: CallState, host: Host, on_send: Callable[[], None] | None = None
+    ) -> None:
         limiter = pooled.limiter
         reporter = None
         if queued := limiter.active:
@@ -144,7 +165,12 @@ class ModelCaller:
                         raise CallError(f"the back end took over {state.task.timeout:g} s to open")
                     start = self._now()
                 with timeout(state.task.timeout) as scope:
-                    reply = await pooled.backend(state.call)
+                    call = state.call
+                    if state.load and pooled.backend.sends_files:
+                        call = await state.load(call, pooled.backend)
+                    if on_send:
+                        on_send()
+                    reply = await pooled.backend(call)
                     state.reply = Reply(reply) if type(reply) is str else as_reply(reply, state.call)
             except RETRYABLE as error:
                 cost = self._cost(state.route, error.spent) if error.spent else 0.0

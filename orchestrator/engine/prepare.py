@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.backends.choice import choose_backends
+from orchestrator.backends.extras import headers_in, typed_values, variables_in
 from orchestrator.checks import verify_check
 from orchestrator.core.budget import price_advice
 from orchestrator.core.calls import Backend
@@ -19,9 +20,9 @@ from orchestrator.core.errors import InputError, NotReadyError
 from orchestrator.core.events import Options
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
-from orchestrator.core.tasks import SIGNALS, Task
+from orchestrator.core.tasks import SIGNALS, Rung, Task
 from orchestrator.core.waits import ANY_OUTAGE
-from orchestrator.core.workflows import Workflow
+from orchestrator.core.workflows import BackendSpec, Workflow
 from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.config_watcher import ConfigWatcher, auto_overlay
 from orchestrator.engine.prepared_run import PreparedRun
@@ -33,6 +34,7 @@ from orchestrator.project.root import Project
 from orchestrator.project.settings import Price
 from orchestrator.routing.router import Router, Target
 from orchestrator.workflow.items import read_items
+from orchestrator.workflow.pinned_items import PinnedGlob
 from orchestrator.workflow.validate import prepare_tasks
 
 _ONE_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
@@ -83,7 +85,7 @@ def prepare_run(
             cwd,
             policy,
             setup.clock,
-            Secrets(os.environ, _key_names(workflow, project, policy.current()), _written(workflow, tasks)),
+            _secrets(workflow, project, policy.current(), tasks, distinct),
             Prices(project.settings.prices if project else {}, setup.prices),
             warnings,
             project,
@@ -96,15 +98,20 @@ def prepare_run(
             if task.match_top or (task.checks and any(check.kind in SIGNALS for check in task.checks)):
                 check_signal_routes(prepared, task)
         _check_routes(prepared, distinct, ready)
+        _check_files(prepared)
         return prepared
 
 
-def _key_names(workflow: Workflow, project: Project | None, router: Router) -> set[str]:
-    """The variables that hold keys, also those of back ends and services that the run does not call."""
+def _secrets(
+    workflow: Workflow, project: Project | None, router: Router, tasks: Sequence[Task], distinct: Sequence[Task]
+) -> Secrets:
+    """With the keys also of back ends and services that the run does not call."""
     specs = (*workflow.backends.values(), *(project.settings.backends.values() if project else ()))
-    return {spec.api_key_env for spec in specs if spec.api_key_env} | (
-        {router.auto.service.key} if router.auto else set()
+    names = {spec.api_key_env for spec in specs if spec.api_key_env} | variables_in(
+        headers := headers_in(specs, distinct)
     )
+    names |= {router.auto.service.key} if router.auto else set()
+    return Secrets(os.environ, names, (*_written(workflow, tasks), *typed_values(headers)))
 
 
 def _written(workflow: Workflow, tasks: Sequence[Task]) -> Iterator[tuple[str, str]]:
@@ -219,6 +226,11 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
         for route in dict.fromkeys((*ordinary, *judged)):
             used.setdefault(route.backend, {}).setdefault(route, task)
             _check_price(prepared, route, task)
+        for caller in callers_of(task):
+            for route in routes_of(prepared, caller):
+                if route.rung is not None and caller.ladder:
+                    with checking("tasks", task.name, "ladder", route.rung):
+                        _check_extras(prepared, route.backend, caller.ladder[route.rung])
         for index, check in enumerate(task.checks):
             # A `setup` command may be what installs a check's program.
             if not check.agent and not (task.setup and check.command):
@@ -226,7 +238,33 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
                     verify_check(check, prepared.cwd, task.name in prepared.sizes or task.item is not None)
     for name, routes in used.items():
         with checking(*(("backend",) if name is None else ("tasks", next(iter(routes.values())).name))):
+            if (spec := prepared.specs.get(name)) and (spec.params or spec.headers):
+                _check_extras(prepared, name, spec)
             prepared.backends[name].check(list(routes), prepared.cwd)
+
+
+def _check_extras(prepared: PreparedRun, name: str | None, given: Rung | BackendSpec) -> None:
+    """A back end with no spec is the user's own code, which finds them on its `Call`."""
+    from orchestrator.backends.request_builder import RequestBuilder
+
+    if name in prepared.specs and prepared.specs[name].type not in ("anthropic", "openai"):
+        raise InputError("only the `anthropic` and `openai` back ends take `params` and `headers`. Remove them.")
+    if isinstance(backend := prepared.backends[name], RequestBuilder):
+        backend.check_extras(given.params or {}, given.headers or {})
+
+
+def _check_files(prepared: PreparedRun) -> None:
+    if not any(task.attach or isinstance(task.for_each, PinnedGlob) for task in prepared.tasks):
+        return
+    from orchestrator.engine.attach_checks import check_attachments, refuse_bare_paths
+
+    for task in prepared.tasks:
+        if task.attach is None and isinstance(task.for_each, PinnedGlob):
+            refuse_bare_paths(prepared, task, routes_of(prepared, task))
+    if any(task.attach for task in prepared.tasks):
+        prepared.attached = check_attachments(
+            prepared, lambda task: [route for caller in callers_of(task) for route in routes_of(prepared, caller)]
+        )
 
 
 def _judged_routes(prepared: PreparedRun, task: Task) -> Iterator[Route]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +16,9 @@ from orchestrator.engine.protocols import Clock, Pace, PolicySource
 from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.workflow.links import batch_sizes
+
+if TYPE_CHECKING:
+    from orchestrator.attachments.files import AttachedFiles
 
 DEFAULT_CONCURRENCY = 8
 
@@ -46,6 +49,8 @@ class PreparedRun(Struct, dict=True):
     resumes: str | None = None
     retry_failed: bool = False
     pace: Pace | None = None
+    # Set where a task has `attach`.
+    attached: "AttachedFiles | None" = None
 
     @property
     def has_own_concurrency(self) -> bool:

@@ -17,6 +17,7 @@ from orchestrator.core.errors import JournalError
 from orchestrator.core.events import Approved, Event, Notice
 from orchestrator.core.extensions import Extension
 from orchestrator.engine.call_folders import CallFolders
+from orchestrator.engine.call_inputs import CallInputs
 from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.machine_waits import patience_for_room
 from orchestrator.engine.model_call import ModelCaller
@@ -26,6 +27,7 @@ from orchestrator.engine.recorder import Recorder
 from orchestrator.engine.resources import Resources
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.scheduler import Scheduler
+from orchestrator.engine.shared_starts import SharedStarts
 from orchestrator.engine.subscribers import Subscriber, Subscribers
 from orchestrator.engine.task_context import TaskContext
 from orchestrator.engine.task_queue import OnResult
@@ -215,7 +217,10 @@ def _executor(
     context = _context(prepared, session)
     judge = session.judge or judge_for(prepared, session.resources)
     dirs = WorkDirs(context, session.run, workspaces, kept)
-    return LocalExecutor(caller, context, judge, dirs, prepared.secrets, prepared.clock.now)
+    inputs = None
+    if prepared.attached or any(backend.sends_files for backend in prepared.backends.values()):
+        inputs = CallInputs(context, SharedStarts(prepared.tasks, prepared.sizes), prepared.attached)
+    return LocalExecutor(caller, context, judge, dirs, prepared.secrets, prepared.clock.now, inputs)
 
 
 def _context(prepared: PreparedRun, session: Session) -> TaskContext:

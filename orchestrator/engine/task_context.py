@@ -41,11 +41,16 @@ class TaskContext:
         route, agent, by_checker = step.route, step.agent, asked is not task
         prompt = self.render(task, needs, task.prompt) if "{" in task.prompt else task.prompt
         mode = asked.verdict or agent.verdict
+        schema = _schema_of(task) if task.checks and not by_checker else None
+        if schema is not None and mode != "required":
+            mode = "off"
         system = system_prompt(agent, mode, by_checker)
         call = Call(task.name, agent.name, step.attempt, route.model, route.effort, prompt, step.feedback, system)
         call.cwd, call.repo_settings, call.item = self.cwd, task.repo_settings, task.item
         if mode or system:
             call.asks_verdict = False
+        if route.rung is not None and asked.ladder:
+            call.params, call.headers = asked.ladder[route.rung].params, asked.ladder[route.rung].headers
         if by_checker:
             call.role = "checker"
             call.prompt = checker_prompt(self.render(task, needs, asked.prompt), prompt, step.output, step.work)
@@ -55,7 +60,9 @@ class TaskContext:
             call.rules, call.asks_verdict = worktree_rules(task), call.asks_verdict is None
         call.wants_confidence = step.wants_confidence
         if task.checks:
-            call.schema = None if task.output is None else task.checks[0].schema
+            if schema is not None:
+                call.schema, call.typed = schema, task.output is not None
+                call.only_json = mode != "required" and not agent.markers
             rendering = partial(self.render, task, needs)
             call.commands = [rendered_command(check, rendering) for check in task.checks if check.command]
         if task.extras:
@@ -68,3 +75,11 @@ class TaskContext:
 
     def report_files(self, task: Task) -> list[str]:
         return [glob for extension, value in self.extensions(task) for glob in extension.report_files(value)]
+
+
+def _schema_of(task: Task) -> Mapping[str, Any] | None:
+    """That of the task's `output` type, which is its first check, or else its first `schema`."""
+    for check in task.checks:
+        if check.schema is not None:
+            return check.schema  # type: ignore[no-any-return]
+    return None

@@ -57,6 +57,8 @@ class TaskQueue:
         self._sizes = dict(prepared.sizes)
         self.growth: Growth | None = None
         self.graph = Graph(prepared.tasks, self._items)
+        if prepared.attached and recorder.digests:
+            recorder.digests.contents = partial(prepared.attached.contents_digest, needs=self.graph.outputs)
         if prepared.decided_late:
             from orchestrator.engine import growth
 

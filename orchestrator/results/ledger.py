@@ -1,6 +1,5 @@
 """The calls and costs of some runs, for `report` and `tune`. Prompts and replies are dropped as they are read."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -14,6 +13,7 @@ from orchestrator.core import events as e
 from orchestrator.core.budget import Spend
 from orchestrator.core.calls import Usage
 from orchestrator.core.history import History
+from orchestrator.core.prompts import common_start
 from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.steps import AGREE
 from orchestrator.core.tasks import Tier, batch_of
@@ -220,7 +220,8 @@ class _RunReader(RunState):
         cost.prompt, cost.feedback, cost.reply = len(call.prompt), len(call.feedback or ""), len(call.reply or "")
         if call.role == "producer" and not record.attempts:
             kind = call.agent, event.task.rpartition("[")[0]
-            cost.shared, self._prompts[kind] = _common_start(call.prompt, self._prompts.get(kind, "")), call.prompt
+            cost.shared = len(common_start(call.prompt, self._prompts.get(kind, "")))
+            self._prompts[kind] = call.prompt
         call.prompt = call.feedback = call.reply = call.findings = ""
         call.work = None
         if call.checks_only:
@@ -252,10 +253,6 @@ class _RunReader(RunState):
         self.add(event)
         if event.judgement.cost_usd != 0:
             self._ledger.calls.append(CallCost("(auto)", "(decision service)", "judging", event.judgement.cost_usd))
-
-
-def _common_start(text: str, other: str) -> int:
-    return bisect_left(range(1, len(text) + 1), True, key=lambda length: not other.startswith(text[:length]))
 
 
 def _copy_outcomes(history: History, record: TaskRecord) -> None:

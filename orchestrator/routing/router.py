@@ -182,4 +182,5 @@ class Router:
         if before and not (pinned or inherits) and (before.model, before.backend) == (model, backend):
             effort = higher(effort, step_up(before.effort, known, self.effort_cap))
         shown_tier = None if rule.kind == "rung" else tier
-        return Route(model, effort, rule.name, shown_tier, backend, self.catalog.provider(model))
+        place = list(ask.task.ladder or ()).index(rung) if rung.params or rung.headers else None
+        return Route(model, effort, rule.name, shown_tier, backend, self.catalog.provider(model), place)

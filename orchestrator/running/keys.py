@@ -37,6 +37,7 @@ class Keys(TypedDict, total=False):
     model: str | None
     effort: Effort | None
     max_tokens: int | None
+    attach: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     verdict: VerdictMode | None
     timeout: float
     on_timeout: Literal["fail", "escalate"]

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from orchestrator.auto.judge import AutoJudge
+from orchestrator.backends.extras import headers_in, variables_in
 from orchestrator.core.errors import InputError
 from orchestrator.core.secrets import Secrets
 from orchestrator.core.tasks import Check, Rung, Task
@@ -96,7 +97,9 @@ def router_of(sent: Routing) -> Router:
 
 
 def secrets_of(setup: Setup) -> Secrets:
-    return Secrets(os.environ, [spec.api_key_env for spec in setup.backends.values() if spec.api_key_env])
+    specs = setup.backends.values()
+    names = {spec.api_key_env for spec in specs if spec.api_key_env} | variables_in(headers_in(specs, ()))
+    return Secrets(os.environ, names)
 
 
 def redacted(message: _Message, secrets: Secrets) -> _Message:

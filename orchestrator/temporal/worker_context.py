@@ -15,11 +15,13 @@ from orchestrator.core.routes import Route
 from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import Task
 from orchestrator.engine.backend_pool import BackendPool
+from orchestrator.engine.call_inputs import CallInputs
 from orchestrator.engine.check_runs import KeptRuns
 from orchestrator.engine.clock import SystemClock
 from orchestrator.engine.executor import LocalExecutor
 from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.retries import Retries
+from orchestrator.engine.shared_starts import SharedStarts
 from orchestrator.engine.task_context import TaskContext
 from orchestrator.engine.work_dirs import WorkDirs
 from orchestrator.extensions import extension
@@ -60,6 +62,7 @@ class WorkerContext:
         )
         self._judge = AutoJudge(lambda: self._router, prices, self.secrets, pool.clients)
         self._context = TaskContext(self.cwd, os.path.normpath(root / setup.folder), filled_inputs(setup), extension)
+        self._inputs = CallInputs(self._context, SharedStarts())
         self._kept = KeptRuns()
         self._checked: set[Route | str] = set()
 
@@ -78,7 +81,7 @@ class WorkerContext:
 
     def executor(self, workspaces: Workspaces | None = None) -> LocalExecutor:
         dirs = WorkDirs(self._context, self.setup.run, workspaces, self._kept)
-        return LocalExecutor(self._caller, self._context, self._judge, dirs, self.secrets, time.time)
+        return LocalExecutor(self._caller, self._context, self._judge, dirs, self.secrets, time.time, self._inputs)
 
     async def judge(self, task: Task, job: Job) -> Judged:
         assert job.routing is not None

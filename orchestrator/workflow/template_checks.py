@@ -32,6 +32,7 @@ def templates_of(task: Task) -> Iterator[tuple[At, str]]:
     if not task.template:
         return
     texts: list[tuple[At, str]] = [(("prompt",), task.prompt)]
+    texts += [(("attach",), path) for path in task.attached]
     if task.branch:
         texts.append((("branch",), task.branch))
     if isinstance(task.env, Mapping):

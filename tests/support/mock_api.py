@@ -94,8 +94,22 @@ class Request:
 
     @property
     def system(self):
-        said = [turn["content"] for turn in self.body.get("messages", ()) if turn["role"] == "system"]
-        return self.body.get("system") or self.body.get("instructions") or "".join(said)
+        turns = self.turns if isinstance(self.turns, list) else ()
+        said = [turn["content"] for turn in turns if turn.get("role") in ("system", "developer")]
+        return self.body.get("system") or self.body.get("instructions") or "".join(map(_text_of, said))
+
+    @property
+    def blocks(self):
+        """The last turn, as a list of blocks."""
+        content = self.turns[-1]["content"]
+        return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+    @property
+    def schema(self):
+        """The schema that the reply is held to."""
+        body = self.body
+        form = body.get("output_config", {}).get("format") or body.get("text", {}).get("format")
+        return (form or body.get("response_format", {}).get("json_schema", {})).get("schema")
 
     @property
     def turns(self):
@@ -111,6 +125,10 @@ class Request:
         """Whether the conversation holds a tool's result."""
         marks = ('"tool_result"', '"role": "tool"', '_call_output"', '"functionResponse"')
         return any(mark in json.dumps(self.turns) for mark in marks)
+
+
+def _text_of(content):
+    return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
 
 
 def _strings(value):

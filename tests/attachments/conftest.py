@@ -1,0 +1,1 @@
+from tests.backends.apis.conftest import api  # noqa: F401
