@@ -19,13 +19,10 @@ def command(run: str | None, as_json: bool) -> None:
 
     It covers every run of the project, or only RUN.
     """
-    from orchestrator.project.prices import Prices
     from orchestrator.project.root import Project
-    from orchestrator.tuning.learning import read_auto, read_ledger
-    from orchestrator.tuning.report import report
+    from orchestrator.tuning.learning import report_of
 
-    project = Project.find()
-    result = report(read_ledger(project, run), Prices(project.settings.prices).cost, read_auto(project, run))
+    result = report_of(Project.find(), run)
     if as_json:
         print_json(result)
     elif result.calls or result.auto:
@@ -45,6 +42,8 @@ def _overview(report: "Report") -> str:
         ]
     if report.exploring.calls:
         rows.append(("Exploring", f"{_amount(report.exploring)} on {counted(report.exploring.calls, 'trial')}"))
+    if report.repriced_calls:
+        rows.append(("Repriced", f"{counted(report.repriced_calls, 'call')} of unknown cost, at today's prices"))
     return table(rows)
 
 
@@ -85,6 +84,8 @@ def _comparison(report: "Report") -> str:
             ),
             *(plain(f"To end the loss on {one.agent}, {one.change}.") for one in top.ladders if one.change),
         ]
+        if top.other_usd:
+            lines.append(f"Calls with no ladder or no estimate add {dollars(top.other_usd)} to both sides.")
         if top.judging_usd:
             lines.append(f"AUTO's decision service adds {dollars(top.judging_usd)}, which the top alone would not.")
     if report.cut_short:
@@ -94,7 +95,8 @@ def _comparison(report: "Report") -> str:
     if report.unestimated:
         lines.append(
             f"No estimate of always using the top model for {counted(report.unestimated, 'task')}: a cost is unknown. "
-            "Set the price of each model on the ladder under [prices] in orchestrator.toml."
+            "Set the price of each model on the ladder under [prices] in orchestrator.toml, "
+            "as `per_call` if no tokens are reported."
         )
     elif report.tasks and not lines:
         lines.append("No task had a ladder to climb, so there is no top model to compare with.")

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from orchestrator.auto.learning import AutoRecord, read_record
 from orchestrator.auto.load import load_auto
 from orchestrator.auto.tuning import Proposal, propose
@@ -12,6 +14,8 @@ from orchestrator.project.prices import Prices
 from orchestrator.project.resolve import resolve_agent
 from orchestrator.project.root import Project
 from orchestrator.results.ledger import Ledger
+from orchestrator.tuning.report import Report, report
+from orchestrator.tuning.repricing import price_unknown_calls
 
 if TYPE_CHECKING:
     from orchestrator.tuning.replay import CheckErrors
@@ -33,6 +37,13 @@ def ledger_of(journal: Journal, run: str | None) -> Ledger:
     return ledger
 
 
+def report_of(project: Project, run: str | None) -> Report:
+    """Of one run of the project, or of them all."""
+    ledger, price = read_ledger(project, run), Prices(project.settings.prices).cost
+    repriced = price_unknown_calls(ledger, price)
+    return replace(report(ledger, price, read_auto(project, run)), repriced_calls=repriced)
+
+
 def read_auto(project: Project, run: str | None) -> AutoRecord | None:
     """None where nothing was judged or rated."""
     if not project.journal_path.exists():
@@ -49,9 +60,11 @@ def learn(project: Project, tolerance: float = 1.0, errors: "CheckErrors | None"
 
     # With routing off in the config, the runs that climbed did so under --escalate.
     escalate = not load_config(project).enabled
+    ledger, price = read_ledger(project, None), Prices(project.settings.prices).cost
+    price_unknown_calls(ledger, price)
     return advise(
-        read_ledger(project, None),
-        Prices(project.settings.prices).cost,
+        ledger,
+        price,
         lambda agent: resolve_agent(project, agent, escalate)[1],
         tolerance,
         errors or PERFECT,

@@ -58,6 +58,8 @@ class Comparison(Balance, frozen=True):
     ladders: list[LadderReport]
     # Counted against the saving, since going straight to the top needs no decision service.
     judging_usd: float
+    # The rest of `cost_usd`: calls with no ladder or no estimate, which count the same on both sides.
+    other_usd: float
     estimate: bool = True
 
 
@@ -79,6 +81,8 @@ class Report(Total, frozen=True):
     cut_short: int
     # None when nothing was judged or rated.
     auto: AutoRecord | None
+    # Calls that had no known cost when they were made, and are counted at today's prices.
+    repriced_calls: int = 0
 
 
 def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None) -> Report:
@@ -104,7 +108,8 @@ def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None
     # A decision service that never gave a cost is taken to cost no more than a call to the cheapest model.
     top = spanning(spent - judging, spent - _most_usd(judgements, dearest, min(dearest.values(), default=0)))
     top = sum((Estimate(one.saved_usd, one.saved_low_usd, one.saved_high_usd) for one in ladders), top)
-    comparison = Comparison(ladders, round(judging, 10), **_balance(spent, top))
+    other = max(spent - judging - fsum(one.cost_usd for one in ladders), 0.0)
+    comparison = Comparison(ladders, round(judging, 10), round(other, 8), **_balance(spent, top))
     return Report(
         **asdict(whole),
         runs=ledger.runs,
