@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,6 +15,7 @@ from orchestrator.project.catalog import load_catalog
 from orchestrator.project.links import link_error
 from orchestrator.project.root import Project
 from orchestrator.project.settings import MAX_SETTINGS_SIZE, read_settings
+from orchestrator.project.table_comments import TableComments
 from orchestrator.routing.config import RoutingConfig, parse_config
 from orchestrator.routing.keys import KEYS, ROUTING_KEYS, is_valid_config_key, merged, nested
 from orchestrator.routing.warnings import alias_warnings
@@ -86,7 +88,8 @@ def set_config_values(project: Project, values: Mapping[str, Any]) -> None:
     try:
         project.config_path.parent.mkdir(exist_ok=True)
         with _locked(path.parent):
-            replace_text(path, json.dumps(merged(read_config(project), changes), indent=2, ensure_ascii=False) + "\n")
+            text = json.dumps(merged(read_config(project), changes), indent=2, ensure_ascii=False) + "\n"
+            replace_text(path, _saved_alike(path, text))
     except OSError as error:
         raise InputError(f"{project.config_path}: cannot be written: {error.strerror}.") from None
 
@@ -101,11 +104,20 @@ def editing_settings(project: Project) -> Iterator[Any]:
         with _locked(path.parent):
             # Read first with our own reader, whose errors are clearer than tomlkit's.
             read_settings(project.settings_path)
-            document = tomlkit.parse(read_text(path, MAX_SETTINGS_SIZE) if path.exists() else "")
+            comments = TableComments(read_text(path, MAX_SETTINGS_SIZE) if path.exists() else "")
+            document = tomlkit.parse(comments.tied)
             yield document
-            replace_text(path, tomlkit.dumps(document))
+            replace_text(path, _saved_alike(path, comments.restore(tomlkit.dumps(document))))
     except OSError as error:
         raise InputError(f"{project.settings_path}: cannot be written: {error.strerror}.") from None
+
+
+def _saved_alike(path: Path, text: str) -> str:
+    """The text with the line ends and the byte order mark that the file has now."""
+    before = path.read_bytes() if path.exists() else b""
+    if 2 * before.count(b"\r\n") > before.count(b"\n"):
+        text = text.replace("\n", "\r\n")
+    return "\ufeff" * before.startswith(BOM_UTF8) + text
 
 
 def _file_to_write(project: Project, path: Path) -> Path:
