@@ -51,9 +51,9 @@ async def preview(project: Project, task: Task, overlay: Mapping[str, Any] = {})
     return describe(judgement, router.ladder(task, judgement).route(0))
 
 
-async def check_connection(project: Project) -> Connection:
-    """Send a fixed sample, whatever the mode, and nothing of the project's."""
-    auto, secrets = load_auto(project), Secrets(os.environ)
+async def check_connection(project: Project, overlay: Mapping[str, Any] = {}) -> Connection:
+    """Send a fixed sample, whatever the mode, and nothing of the project's. `overlay` is laid over `[auto]`."""
+    auto, secrets = load_auto(project, overlay), Secrets(os.environ)
     async with aclosing(DecisionService(Prices(project.settings.prices), secrets)) as service:
         asked = await service.ask(auto, state_of(SAMPLE, Agent(DEFAULT_AGENT), auto.preset, secrets), tuple(LABELS))
     where = (auto.settings.service, auto.service.endpoint, auto.service.model)

@@ -26,6 +26,8 @@ class ServiceStatus(Struct, frozen=True):
     model: str
     key: str
     key_present: bool
+    # What `model` is when the settings name none.
+    default_model: str
 
 
 class SlotStatus(Struct, frozen=True):
@@ -53,6 +55,8 @@ class AutoStatus(Struct, frozen=True):
     services: Mapping[str, ServiceStatus]
     presets: Mapping[str, Preset]
     families: Mapping[str, Family]
+    # False while the settings name no service, and the default stands in.
+    service_chosen: bool
 
 
 def status(project: Project) -> AutoStatus:
@@ -66,9 +70,12 @@ def status(project: Project) -> AutoStatus:
         for slot in SLOTS:
             model = case.slot_model(first := auto.slot(family, slot))
             slots[slot] = SlotStatus(first, model, auto.start(model, router.catalog), case.unusable(model))
+    usual = load_services()
     services = {
-        name: ServiceStatus(one.endpoint, one.model, one.key, bool(os.environ.get(one.key, "").strip()))
-        for name, one in {**load_services(), auto.settings.service: auto.service}.items()
+        name: ServiceStatus(
+            one.endpoint, one.model, one.key, bool(os.environ.get(one.key, "").strip()), usual[name].model
+        )
+        for name, one in {**usual, auto.settings.service: auto.service}.items()
     }
     return AutoStatus(
         auto.settings.mode if family else "manual",
@@ -81,4 +88,5 @@ def status(project: Project) -> AutoStatus:
         services,
         load_presets(project),
         auto.families,
+        "service" in project.settings.auto,
     )

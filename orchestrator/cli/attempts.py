@@ -33,6 +33,9 @@ def attempt_lines(result: TaskResult, logs: CheckLogs | None) -> Iterator[str]:
     if call := result.pending_call:
         yield f"  attempt {call.attempt}: {call.agent} on {call.model}, no reply yet"
         yield from _action_lines(call, "    ", full)
+    elif call := result.cut_short:
+        yield f"  attempt {call.attempt}: {call.agent} on {call.model}, no reply: {one_line(call.reason or '')}"
+        yield from _action_lines(call, "    ", full)
 
 
 def _call_lines(title: str, call: Attempt, margin: str, full: bool) -> Iterator[str]:

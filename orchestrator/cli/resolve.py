@@ -2,7 +2,7 @@
 
 import click
 
-from orchestrator.cli.format import json_option, print_json, table, warn
+from orchestrator.cli.format import json_option, plain, print_json, table, warn
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.routes import Ladder
 
@@ -20,7 +20,14 @@ def command(agent: str, attempt: int | None, escalate: bool, as_json: bool) -> N
     from orchestrator.project.root import Project
 
     project = Project.find()
-    router, ladder = resolve_agent(project, agent, escalate)
+    auto, note, models = None, None, []
+    if project.settings.auto:
+        from orchestrator.auto.reach import auto_models, auto_note, auto_of
+
+        auto = auto_of(project)
+    router, ladder = resolve_agent(project, agent, escalate, auto)
+    if auto and (models := auto_models(router, Task(agent, agent))):
+        note = f"{auto_note(router)}. A task of {agent} may start on {', '.join(models)}."
     for warning in router.config.warnings:
         warn(warning)
     if agent not in (known := Agents(project)):
@@ -28,8 +35,11 @@ def command(agent: str, attempt: int | None, escalate: bool, as_json: bool) -> N
     number = max(attempt or 0, 0)
     route = ladder.route(number)
     if as_json:
-        print_json({"attempt": number, "model": route.model, "effort": route.effort, "rule": route.rule})
+        found = {"attempt": number, "model": route.model, "effort": route.effort, "rule": route.rule}
+        print_json(found | ({"auto_models": models} if models else {}))
         return
+    if note:
+        click.echo(f"{plain(note)}\n\nWithout a decision:")
     effort = f", effort {route.effort}" if route.effort else ""
     click.echo(table([[f"{agent}: {_named(route.model)} (rule {route.rule}{effort})"]]))
     if attempt is None:

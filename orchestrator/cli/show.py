@@ -1,5 +1,7 @@
 """`orchestrate show`: a run's outcome, changes and evidence, and then its attempts."""
 
+import gc
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,11 +11,11 @@ from msgspec.structs import replace
 
 from orchestrator.cli.format import counted, json_option, plain, print_json
 from orchestrator.cli.journal import open_journal, run_argument
-from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.events import Checked
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.activity import doing
 from orchestrator.results.check_logs import CheckLogs
+from orchestrator.results.choosing import tasks_named
 from orchestrator.results.words import rung
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ _MOST_TASKS = 20
 @run_argument
 @click.option("--task", metavar="NAME", help="Only this task, or this batch's items.")
 @click.option("--full", is_flag=True, help="Add each prompt, reply and diff, and all that each check printed.")
-@click.option("--brief", is_flag=True, help="Only the summary, with no attempts; in JSON, with no long texts.")
+@click.option("--brief", is_flag=True, help="Only the summary, with no attempts; in JSON or HTML, no long texts.")
 @click.option("--markdown", is_flag=True, help="Print a summary that is fit for a pull request.")
 @click.option("--html", is_flag=True, help="Print one self-contained page of the run: `> run.html`.")
 @json_option
@@ -47,14 +49,14 @@ def command(
         if html:
             from orchestrator.web.export import run_page
 
-            click.echo(run_page(journal, journal.find(run)).encode())
+            # The page's values live until the command ends, so looking for garbage among them is time lost.
+            gc.disable()
+            sys.stdout.buffer.write(run_page(journal, run, task, brief))
             return
-        result = journal.read(run)
+        result = whole = journal.read(run)
         needs = journal.started(result.run).needs
         if task is not None:
-            chosen = {name: one for name, one in result.tasks.items() if task in (name, batch_of(name))}
-            if not chosen:
-                raise InputError(f"run {result.run} has no task '{task}'.{did_you_mean(task, needs)}")
+            chosen = {name: result.tasks[name] for name in tasks_named(task, result.run, result.tasks, needs)}
             result, needs = replace(result, tasks=chosen), {task if task in needs else batch_of(task): ()}
         if markdown:
             click.echo(run_markdown(result).encode(), nl=False)
@@ -64,7 +66,7 @@ def command(
         logs = CheckLogs(result, checked) if full or (as_json and not brief) else None
         waits = waits_of(result, (event for _, event in journal.events(result.run)))
     if as_json:
-        view = run_view(result, full=not brief, logs=logs)
+        view = run_view(whole, full=not brief, logs=logs, only=result.tasks)
         view |= {"waits": waits} if waits else {}
         for name in decisions.keys() & view["tasks"].keys():
             view["tasks"][name]["decision"] = decisions[name]
@@ -87,7 +89,7 @@ def _attempts(run: "Run", decisions: Mapping[str, Any], logs: CheckLogs | None, 
     from orchestrator.cli.attempts import attempt_lines
     from orchestrator.cli.decisions import decision_lines
 
-    begun = [one for one in run.tasks.values() if one.attempts or one.judgement or one.pending_call]
+    begun = [one for one in run.tasks.values() if one.attempts or one.judgement or one.pending_call or one.cut_short]
     shown = begun
     if not every and len(begun) > _MOST_TASKS:
         notable = (one for one in begun if one.status != "succeeded" or one.files)

@@ -17,6 +17,8 @@ from orchestrator.core.findings import clip, one_line
 from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.steps import AGREE
 from orchestrator.core.tasks import batch_of
+from orchestrator.results.causes import cause_of
+from orchestrator.results.costs import known_usd, replaced_usd
 from orchestrator.results.evidence import (
     NO_CHECK,
     answer_lines,
@@ -26,6 +28,7 @@ from orchestrator.results.evidence import (
     why_unverified,
 )
 from orchestrator.results.json_views import run_head, task_view
+from orchestrator.results.resuming import resuming
 from orchestrator.results.values import Run, TaskResult
 from orchestrator.results.words import MARKS
 from orchestrator.results.words import path as path
@@ -67,16 +70,17 @@ class _Batch:
 
 
 class Summary:
-    def __init__(self, needs: Needs) -> None:
-        self._needs = needs
+    def __init__(self, needs: Needs, is_whole: bool = True) -> None:
+        self._needs, self._is_whole = needs, is_whole
         self._batches: dict[str, _Batch] = {}
         self._advice: str | None = None
         self._unchecked = self._unproven = 0
+        self._ended_usd = 0.0
         self._pauses: dict[str, e.TaskPaused] = {}
 
     @classmethod
     def of(cls, run: Run, needs: Needs) -> "Summary":
-        summary = cls(needs)
+        summary = cls(needs, is_whole=len(run.tasks) == sum(run.counts.values()))
         for result in run.tasks.values():
             summary.add(result)
         return summary
@@ -89,9 +93,11 @@ class Summary:
         elif type(event) is e.RunStarted:
             # A run in stages has more tasks in each session, and gives its earlier results again.
             self._needs, self._unchecked, self._unproven = event.needs, 0, 0
+            self._ended_usd = 0.0
 
     def add(self, result: TaskResult) -> None:
         if result.ended:
+            self._ended_usd += known_usd(result)
             if why := why_unverified(result):
                 self._unchecked += why == NO_CHECK
                 self._unproven += why != NO_CHECK
@@ -144,6 +150,9 @@ class Summary:
             yield from (f"    {extra}" for extra in more)
 
     def _ending(self, run: Run, see_why: str = "") -> Iterator[str]:
+        unended_usd = sum(known_usd(one) for one in run.tasks.values() if not one.ended)
+        if self._is_whole and (replaced := replaced_usd(run, self._ended_usd + unended_usd)):
+            yield f"Of the cost, {dollars(replaced)} was for earlier work that has since been redone or removed."
         if self._unchecked:
             yield f"Unverified: {self._unchecked:,} succeeded on the agent's own word, with no check of its work."
         if self._unproven:
@@ -162,8 +171,9 @@ class Summary:
                 resets += " --wait outlasts any outage." * (kind == "transient" and not pause.waits)
                 yield f"Paused: {pause.reason.removesuffix('.')}.{resets}"
         if run.status in ("paused", "interrupted"):
-            more = " --budget USD" if "budget" in (run.reason or "") else ""
-            yield f"Go on with: orchestrate resume {run.run}{more}"
+            first, command, _ = resuming(run)
+            yield from first
+            yield f"Go on with: {command}"
         elif run.status == "detached":
             yield f"It may be going on, on Temporal. Attach with: orchestrate resume {run.run}"
         elif run.status == "failed":
@@ -187,14 +197,14 @@ def _why(result: TaskResult) -> Iterator[str]:
         if attempt.reason and attempt.reason != result.reason:
             yield f"{rung(attempt.model, attempt.effort)}: {one_line(attempt.reason)}"
     if result.reason and not result.question:
-        yield _reason(result)
+        yield _reason(result, result.reason)
     yield from evidence_lines(evidence_of(result), _MOST_SHOWN)
     yield from delivery_lines(result, _MOST_SHOWN)
 
 
-def _reason(result: TaskResult) -> str:
+def _reason(result: TaskResult, said: str | None) -> str:
     why = why_unverified(result)
-    return f"unverified: {why}" if why else result.reason or ""
+    return f"unverified: {why}" if why else said or ""
 
 
 def _batch_lines(batch: _Batch) -> list[str]:
@@ -205,7 +215,7 @@ def _batch_lines(batch: _Batch) -> list[str]:
         *evidence_lines(batch.evidence, _MOST_SHOWN),
         *batch.delivered,
         *([f"and {batch.commits - _MOST_SHOWN:,} more commits"] if batch.commits > _MOST_SHOWN else []),
-        *(f"{name}: {one_line(_reason(result) or result.status)}" for name, result in batch.troubled),
+        *(f"{name}: {one_line(_reason(result, cause_of(result)) or result.status)}" for name, result in batch.troubled),
     ]
 
 
@@ -217,11 +227,12 @@ class JsonReport:
         self._sizes = sizes
         self._spool = TemporaryFile()  # noqa: SIM115
         self._end = 0
+        self._spooled_usd = 0.0
         self._spans = {name: array("q") for name in sizes}
 
     def hear(self, event: e.Event) -> None:
         if type(event) is e.RunStarted:
-            self._needs = event.needs
+            self._needs, self._spooled_usd = event.needs, 0.0
 
     def add(self, result: TaskResult) -> None:
         if result.ended and result.name not in self._needs:
@@ -231,6 +242,7 @@ class JsonReport:
             size = self._spool.write(_encode(task_view(result)))
             spans[2 * index], spans[2 * index + 1] = size, self._end
             self._end += size
+            self._spooled_usd += known_usd(result)
 
     def print(self, run: Run) -> None:
         with self._spool:
@@ -239,7 +251,9 @@ class JsonReport:
             out.write(_encode(run_head(run))[:-1] + b',"tasks":{')
             for number, (name, body) in enumerate(self._tasks(run)):
                 out.write(b"%s%s:%s" % (b"," * bool(number), _encode(name), body))
-            out.write(b"}}\n")
+            rest = (one for one in run.tasks.values() if not one.ended or one.name in self._needs)
+            replaced = replaced_usd(run, self._spooled_usd + sum(map(known_usd, rest)))
+            out.write(b'},"replaced_cost_usd":%s}\n' % _encode(replaced))
         for note in run.notes:
             print(plain(note), file=sys.stderr)
 

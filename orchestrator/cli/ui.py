@@ -17,17 +17,19 @@ def command(port: int | None, table: str | None, as_json: bool) -> None:
     # As for `tune`, before numpy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from orchestrator.project.root import Project
+    from orchestrator.web.frontier import TunedTable
     from orchestrator.web.server import serve
 
-    project, tuning = Project.find(), None
+    project, tuned = Project.find(), None
     if table is not None:
         from orchestrator.tuning.outcomes import read_outcomes
         from orchestrator.tuning.tune import tune
 
-        tuning = tune(read_outcomes(table))
+        outcomes = read_outcomes(table)
+        tuned = TunedTable(outcomes, tune(outcomes))
 
     def announce(url: str) -> None:
         click.echo(plain(f"The dashboard of {project.root} is at this address, until Ctrl-C:"), err=True)
         click.echo(json.dumps({"url": url}) if as_json else url)
 
-    serve(project, port, tuning, announce)
+    serve(project, port, tuned, announce)

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from typing import TYPE_CHECKING
 
 from orchestrator.core.routes import Ladder
 from orchestrator.core.tasks import Agent, Task
@@ -11,13 +12,18 @@ from orchestrator.project.root import Project
 from orchestrator.project.routers import build_router
 from orchestrator.routing.router import Router
 
+if TYPE_CHECKING:
+    from orchestrator.auto.settings import Auto
 
-def resolve_agent(project: Project, agent: str, escalate: bool = False) -> tuple[Router, Ladder]:
+
+def resolve_agent(
+    project: Project, agent: str, escalate: bool = False, auto: "Auto | None" = None
+) -> tuple[Router, Ladder]:
     """The ladder of an agent, which need not exist: GSD answers for any name."""
     agents = Agents(project)
     if agent not in agents:
         agents = Agents(project, {agent: Agent(agent)})
-    router = build_router(project, load_config(project), agents, escalate=escalate)
+    router = build_router(project, load_config(project), agents, escalate=escalate, auto=auto)
     return router, router.ladder(Task(agent, agent))
 
 

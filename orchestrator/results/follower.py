@@ -7,8 +7,11 @@ from secrets import token_hex
 
 from orchestrator.core import events as e
 from orchestrator.core.tasks import batch_of
+from orchestrator.results.costs import known_usd
 from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import TaskResult, task_result
+
+_UNENDED = ("pending", "paused")
 
 
 class RunFollower:
@@ -24,6 +27,8 @@ class RunFollower:
         self.questions: dict[str, str] = {}
         # What each call in flight has cost so far, where it says.
         self.in_flight_usd: dict[str, float] = {}
+        # The known cost of all the tasks.
+        self.tasks_usd = 0.0
         self._situation: object = None
         # What has been read and is not yet in `tasks`. It is kept here in case a reading fails part-way.
         self._touched: dict[str, None] = {}
@@ -43,10 +48,11 @@ class RunFollower:
         for position, event in events:
             timeline.add(event)
             self.position = position
-            self._revision += 1
-            self._reshaped = self._reshaped or self._reshapes(event)
-            if isinstance(event, e.TaskEvent):
-                touched[event.task] = None
+            if not self._reshaped:
+                self._revision += 1
+                self._reshaped = self._reshapes(event)
+                if isinstance(event, e.TaskEvent):
+                    touched[event.task] = None
         situation = (live, approved, timeline.finished)
         if situation == self._situation and not self._reshaped:
             # A resume also closes the calls of tasks that the workflow no longer has, and those are left out.
@@ -60,11 +66,16 @@ class RunFollower:
             if self._reshaped or tasks.keys() != self.tasks.keys():
                 self._epoch, self.tasks, self._revised = token_hex(8), {}, {}
                 self.states, self.counts, self.questions, self.in_flight_usd = {}, Counter(), {}, {}
+                self.tasks_usd = 0.0
         for name, result in tasks.items():
-            state = _state_of(result, live, name in approved)
+            state = self._state_of(result, live, approved) if result.status in _UNENDED else result.status
             if name in touched or state != self.states.get(name):
                 self._set(name, result, state)
         self._touched, self._reshaped = {}, False
+
+    def revise(self) -> None:
+        """Begin a new version, for a change that no event records."""
+        self._revision += 1
 
     def changed(self, since: str) -> list[str] | None:
         """The tasks that have changed since that version, in order. None if it is unknown, or of another epoch."""
@@ -90,14 +101,18 @@ class RunFollower:
         """A batch whose size is not known yet stands as the items that have begun."""
         tasks, histories = self.run.tasks, self.timeline.histories
         unsized = {name for name in self.started.batches if name in tasks and name not in histories}
+        if not unsized:
+            return dict(tasks)
         items = {name: task_result(name, one) for name, one in histories.items() if batch_of(name) in unsized}
         return {name: result for name, result in tasks.items() if name not in unsized} | items
 
     def _set(self, name: str, result: TaskResult, state: str) -> None:
         if name in self.states:
             self.counts[self.states[name]] -= 1
+            self.tasks_usd -= known_usd(self.tasks[name])
             del self._revised[name]
         self.counts[state] += 1
+        self.tasks_usd += known_usd(result)
         self.tasks[name], self.states[name], self._revised[name] = result, state, self._revision
         self.in_flight_usd.pop(name, None)
         if state == "running" and result.pending_call and result.pending_call.cost_usd:
@@ -107,11 +122,17 @@ class RunFollower:
         else:
             self.questions.pop(name, None)
 
+    def _state_of(self, result: TaskResult, live: bool, approved: Set[str]) -> str:
+        """For a task that has not ended. It is `waiting` for a person, and `sleeping` if it goes on by itself.
 
-def _state_of(result: TaskResult, live: bool, approved: bool) -> str:
-    """The status, with `running` told apart from `pending`, and `waiting` for a person from `paused`."""
-    if result.status == "pending" and live and (result.pending_call or result.attempts):
-        return "running"
-    if result.question:
-        return "approved" if approved else "waiting"
-    return result.status
+        One that a stop or a crash caught at work is `stopped`.
+        """
+        if result.question:
+            return "approved" if result.name in approved else "waiting"
+        if result.status == "paused":
+            return "sleeping" if live and result.name in self.timeline.waiting.sleeping else "paused"
+        begun, cut = result.pending_call or result.attempts, result.cut_short
+        if live:
+            # A call of this session that had no reply is about to be made again.
+            return "running" if (cut.started >= self.timeline.starts[-1] if cut else begun) else "pending"
+        return "stopped" if (begun or cut) and self.run.status != "detached" else "pending"

@@ -1,17 +1,24 @@
 """Runs, tasks and attempts as the JSON that `--json`, the dashboard and the MCP server give out."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import asdict
 
 from orchestrator.core.evidence import Evidence, Group
 from orchestrator.results.check_logs import CheckLogs
+from orchestrator.results.costs import known_usd, replaced_usd
 from orchestrator.results.evidence import evidence_of, why_unverified
 from orchestrator.results.values import Attempt, CheckResult, Run, TaskResult
 
 
-def run_view(run: Run, full: bool = False, logs: CheckLogs | None = None) -> dict[str, Any]:
-    return {**run_head(run), "tasks": {name: task_view(result, full, logs) for name, result in run.tasks.items()}}
+def run_view(
+    run: Run, full: bool = False, logs: CheckLogs | None = None, only: Iterable[str] | None = None
+) -> dict[str, Any]:
+    """With `only`, the other tasks are left out. The figures are still the whole run's."""
+    tasks = {name: task_view(run.tasks[name], full, logs) for name in (run.tasks if only is None else only)}
+    replaced = replaced_usd(run, sum(map(known_usd, run.tasks.values())))
+    return {**run_head(run), "tasks": tasks, "replaced_cost_usd": replaced}
 
 
 def run_head(run: Run) -> dict[str, Any]:
@@ -46,6 +53,10 @@ def task_view(result: TaskResult, full: bool = False, logs: CheckLogs | None = N
         view["evidence"] = evidence_view(evidence_of(result))
     if result.pending_call:
         view["pending_call"] = attempt_view(result.pending_call, full)
+    if result.cut_short:
+        view["cut_short"] = attempt_view(result.cut_short, full)
+    if result.other_cost_usd:
+        view["other_cost_usd"] = round(result.other_cost_usd, 10)
     if result.question:
         view["question"] = result.question
     if result.judgement:

@@ -21,6 +21,7 @@ from orchestrator.temporal.run_spec import redacted, secrets_of
 
 _Result = TypeVar("_Result")
 _MOST_SECONDS = 120
+_LAST_SECONDS = 20
 
 
 def stop(journal: Journal, run: str, now: bool = False) -> None:
@@ -29,6 +30,11 @@ def stop(journal: Journal, run: str, now: bool = False) -> None:
         if heard:
             sync.writer.note_stop()
             sync.commit()
+            # A stop at once soon ends the session, and nothing else would record that.
+            if now:
+                with anyio.move_on_after(_LAST_SECONDS):
+                    await sync.follow(wait=True)
+                sync.commit()
         else:
             await sync.follow(wait=False)
         return heard

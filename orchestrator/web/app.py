@@ -15,6 +15,7 @@ from orchestrator.core.errors import InputError, JournalError
 from orchestrator.project.root import Project
 from orchestrator.web.auth import TokenAuth
 from orchestrator.web.commands import WRITES, Write
+from orchestrator.web.frontier import TunedTable
 from orchestrator.web.queries import Queries
 from orchestrator.web.wire import STATIC, to_json
 
@@ -23,8 +24,8 @@ MAX_BODY_SIZE = 2**20
 _STATUSES = {InputError: 400, msgspec.DecodeError: 400, UnicodeError: 400, ClientDisconnect: 400, JournalError: 503}
 
 
-def dashboard(project: Project, port: int, token: str, tuning: object = None) -> ASGIApp:
-    queries, page = Queries(str(project.root), tuning), (STATIC / "index.html").read_text("utf-8")
+def dashboard(project: Project, port: int, token: str, table: TunedTable | None = None) -> ASGIApp:
+    queries, page = Queries(str(project.root), table), (STATIC / "index.html").read_text("utf-8")
     routes = [
         Route("/", lambda _: HTMLResponse(page)),
         Mount("/static", StaticFiles(directory=STATIC)),
@@ -39,7 +40,7 @@ def dashboard(project: Project, port: int, token: str, tuning: object = None) ->
         _get("routing", queries.routing, "escalate"),
         _get("auto", queries.auto),
         _get("auto/runs", queries.judged),
-        *(_post(path, kind, queries.current_project) for path, kind in WRITES.items()),
+        *(_post(path, kind, queries) for path, kind in WRITES.items()),
     ]
     handlers = dict.fromkeys(_STATUSES, _refuse)
     return TokenAuth(
@@ -56,10 +57,10 @@ def _get(path: str, read: Callable[..., object], *params: str) -> Route:
     return Route(f"/api/{path}", answer)
 
 
-def _post(path: str, kind: type[Write], project: Callable[[], Project]) -> Route:
+def _post(path: str, kind: type[Write], queries: Queries) -> Route:
     async def answer(request: Request) -> Response:
         write = msgspec.json.decode(await request.body(), type=kind)
-        return _json(await anyio.to_thread.run_sync(write.perform, project()))
+        return _json(await anyio.to_thread.run_sync(write.perform, queries.current_project(), queries.table))
 
     return Route(f"/api/{path}", answer, methods=["POST"])
 

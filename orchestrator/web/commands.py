@@ -13,10 +13,11 @@ from orchestrator.auto.preview import check_connection
 from orchestrator.journal.store import Journal
 from orchestrator.project.root import Project
 from orchestrator.routing.keys import KILL_SWITCH
+from orchestrator.web.frontier import TunedTable, apply_point, apply_start
 
 
 class Write(Struct, forbid_unknown_fields=True):
-    def perform(self, project: Project) -> object:
+    def perform(self, project: Project, table: TunedTable | None) -> object:
         """Runs in a worker thread."""
         raise NotImplementedError
 
@@ -25,7 +26,7 @@ class Stop(Write):
     run: str
     now: bool = False
 
-    def perform(self, project: Project) -> object:
+    def perform(self, project: Project, table: TunedTable | None) -> object:
         Orchestrator(journal=project.journal_path).stop(self.now, self.run)
         return {}
 
@@ -35,14 +36,14 @@ class Approve(Write):
     task: str
     note: str = ""
 
-    def perform(self, project: Project) -> object:
+    def perform(self, project: Project, table: TunedTable | None) -> object:
         return {"goes_on": Orchestrator(journal=project.journal_path).approve(self.task, self.note, self.run)}
 
 
 class KillSwitch(Write):
     on: bool
 
-    def perform(self, project: Project) -> object:
+    def perform(self, project: Project, table: TunedTable | None) -> object:
         return {"unreached": control.set_config(project, {KILL_SWITCH: not self.on})}
 
 
@@ -53,7 +54,7 @@ class Rate(Write):
     task: str
     grade: str | None
 
-    def perform(self, project: Project) -> object:
+    def perform(self, project: Project, table: TunedTable | None) -> object:
         with Journal(project.journal_path) as journal:
             if self.grade is None:
                 return decisions.withdraw(journal, self.run, self.task)
@@ -63,13 +64,32 @@ class Rate(Write):
 class SetAuto(Write):
     changes: dict[str, Any]
 
-    def perform(self, project: Project) -> object:
+    def perform(self, project: Project, table: TunedTable | None) -> object:
         return set_auto(project, self.changes).settings
 
 
 class CheckConnection(Write):
-    def perform(self, project: Project) -> object:
-        return anyio.from_thread.run(check_connection, project)
+    """`changes` have been typed, and not saved."""
+
+    changes: dict[str, Any] = {}
+
+    def perform(self, project: Project, table: TunedTable | None) -> object:
+        return anyio.from_thread.run(check_connection, project, self.changes)
+
+
+class ApplyPoint(Write):
+    point: int
+
+    def perform(self, project: Project, table: TunedTable | None) -> object:
+        return apply_point(project, table, self.point)
+
+
+class ApplyStart(Write):
+    agent: str
+    tier: str
+
+    def perform(self, project: Project, table: TunedTable | None) -> object:
+        return apply_start(project, self.agent, self.tier)
 
 
 WRITES: dict[str, type[Write]] = {
@@ -79,4 +99,6 @@ WRITES: dict[str, type[Write]] = {
     "rate": Rate,
     "auto": SetAuto,
     "auto/test": CheckConnection,
+    "frontier/point": ApplyPoint,
+    "frontier/start": ApplyStart,
 }

@@ -5,14 +5,9 @@ from base64 import b64encode
 from hashlib import sha256
 from html import escape
 
-from orchestrator.auto.decisions import decisions_of
 from orchestrator.journal.store import Journal
-from orchestrator.project.prices import Prices
-from orchestrator.project.root import Project
-from orchestrator.tuning.learning import ledger_of
-from orchestrator.tuning.report import report
 from orchestrator.web.auth import LOCKDOWN
-from orchestrator.web.run_view import RunView
+from orchestrator.web.saved_run import saved_run
 from orchestrator.web.wire import STATIC, to_json
 
 _IMPORT = re.compile(r'from "\./([\w-]+\.js)"')
@@ -20,8 +15,11 @@ _STYLESHEET = re.compile(r'href="/static/([\w-]+\.css)"')
 _START = 'import "main.js";'
 
 
-def run_page(journal: Journal, run: str | None) -> str:
-    """The page holds every prompt and reply of the run, and loads nothing. `run` is as for `Journal.find`."""
+def run_page(journal: Journal, run: str | None, task: str | None = None, brief: bool = False) -> bytes:
+    """A page that loads nothing. It holds every prompt and reply unless it is `brief`, or is of one `task` or batch.
+
+    `run` is as for `Journal.find`.
+    """
     run = journal.find(run)
     style = "".join(map(_read, _STYLESHEET.findall(_read("index.html"))))
     # A module in a data URL has no folder to be relative to, so they import each other by bare names.
@@ -29,10 +27,10 @@ def run_page(journal: Journal, run: str | None) -> str:
         path.name: _data_url("text/javascript", _IMPORT.sub(r'from "\1"', _read(path.name)))
         for path in sorted(STATIC.glob("*.js"))
     }
-    imports = to_json({"imports": modules})
+    imports = to_json({"imports": modules}).decode()
     policy = f"{LOCKDOWN}; script-src {_hash(imports)} {_hash(_START)} data:; style-src {_hash(style)}; img-src data:"
-    answers = to_json({"run": run, "answers": _answers(journal, run)}).replace("<", "\\u003c")
-    return f"""<!doctype html>
+    saved = to_json(saved_run(journal, run, task, brief)).replace(b"<", b"\\u003c")
+    start = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
@@ -41,26 +39,14 @@ def run_page(journal: Journal, run: str | None) -> str:
 <link rel="icon" href="{_data_url("image/svg+xml", _read("icon.svg"))}">
 <style>{style}</style>
 <script type="importmap">{imports}</script>
-<script type="application/json" id="saved">{answers}</script>
+<script type="application/json" id="saved">"""
+    end = f"""</script>
 <script type="module">{_START}</script>
 <div id="app"></div>
 <noscript>This page needs JavaScript.</noscript>
 </html>
 """
-
-
-def _answers(journal: Journal, run: str) -> dict[str, object]:
-    """By the path that a page asks the server for, unquoted."""
-    view, path = RunView(run), f"runs/{run}"
-    view.follow(journal)
-    decisions = decisions_of(journal, run, view.tasks)
-    prices = Prices(Project.find(journal.path.parent).settings.prices)
-    return {
-        path: view.view(),
-        f"{path}/decisions": list(decisions.items()),
-        f"{path}/spend": report(ledger_of(journal, run), prices.cost),
-        **{f"{path}/task?name={name}": view.details(name) | {"decision": decisions.get(name)} for name in view.tasks},
-    }
+    return b"".join((start.encode(), saved, end.encode()))
 
 
 def _read(name: str) -> str:

@@ -7,18 +7,20 @@ from typing import Any
 
 from orchestrator.auto.decisions import decisions_of
 from orchestrator.auto.ratings import judged_runs
+from orchestrator.auto.reach import auto_models, auto_note, auto_of
 from orchestrator.auto.status import status
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Task
 from orchestrator.journal.store import Journal
 from orchestrator.project.agents import Agents
 from orchestrator.project.gsd_config import load_config
-from orchestrator.project.prices import Prices
 from orchestrator.project.root import Project
 from orchestrator.project.routers import build_router
 from orchestrator.routing.efforts import EFFORTS
-from orchestrator.tuning.learning import learn, read_ledger
-from orchestrator.tuning.report import Report, report
+from orchestrator.tuning.learning import learn, report_of
+from orchestrator.tuning.report import Report
+from orchestrator.web.details import TaskDetails
+from orchestrator.web.frontier import TunedTable
 from orchestrator.web.rows import level_of
 from orchestrator.web.run_view import RunView
 
@@ -26,11 +28,9 @@ _MOST_RUNS_KEPT = 4
 
 
 class Queries:
-    """`tuning` is what `tune` made of a table, if one was given."""
-
-    def __init__(self, root: str, tuning: object = None) -> None:
+    def __init__(self, root: str, table: TunedTable | None = None) -> None:
         self._root = root
-        self._tuning = tuning
+        self.table = table
         self._view_of = lru_cache(_MOST_RUNS_KEPT)(RunView)
 
     def current_project(self) -> Project:
@@ -42,10 +42,13 @@ class Queries:
 
     def project(self) -> dict[str, Any]:
         project = self.current_project()
+        state: dict[str, Any] = {"name": project.root.name}
         try:
-            return {"name": project.root.name, "killed": not load_config(project).escalate_on_failure}
+            state["killed"] = not load_config(project).escalate_on_failure
+            state["prices"] = project.settings.prices
         except InputError as error:
-            return {"name": project.root.name, "fault": str(error)}
+            state["fault"] = str(error)
+        return state
 
     def runs(self) -> object:
         if not self.current_project().journal_path.exists():
@@ -58,25 +61,28 @@ class Queries:
         with self._current(run) as (_, view):
             return None if since == view.version else view.view(since)
 
-    def task(self, run: str, name: str = "") -> dict[str, Any]:
+    def task(self, run: str, name: str = "") -> TaskDetails:
         with self._current(run) as (journal, view):
-            return view.details(name) | {"decision": decisions_of(journal, run, {name: view.tasks[name]}).get(name)}
+            details = view.details(name)
+            details.decision = decisions_of(journal, run, {name: view.tasks[name]}).get(name)
+            return details
 
     def decisions(self, run: str) -> object:
         with self._current(run) as (journal, view):
             return list(decisions_of(journal, run, view.tasks).items())
 
     def spend(self, run: str | None = None) -> Report:
-        project = self.current_project()
-        return report(read_ledger(project, run), Prices(project.settings.prices).cost)
+        return report_of(self.current_project(), run)
 
     def frontier(self) -> dict[str, Any]:
-        return {"table": self._tuning, "agents": learn(self.current_project())}
+        table = self.table
+        checked = table is not None and table.outcomes.has_verdicts
+        return {"table": table and table.tuning, "has_verdicts": checked, "agents": learn(self.current_project())}
 
     def routing(self, escalate: str = "") -> dict[str, Any]:
         project = self.current_project()
         agents = Agents(project)
-        router = build_router(project, load_config(project), agents, escalate=bool(escalate))
+        router = build_router(project, load_config(project), agents, escalate=bool(escalate), auto=auto_of(project))
         ladders, faults = {}, []
         for name in agents:
             try:
@@ -84,6 +90,7 @@ class Queries:
             except InputError as error:
                 faults.append(str(error))
         return {
+            "auto": auto_note(router),
             "profile": router.config.model_profile,
             "runtime": router.config.runtime or router.catalog.home,
             "warnings": [*router.config.warnings, *faults, *router.notes(Task(name, name) for name in ladders)],
@@ -93,6 +100,7 @@ class Queries:
                     "tier": ladder.agent.tier,
                     "phase": ladder.agent.phase,
                     "routes": ladder.routes,
+                    "auto_models": auto_models(router, Task(name, name)),
                     "levels": [level_of(route.rule, route.tier, at) for at, route in enumerate(ladder.routes)],
                     "max_escalations": ladder.max_escalations,
                     "disabled": ladder.disabled,

@@ -1,19 +1,19 @@
-"""One task as the pages draw it: a row with no prompts or replies, or all its details."""
+"""One task as a line of the timeline: no prompts and no replies."""
 
-from typing import Any
+from functools import cache
 
 from msgspec import Struct
 
 from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import AUTO_RULE, SLOTS
+from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.steps import CHECK_FIRST
-from orchestrator.results.activity import VERBS, action_tally, doing
-from orchestrator.results.evidence import LABELS, set_answers
-from orchestrator.results.json_views import task_view
+from orchestrator.results.activity import doing
+from orchestrator.results.causes import cause_of
+from orchestrator.results.costs import known_usd
 from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import Attempt, TaskResult
-from orchestrator.results.words import on_one_line
 from orchestrator.routing.rules import RULES
 from orchestrator.routing.tiers import TIERS
 
@@ -37,63 +37,69 @@ class Row(Struct, gc=False, omit_defaults=True):
     name: str
     node: str
     state: str
-    cost_usd: float | None
+    known_cost_usd: float
     steps: list[AttemptBar]
     verified: bool = False
     reason: str | None = None
+    item: str | None = None
+    # Whether a call's cost is unknown, so that the task's is a lower bound.
+    unpriced: bool = False
     retries: int = 0
 
 
 def row_of(timeline: Timeline, result: TaskResult, state: str, node: str) -> Row:
-    bars = []
-    for attempt, start, end, _ in timeline.spans(result):
-        model = "checks only" if attempt.checks_only else attempt.model
-        level = _level(attempt, result)
-        bars.append(AttemptBar(attempt.attempt, model, level, start, end, attempt.outcome, attempt.effort))
-    if state == "running" and not attempt.finished:
+    name, bars = result.name, []
+    for span in timeline.spans(result):
+        one = span.attempt
+        model = "checks only" if one.rule == CHECK_FIRST.rule else one.model
+        bars.append(
+            AttemptBar(one.attempt, model, level_in(result, one), span.start, span.end, one.outcome, one.effort)
+        )
+    if state == "running" and bars and not one.finished:
         bars[-1].end = None
-    rejected = next((one.reason for one in reversed(result.attempts) if one.outcome == "soft"), None)
-    tested = result.verified and result.evidence and result.evidence.summary
-    call = result.pending_call if state == "running" else None
-    now = call and doing(call.actions, call.cost_usd)
-    reason = now or result.reason or tested or (rejected and f"rejected: {rejected}")
-    retries = len(timeline.retries.get(result.name, ()))
-    return Row(result.name, node, state, result.cost_usd, bars, result.verified, reason and one_line(reason), retries)
+    reason, item = _reason(timeline, result, state), timeline.items.get(name)
+    unpriced, retries = is_unpriced(result, state), len(timeline.retries.get(name, ()))
+    return Row(name, node, state, known_usd(result), bars, result.verified, reason, item, unpriced, retries)
 
 
-def details_of(timeline: Timeline, result: TaskResult, state: str) -> dict[str, Any]:
-    view = task_view(result, full=True)
-    # The last attempt's reply is the output, and the page has the decision in a fuller form.
-    del view["output"]
-    view.pop("judgement", None)
-    if call := result.pending_call:
-        pending = view.pop("pending_call") | {"in_flight": True}
-        (view["attempts"] if call.role == "producer" else view["attempts"][-1]["checks"]).append(pending)
-    for span, shown in zip(timeline.spans(result), view["attempts"], strict=True):
-        calls = (span.attempt, *span.attempt.checks, result.pending_call)
-        for made, call_view in zip(calls, (shown, *shown["checks"]), strict=False):
-            if made and made.actions:
-                call_view |= _actions_of(made)
-        shown["level"] = _level(span.attempt, result)
-        shown["retries"] = [{"reason": retry.reason, "wait": retry.wait} for retry in span.retries]
-    if result.question:
-        view["answers"] = set_answers(result)
-    if "evidence" in view:
-        view["labels"] = LABELS
-    return view | {"name": result.name, "state": state}
+def is_unpriced(result: TaskResult, state: str) -> bool:
+    if result.cost_usd is None or (result.pending_call and state == "stopped"):
+        return True
+    return result.cut_short is not None and result.cut_short.cost_usd is None
 
 
-def _actions_of(call: Attempt) -> dict[str, Any]:
-    actions = [{"kind": one.kind, "verb": VERBS[one.kind], "text": on_one_line(one.text)} for one in call.actions]
-    return {"actions": actions, "action_tally": action_tally(call.actions, call.actions_left_out)}
+def stop_text(timeline: Timeline) -> str:
+    """What became of a `stopped` task."""
+    return "ended by the stop" if timeline.finished else "ended with the run's process"
 
 
+def _reason(timeline: Timeline, result: TaskResult, state: str) -> str | None:
+    if state == "running" and (call := result.pending_call) and (now := doing(call.actions, call.cost_usd)):
+        return one_line(now)
+    if state == "stopped":
+        return stop_text(timeline)
+    if state == "exhausted" and (advice := timeline.held.get(result.name)):
+        why = "held by the kill-switch" if "kill-switch" in advice else "not re-spawned"
+        return one_line(f"{why}: {result.reason}")
+    if result.reason:
+        return cause_of(result)
+    if result.evidence and result.verified and result.evidence.summary:
+        return result.evidence.summary
+    for attempt in reversed(result.attempts):
+        if attempt.outcome == "soft" and attempt.reason:
+            # A climb under `match_top` says nothing against the answer.
+            is_routine = attempt.checks and attempt.checks[-1].check == MATCH_TOP
+            return one_line(attempt.reason if is_routine else f"rejected: {attempt.reason}")
+    return None
+
+
+@cache
 def level_of(rule: str | None, tier: str | None, rung: int) -> int:
     if rule in _UNTIERED:
         return 0
     return 1 + (TIERS.index(tier) if tier else min(rung, len(TIERS) - 1))
 
 
-def _level(attempt: Attempt, result: TaskResult) -> int:
+def level_in(result: TaskResult, attempt: Attempt) -> int:
     slot = result.judgement.choice("capability") if result.judgement and attempt.rule == AUTO_RULE else None
     return level_of(attempt.rule, attempt.tier, attempt.attempt + (SLOTS.index(slot) if slot in SLOTS else 0))

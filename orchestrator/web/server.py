@@ -15,16 +15,17 @@ from orchestrator.core.errors import InputError
 from orchestrator.project.root import Project
 from orchestrator.web.app import dashboard
 from orchestrator.web.auth import HOST
+from orchestrator.web.frontier import TunedTable
 
 USUAL_PORT = 7345
 
 
-def serve(project: Project, port: int | None, tuning: object, announce: Callable[[str], None]) -> None:
+def serve(project: Project, port: int | None, table: TunedTable | None, announce: Callable[[str], None]) -> None:
     """`announce` is given the address, token included, once it can be opened."""
     with _listen(port) as listener:
         port, token = listener.getsockname()[1], token_urlsafe(24)
         config = uvicorn.Config(
-            dashboard(project, port, token, tuning),
+            dashboard(project, port, token, table),
             # An access log would hold the token.
             access_log=False,
             log_level="error",

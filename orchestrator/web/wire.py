@@ -10,9 +10,9 @@ from orchestrator.core.secrets import Secrets
 STATIC = Path(__file__).with_name("static")
 
 
-def to_json(value: object) -> str:
+def to_json(value: object) -> bytes:
     """Redacts secrets. A run has done so for its events, but not for the config, the settings or errors about them."""
-    secrets, text = Secrets(os.environ), msgspec.json.encode(value).decode()
-    if secrets.redact(text) == text:
-        return text
-    return msgspec.json.encode(secrets.redact_all(msgspec.to_builtins(value))).decode()
+    secrets, encoded = Secrets(os.environ), msgspec.json.encode(value)
+    if not (secrets.reach and secrets.spans(encoded.decode())):
+        return encoded
+    return msgspec.json.encode(secrets.redact_all(msgspec.to_builtins(value)))

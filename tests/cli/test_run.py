@@ -175,7 +175,7 @@ def test_a_trial_can_go_on_to_the_whole_batch_without_paying_twice():
 
 def test_a_spent_budget_pauses_and_a_larger_one_goes_on():
     done = orchestrate(*RUN, "--escalate", "--budget", 0.02)
-    assert (done.returncode, "--budget USD" in done.stdout) == (3, True)
+    assert (done.returncode, " --budget 0.0" in done.stdout) == (3, True)
     assert orchestrate("resume").returncode == 3
     assert json.loads(orchestrate("resume", "--budget", 1, "--json").stdout)["cost_usd"] == 0.03
 

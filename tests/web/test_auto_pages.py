@@ -1,3 +1,5 @@
+import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -136,3 +138,63 @@ def test_save_accepts_the_endpoint_that_it_shows_and_the_mode_switch_does_not(pa
     page.get_by_role("button", name="Save").click()
     expect(caution).to_have_count(0)
     assert orchestrate("auto", "status").stderr == ""
+
+
+def test_the_typed_service_is_tested_and_its_result_goes_when_the_form_changes(page, dashboard, service):
+    page.goto(f"{dashboard.url}#/auto/settings")
+    with MockDecisions() as other:
+        page.get_by_label("Endpoint").fill(f"{other.url}/decide")
+        page.get_by_role("button", name="Test the connection").click()
+        expect(page.get_by_text("Connected")).to_contain_text("not saved yet")
+        assert (len(other.requests), service.requests) == (1, [])
+    page.get_by_label("Endpoint").fill(f"{service.url}/elsewhere")
+    expect(page.get_by_text("Connected")).to_have_count(0)
+
+
+def test_auto_is_turned_on_only_for_a_service_that_was_chosen_and_saved(page, dashboard, service):
+    Path("orchestrator.toml").unlink()
+    page.goto(f"{dashboard.url}#/auto")
+    auto, toast = page.get_by_role("button", name="AUTO", exact=True), page.locator(".toast")
+    auto.click()
+    expect(toast).to_contain_text("Choose the service")
+    page.get_by_label(re.compile("^Service")).select_option("custom")
+    page.get_by_label("Endpoint").fill(f"{service.url}/decide")
+    page.get_by_label("Decision model").fill("judge-1")
+    auto.click()
+    expect(toast).to_contain_text("Save the settings first")
+    assert not Path("orchestrator.toml").exists()
+
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Not saved yet")).to_have_count(0)
+    auto.click()
+    expect(toast).to_contain_text("The mode is AUTO")
+    assert written() == service.settings()
+
+
+def test_a_look_at_another_service_and_a_save_leave_the_rest_of_the_file_as_it_was(page, dashboard, service):
+    service.write_settings("# What we pay\n[prices.own]\nper_call = 1\n")
+    settings = Path("orchestrator.toml")
+    settings.write_bytes(before := b"\xef\xbb\xbf" + settings.read_bytes().replace(b"\n", b"\r\n"))
+    page.goto(f"{dashboard.url}#/auto/settings")
+    for name, endpoints in ("typesafe", 0), ("custom", 1):
+        page.get_by_label(re.compile("^Service")).select_option(name)
+        expect(page.get_by_label("Endpoint")).to_have_count(endpoints)
+    expect(page.get_by_label("Endpoint")).to_have_value(f"{service.url}/decide")
+
+    page.get_by_label("Effort cap").select_option("high")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".toast")).to_contain_text("Saved")
+    assert settings.read_bytes() == before.replace(b'"judge-1"\r\n', b'"judge-1"\r\neffort_cap = "high"\r\n')
+
+
+def test_routing_and_resolve_say_that_auto_is_on_or_that_its_settings_are_broken(page, dashboard, service):
+    page.goto(f"{dashboard.url}#/routing")
+    expect(page.locator("main > .note").first).to_contain_text("AUTO is on")
+    expect(page.locator("tr", has_text="gsd-executor")).to_contain_text("AUTO starts it on one of claude-")
+    assert orchestrate("resolve", "gsd-executor").stdout.startswith("AUTO is on")
+    assert json.loads(orchestrate("resolve", "gsd-executor", "--json").stdout)["auto_models"]
+
+    service.write_settings(preset="nonsense")
+    expect(page.get_by_text("there is no preset 'nonsense'")).to_be_visible()
+    expect(page.locator("tr")).to_have_count(0)
+    assert "there is no preset 'nonsense'" in orchestrate("resolve", "gsd-executor").stderr

@@ -1,25 +1,20 @@
 """What an agent is doing, and what a run waits for, in the dashboard."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
-
 from playwright.sync_api import expect
 
-from orchestrator import Orchestrator, Reply, Task, TransientError
+from orchestrator import Reply, Task, TransientError
+from orchestrator.results.words import dollars
 from tests.support.acting import AS_TEXT, HOSTILE, ActingRun
-
-
-def open_the_run(page, dashboard):
-    page.goto(dashboard.url)
-    page.locator("table a").first.click()
+from tests.support.answers import Labeller
+from tests.support.dashboard_pages import finish, line, open_run
 
 
 def test_actions_and_spend_appear_as_they_come_and_stay_as_text(page, dashboard):
     with ActingRun() as run:
-        open_the_run(page, dashboard)
+        open_run(page, dashboard)
         run.act("edit", "shop.py", 0.125)
         expect(page.locator("a.line")).to_contain_text("$0.1250 so far, edited shop.py")
-        expect(page.locator(".stat", has_text="Spent")).to_contain_text("$0.125 more in calls in flight")
+        expect(page.locator(".stat", has_text="Spent")).to_contain_text("$0.1250 more in calls in flight")
         page.locator("a.line").click()
         panel, actions = page.get_by_role("dialog"), page.locator(".action-list li")
         expect(panel.locator(".facts div", has_text="Cost so far")).to_contain_text("$0.125")
@@ -43,21 +38,36 @@ def test_actions_and_spend_appear_as_they_come_and_stay_as_text(page, dashboard)
 
 def test_a_run_that_sleeps_says_for_what_and_until_when(page, dashboard):
     with ActingRun() as run:
-        open_the_run(page, dashboard)
+        open_run(page, dashboard)
+        run.act("edit", "shop.py")
         run.fail(TransientError("the <b>weekly</b> limit", retry_after=9000))
         expect(page.locator(".wait")).to_contain_text("Waiting for a usage limit, until ")
         expect(page.locator(".wait")).to_contain_text("<b>weekly</b>")
+        expect(line(page, "fix")).to_contain_text("sleeping")
     expect(page.locator("h1")).to_contain_text("paused")
     expect(page.locator(".wait")).to_have_count(0)
+    line(page, "fix").click()
+    expect(page.locator(".panel .attempt")).to_contain_text("no reply")
+    expect(page.locator(".action-list li")).to_have_text(["editedshop.py"])
 
 
 def test_a_confidence_and_a_repeat_are_named(page, dashboard):
-    orchestrator = Orchestrator(lambda call: Reply("billing", confidence=0.875), {}, journal=".orchestrator/journal.db")
     task = Task("queue", prompt="Label it", model="small", checks=[{"confidence": 0.8}, {"agree": 2}])
-    with ThreadPoolExecutor() as pool:
-        pool.submit(asyncio.run, orchestrator.run(task)).result()
+    finish([task], lambda call: Reply("billing", confidence=0.875))
 
-    open_the_run(page, dashboard)
+    open_run(page, dashboard)
     page.locator("a.line").click()
     expect(page.locator(".panel .facts div", has_text="Confidence").first).to_contain_text("0.875")
     expect(page.locator(".panel summary code")).to_have_text(["confidence 0.8", "agree: a repeat on small"])
+
+
+def test_a_batch_with_match_top_shows_its_promise_who_answered_and_the_cost(page, dashboard):
+    task = Task("label", prompt="{{ item }}", for_each=range(1500), ladder=["small", "large"], match_top=0.85)
+    match = finish([task], Labeller()).matches["label"]
+
+    open_run(page, dashboard)
+    card = page.locator(".card", has_text="label: matching large")
+    expect(card).to_contain_text("At least 85% of its outputs")
+    expect(card).to_contain_text(f"Cost, with the sample{dollars(match.cost_usd)}")
+    expect(card.locator("li")).to_contain_text([f"{model}{count:,}" for model, count in match.answered.items()])
+    expect(page.get_by_text("of its outputs are to match")).to_have_count(1)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from orchestrator.results.words import dollars
 from tests.support.browser import Dashboard
 from tests.support.programs import REPOSITORY, orchestrate
 from tests.support.showcase import CONFIG
@@ -65,7 +66,7 @@ def test_the_figures_are_those_of_report_and_tune(page, visit, showcase):
     top = json.loads(orchestrate("report", "--json", cwd=showcase[0]).stdout)["always_top"]
     visit("spend")
     expect(page.locator(".stat", has_text="top model")).to_contain_text(f"about ${top['top_cost_usd']:.2f}")
-    expect(page.locator(".stat", has_text="top model")).to_contain_text(f"${abs(top['saved_high_usd']):.2f}")
+    expect(page.locator(".stat", has_text="top model")).to_contain_text(dollars(abs(top["saved_high_usd"])))
     tuning = json.loads(orchestrate("tune", TABLE, "--json").stdout)
     visit("frontier")
     expect(page.locator("tr", has_text="recommended").locator(".chip")).to_have_text(tuning["ladder"])
@@ -99,7 +100,7 @@ def test_a_batch_in_the_graph_leads_to_its_items_which_can_be_filtered(page, vis
     expect(page.get_by_text("No task fits")).to_be_visible()
     page.get_by_role("link", name="Timeline").click()
     expect(page.locator(".timeline footer")).to_contain_text("243 tasks")
-    for control in ("Find a task", "Show"):
+    for control in ("Find a task, item or reason", "Show"):
         expect(page.get_by_label(control, exact=True)).to_have_value("")
 
 
@@ -146,6 +147,7 @@ def test_routing_follows_the_config_and_names_a_fault_in_it(page, dashboard):
     Path(".planning/config.json").write_text("{,")
     expect(page.get_by_text("not valid JSON at line 1").first).to_be_visible()
     expect(page.get_by_role("switch")).to_be_disabled()
+    expect(ladder).to_have_count(0)
 
 
 def test_an_empty_project_says_what_to_do_and_gains_no_file(page, dashboard):
@@ -183,3 +185,53 @@ def test_the_theme_can_be_switched_and_is_remembered(page, dashboard):
     page.get_by_role("button", name="Switch between light and dark").click()
     page.reload()
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+
+def test_back_leaves_a_run_however_many_panels_were_opened_and_closed(page, visit):
+    page.get_by_role("link", name="fix-double-refund").click()
+    for task in ("plan", "review"):
+        page.get_by_text(task, exact=True).click()
+        page.get_by_role("button", name="Close").click()
+        expect(page).not_to_have_url(re.compile("task="))
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("Runs")
+
+    visit("runs/{fix}/timeline?task=plan")
+    page.get_by_role("button", name="Close").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(page.locator("h1")).to_contain_text("fix-double-refund")
+
+
+def test_money_is_written_as_the_terminal_writes_it(page, visit):
+    luck = random.Random(0)
+    amounts = [None, 0, 0.03125, 1.005, 1.125, 0.99995, *(round(10 ** luck.uniform(-7, 4), n % 9) for n in range(500))]
+    script = 'async (amounts) => amounts.map((await import("/static/format.js")).dollars)'
+    assert page.evaluate(script, amounts) == list(map(dollars, amounts))
+
+
+def test_a_saved_page_can_be_of_one_task_and_have_no_prompts(page, showcase):
+    folder, runs = showcase
+
+    def saved(*flags):
+        return orchestrate("show", runs["fix-double-refund"], "--html", *flags, cwd=folder)
+
+    one, brief = saved("--task", "fix-refunds").stdout, saved("--task", "fix-refunds", "--brief").stdout
+    assert "Carry out the plan." in one and "map-code" not in one
+    assert [text for text in ("Carry out the plan.", "idempotency_key", "The webhook calls") if text in brief] == []
+    assert "has no task 'fix'" in saved("--task", "fix").stderr
+
+    Path("run.html").write_text(brief)
+    page.goto(Path("run.html").resolve().as_uri())
+    expect(page.locator("a.line")).to_have_count(1)
+    expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(["Timeline"])
+    page.locator("a.line").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Escalated from sonnet to opus")
+    page.keyboard.press("Escape")
+    expect(page.get_by_text("Prompts, replies and diffs are left out")).to_be_visible()
+
+
+def test_every_point_of_the_frontier_is_named(page, visit):
+    visit("frontier")
+    points = page.locator("#table .point")
+    expect(points.first).to_be_visible()
+    expect(points.locator(".label")).to_have_count(points.count())

@@ -73,7 +73,7 @@ async def test_a_rate_limit_lengthens_its_attempt_and_is_no_escalation():
     board = followed(await harness(limited).run([Task("map", prompt="0")]))
     row = rows(board.view())["map"]
     assert (row.retries, len(row.steps)) == (1, 1) and row.steps[0].end >= 70
-    assert [retry["reason"] for retry in board.details("map")["attempts"][0]["retries"]] == ["429"]
+    assert [retry["reason"] for retry in board.details("map").attempts[0].retries] == ["429"]
 
 
 async def test_a_page_that_takes_only_the_changes_agrees_with_a_fresh_one_after_every_event():

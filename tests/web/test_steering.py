@@ -3,23 +3,15 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from orchestrator import Task
 from orchestrator.journal.store import Journal
 from orchestrator.web.export import run_page
+from tests.support.dashboard_pages import finish, line, open_run, stat
 from tests.support.gated import GatedRun
-from tests.support.programs import orchestrate, until
+from tests.support.programs import orchestrate, start, until
 
 MARKUP = '</script><script>alert("script")</script><img src=x onerror=alert("img")>'
 ONE_TASK = {"map": {"prompt": "Map it."}}
-
-
-def open_run(page, dashboard):
-    page.goto(dashboard.url)
-    page.get_by_role("link", name="gated").click()
-    expect(page.locator("a.line").first).to_be_visible()
-
-
-def line(page, task):
-    return page.locator("a.line", has=page.get_by_text(task, exact=True))
 
 
 def test_a_live_run_is_seen_to_escalate_in_the_timeline_the_graph_and_the_panel(page, dashboard):
@@ -45,7 +37,7 @@ def test_a_live_run_is_seen_to_escalate_in_the_timeline_the_graph_and_the_panel(
 
         run.reply("use", "haiku", "Used.")
         expect(page.locator("h1")).to_contain_text("succeeded")
-        expect(page.locator(".stat", has_text="Spent")).to_contain_text("$0.750")
+        expect(page.locator(".stat", has_text="Spent")).to_contain_text("$0.7500")
 
 
 def test_the_kill_switch_holds_the_escalation_of_a_run_in_progress(page, dashboard):
@@ -58,6 +50,10 @@ def test_the_kill_switch_holds_the_escalation_of_a_run_in_progress(page, dashboa
 
         expect(line(page, "map")).to_contain_text("exhausted")
         expect(page.get_by_text("A soft failure was not re-spawned")).to_contain_text("kill-switch")
+        expect(line(page, "map")).to_contain_text("held by the kill-switch")
+        line(page, "map").click()
+        expect(page.get_by_role("dialog")).to_contain_text("with this reason: the kill-switch is on")
+        page.keyboard.press("Escape")
         assert run.result()["status"] == "failed"
         assert run.calls() == ["map.haiku"]
     switch.click()
@@ -128,7 +124,7 @@ def test_markup_in_a_prompt_reply_or_question_shows_as_text(page, dashboard):
         run.reply("map", "sonnet", f"{MARKUP}\nVERDICT: NEEDS_HUMAN")
         run.result()
     with Journal(".orchestrator/journal.db") as journal:
-        Path("run.html").write_text(run_page(journal, None))
+        Path("run.html").write_bytes(run_page(journal, None))
         name = journal.find()
 
     for address in (f"{dashboard.url}#/runs/{name}", Path("run.html").resolve().as_uri()):
@@ -137,3 +133,74 @@ def test_markup_in_a_prompt_reply_or_question_shows_as_text(page, dashboard):
         line(page, "map").click()
         expect(page.locator("details[open] pre").last).to_have_text(MARKUP)
         expect(page.locator("#app :is(script, img)")).to_have_count(0)
+
+
+def double_click(page, control, settled):
+    """The second half comes once the page has changed under the pointer."""
+    control.hover()
+    page.mouse.down(), page.mouse.up()
+    settled()
+    page.mouse.down(click_count=2), page.mouse.up(click_count=2)
+
+
+def test_a_double_click_acts_once_whatever_comes_under_the_pointer(page, dashboard):
+    finish([Task(name, prompt="Ship.", approval=True) for name in ("one", "two")])
+    open_run(page, dashboard)
+    writes = []
+    page.on("request", lambda request: request.method == "POST" and writes.append(request.post_data_json))
+    switch, cards, panel = page.get_by_role("switch"), page.locator(".question"), page.get_by_role("dialog")
+
+    double_click(page, page.get_by_role("button", name="Approve").first, lambda: expect(cards).to_have_count(1))
+    double_click(page, switch, expect(switch).to_be_checked)
+    double_click(page, line(page, "one").locator("b"), expect(panel).to_be_visible)
+
+    expect(panel).to_contain_text("has its answer")
+    assert [write.get("task") or write["on"] for write in writes] == ["one", True]
+
+
+def test_the_stop_button_shows_the_runs_state_and_the_calls_that_it_ends_stay_in_view(page, dashboard):
+    with GatedRun({**ONE_TASK, "slow": {"prompt": "Wait."}}) as run:
+        run.reply("map", "haiku", "VERDICT: FLAG")
+        run.prompt("map", "sonnet"), run.prompt("slow", "haiku")
+        open_run(page, dashboard)
+        page.get_by_role("button", name="Stop", exact=True).click()
+        expect(page.locator(".toast")).to_be_visible()
+        stop_is_heard()
+        page.reload()
+        expect(page.locator("h1")).to_contain_text("stopping")
+        page.get_by_role("button", name="Stop now").click()
+        expect(page.locator("h1")).to_contain_text("paused")
+        run.result()
+
+    expect(stat(page, "Escalated")).to_contain_text("1of 2 tasks begun")
+    expect(line(page, "map").locator(".chip")).to_have_text(["haiku", "sonnet"])
+    expect(line(page, "map").locator(".cost")).to_have_text("≥ $0.2500")
+    expect(line(page, "slow")).to_contain_text("ended by the stop")
+    line(page, "slow").click()
+    expect(page.locator(".panel .attempt")).to_contain_text("the run ended during the call")
+    assert "on haiku, no reply" in orchestrate("show", "--task", "slow").stdout
+
+    page.get_by_role("link", name="Runs", exact=True, include_hidden=True).evaluate("link => link.click()")
+    with start("resume") as resumed:
+        try:
+            expect(page.locator("tbody tr")).to_contain_text("running")
+            page.get_by_role("link", name="gated").click()
+            expect(page.get_by_role("button", name="Stop", exact=True)).to_be_visible()
+        finally:
+            resumed.kill()
+
+
+def test_the_list_of_runs_says_who_waits_how_far_a_run_is_and_that_a_cost_is_a_lower_bound(page, dashboard):
+    tasks = {"ship": {"prompt": "Ship.", "approval": True}, "each": {"prompt": "{{ item }}", "for_each": [0, 1, 2, 3]}}
+    with GatedRun(tasks) as run:
+        run.reply("each[0]", "haiku", "Done.")
+        run.prompt("each[1]", "haiku")
+        Path("calls/draft").write_text("no JSON, and so no cost")
+        Path("calls/draft").rename("calls/each[1].haiku.reply")
+        page.goto(dashboard.url)
+        row = page.locator("tbody tr")
+        expect(row).to_contain_text("1 succeeded, 1 failed, 1 waiting, 2 pending")
+        expect(row.locator(".badge")).to_have_text(["running", "waits for you"])
+        expect(row).to_contain_text("≥ $0.2500")
+        listed = orchestrate("runs").stdout
+        assert "running, 1 waiting for you" in listed and "at least $0.2500" in listed

@@ -57,7 +57,9 @@ export async function send(path, body = {}) {
 }
 
 function recollect(resource) {
-  const answer = saved.answers[decodeURIComponent(resource.path)];
+  const [path, name] = decodeURIComponent(resource.path).split(/\/task\?name=(.*)/s);
+  const whole = saved.answers[path];
+  const answer = name === undefined ? whole : saved.details[whole.rows.findIndex((row) => row.name === name)];
   if (answer) resource.data = resource.merge ? resource.merge(null, answer) : answer;
   else resource.error = "this page does not hold that.";
 }
@@ -84,6 +86,8 @@ async function load(resource) {
     Object.assign(resource, { text, error: null });
   } catch (error) {
     resource.error = error.message;
+    // What the server now refuses to give, such as the routes of a broken config, no longer holds.
+    if (error.cause === 400) resource.data = resource.text = null;
   }
   redraw();
 }
@@ -98,5 +102,6 @@ async function request(path, options) {
   if (response.ok && recall("token") !== token) remember("token", token);
   if (response.ok) return response.text();
   const refusal = await response.json().catch(() => ({}));
-  throw new Error(refusal.error ?? `the dashboard answered ${response.status} ${response.statusText}.`);
+  const message = refusal.error ?? `the dashboard answered ${response.status} ${response.statusText}.`;
+  throw new Error(message, { cause: response.status });
 }

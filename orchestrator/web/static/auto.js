@@ -3,6 +3,7 @@
 import { use } from "./api.js";
 import { decisionList } from "./decisions.js";
 import { h } from "./dom.js";
+import { isUnsaved } from "./draft.js";
 import { moment } from "./format.js";
 import { choice, empty, heading, loaded, note, tabs } from "./parts.js";
 import { amend, here, href } from "./route.js";
@@ -13,7 +14,12 @@ const MODES = { manual: "MANUAL", auto: "AUTO" };
 
 export function autoPage(tab) {
   const resource = use("auto");
-  const setMode = (mode) => act("auto", { changes: { mode } }, () => tell(`The mode is ${MODES[mode]}.`));
+  const setMode = (mode) => {
+    const first = mode === "auto" && beforeAuto(resource.data.status);
+    if (!first) return act("auto", { changes: { mode } }, () => tell(`The mode is ${MODES[mode]}.`));
+    tell(first, "paused");
+    location.assign(href(["auto", "settings"]));
+  };
   const modes = resource.data && choice("Mode", MODES, resource.data.status.mode, setMode);
   return [
     heading("AUTO", "A decision service reads each task before it starts, and picks its model and effort.", modes),
@@ -28,6 +34,12 @@ export function autoPage(tab) {
         : loaded(use("auto/runs", { every: 2000 }), (runs) => latest(runs, status)),
     ]),
   ];
+}
+
+/** AUTO sends tasks to the saved service, so that must be one that the user chose and sees. */
+function beforeAuto({ settings, service_chosen }) {
+  if (isUnsaved(settings)) return "Save the settings first: AUTO uses the saved ones, and not what is typed.";
+  return !service_chosen && "Choose the service that is to read your tasks, and save it first.";
 }
 
 function caution({ mode, locked, unaccepted, services, settings }) {

@@ -1,7 +1,7 @@
 // A run's rows as the page keeps them. The server sends them all once, and after that only those that change.
 
 import { link, saved, use } from "./api.js";
-import { dollars } from "./format.js";
+import { atLeast, dollars } from "./format.js";
 
 export function useBoard(run) {
   return use(`runs/${run}`, { every: 150, patience: 1, merge });
@@ -22,8 +22,9 @@ export function escalated(row) {
 }
 
 /** Nothing while the first call is out: its cost is not zero, only not known yet. */
-export function costOf({ cost_usd, steps }) {
-  return (cost_usd !== 0 || steps.some((step) => step.outcome)) && steps.length > 0 && dollars(cost_usd);
+export function costOf({ known_cost_usd: known, unpriced, steps }) {
+  if (unpriced) return atLeast(known);
+  return (known > 0 || steps.some((step) => step.outcome)) && dollars(known);
 }
 
 export function unverified(row) {

@@ -1,17 +1,27 @@
 // Numbers and times as people read them.
 
-const CENTS = new Intl.NumberFormat("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const MONEY = Object.fromEntries(
+  [2, 4, 6].map((digits) => {
+    const options = { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" };
+    return [digits, new Intl.NumberFormat("en-US", options)];
+  }),
+);
 
+/** To the digit as `dollars` in results/words.py, which rounds a number's exact value. */
 export function dollars(amount) {
   if (amount == null) return "unknown";
   const size = Math.abs(amount);
-  const digits = size >= 1 || size === 0 ? 2 : size >= 0.01 ? 3 : size >= 0.0001 ? 4 : 6;
-  return `$${digits > 2 ? amount.toFixed(digits) : CENTS.format(amount)}`;
+  const digits = size >= 1 || size === 0 ? 2 : size >= 0.0001 ? 4 : 6;
+  return `$${MONEY[digits].format(amount.toFixed(100))}`;
 }
 
 /** A total that may include calls of unknown cost. */
 export function total({ cost_usd, known_cost_usd, unpriced_calls }) {
-  return unpriced_calls && known_cost_usd ? `≥ ${dollars(known_cost_usd)}` : dollars(cost_usd);
+  return unpriced_calls && known_cost_usd ? atLeast(known_cost_usd) : dollars(cost_usd);
+}
+
+export function atLeast(amount) {
+  return amount ? `≥ ${dollars(amount)}` : "unknown";
 }
 
 export function count(number) {
@@ -33,8 +43,8 @@ export function duration(seconds) {
   return `${Math.floor(amount / 60)}${big}${amount % 60 ? ` ${amount % 60}${small}` : ""}`;
 }
 
-export function moment(time) {
-  return new Date(1000 * time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+export function moment(time, timeStyle = "short") {
+  return new Date(1000 * time).toLocaleString(undefined, { dateStyle: "medium", timeStyle });
 }
 
 /** Our messages start in lower case, to follow `error:`. A path or a key is left as it is. */

@@ -3,22 +3,29 @@
 import { use } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import { count, dollars, percent, some } from "./format.js";
+import { count, dollars, percent, sentence, some } from "./format.js";
 import { badge, card, empty, heading, loaded, note, prose, stat, table } from "./parts.js";
-import { TIERS, chip, ladder } from "./rungs.js";
+import { TIERS, chip, gated, ladder } from "./rungs.js";
+import { act, tell } from "./toasts.js";
+
+const PERFECT = "assume a perfect check: one that rejects all wrong work and accepts all right work.";
 
 export function frontierPage() {
   return [
     heading("Frontier", "The most that each amount of money passes, and the ladder or start that gets it."),
-    loaded(use("frontier", { stamp: "once" }), ({ table, agents }) => [
-      (table || agents.length > 0) &&
-        note("these figures assume a perfect check: one that rejects all wrong work and accepts all right work."),
+    loaded(use("frontier", { stamp: "once" }), ({ table, has_verdicts, agents }) => [
+      table && !has_verdicts && note(`the table's figures ${PERFECT}`),
       table && fromTable(table),
-      agents.filter((one) => one.verdict !== "thin").map(advice),
-      thin(agents.filter((one) => one.verdict === "thin")),
+      agents.length > 0 && note(`the figures from this project's runs ${PERFECT}`),
+      agents.filter((one) => !isThin(one)).map(advice),
+      thin(agents.filter(isThin)),
       !table && !agents.length && none(),
     ]),
   ];
+}
+
+function isThin({ verdict, drop }) {
+  return verdict === "thin" && !drop;
 }
 
 function none() {
@@ -29,30 +36,38 @@ function none() {
 
 function fromTable(tuning) {
   const { best_single: single, held_out: held, frontier } = tuning;
-  const name = (score) => score.ladder.join(" → ");
+  const name = (score) => score.ladder.map((model) => gated(model, score.confidence)).join(" → ");
   const chosen = (score) => name(score) === name(tuning);
   const between = ({ low, high }, show) => `${show(low)} to ${show(high)}`;
   const rate = (share) => percent(share, 1);
-  const point = (score) => ({
+  const point = (score, at) => ({
+    label: name(score),
+    tag: at >= 0 && String(at + 1),
+    best: chosen(score),
     cost: score.cost_usd,
     rate: score.pass_rate,
     title: `${name(score)}: ${rate(score.pass_rate)} for ${dollars(score.cost_usd)}`,
   });
   const points = [
-    ...frontier.filter((score) => !chosen(score)).map(point),
-    ...(chosen(single) ? [] : [{ ...point(single), aside: true, label: `${name(single)} alone` }]),
-    { ...point(tuning), best: true, label: "recommended" },
+    ...frontier.map(point),
+    ...(frontier.some((score) => name(score) === name(single)) ? [] : [{ ...point(single), aside: true }]),
   ];
-  const row = (score) => [
-    h("span.inline", ladder(score.ladder), chosen(score) && badge("succeeded", "recommended")),
+  const row = (score, at) => [
+    h(
+      "span.inline",
+      h("b", String(at + 1)),
+      ladder(score.ladder, score.confidence),
+      chosen(score) && badge("succeeded", "recommended"),
+    ),
     dollars(score.cost_usd),
     rate(score.pass_rate),
     [rate(score.held_out.value), h("small", between(score.held_out, rate))],
+    applyButton(name(score), "frontier/point", { point: at }),
   ];
   return [
     h(
       "dl.stats",
-      stat("Recommended", ladder(tuning.ladder), h("small", `chosen in ${percent(held.agreement)} of the folds`)),
+      stat("Recommended", ladder(tuning.ladder, tuning.confidence), h("small", `chosen in ${percent(held.agreement)} of the folds`)),
       stat(
         "Passes, cross-validated",
         rate(held.pass_rate.value),
@@ -69,9 +84,18 @@ function fromTable(tuning) {
       "From the table",
       `Each point is a ladder that no cheaper one matches on these ${some(tuning.tasks, "task")}.`,
       chart("table", points, "the cost of all the tasks", 320),
-      table(["Ladder", "#Cost", "#Passes", "#Cross-validated"], frontier.map(row)),
+      table(["Ladder", "#Cost", "#Passes", "#Cross-validated", "#"], frontier.map(row)),
     ),
   ];
+}
+
+function applyButton(what, path, body) {
+  const done = ({ changes, edits }) => {
+    const written = changes.map(({ key, new: value }) => `\`${key} = ${JSON.stringify(value)}\``).join(", ");
+    const outcome = written ? `Wrote ${written}.` : edits.length ? "Nothing was written." : "That is in use already.";
+    tell([outcome, ...edits.map(sentence)].join(" "), edits.length ? "paused" : "succeeded");
+  };
+  return h("button.button", { "aria-label": `Apply ${what}`, onclick: () => act(path, body, done) }, "Apply");
 }
 
 function thin(agents) {
@@ -87,17 +111,22 @@ function thin(agents) {
   return agents.length > 0 && card("Too little evidence", prose(text), rows);
 }
 
-function advice({ agent, starts, current, best, verdict, saving_usd, evidence, tasks, edit, tier }, number) {
+function advice({ agent, starts, current, best, verdict, saving_usd, evidence, tasks, edit, tier, drop }, number) {
   const name = (at) => starts[at].tier ?? starts[at].model;
   const verdicts = {
     change: `Start at ${name(best)}, not ${name(current)}, and save about ${dollars(saving_usd?.value)} a task.`,
     keep: `Keep starting at ${name(current)}.`,
+    thin: `There is too little evidence to move it from ${name(current)}.`,
   };
   const source =
     evidence === "trials"
       ? `Measured: ${some(tasks, "task")} tried on every rung.`
       : `Estimated from ${some(tasks, "task")}: higher rungs saw only the hard ones.`;
-  const how = verdict === "change" && (tier ? "`orchestrate tune --apply` writes that." : `In the workflow, ${edit}.`);
+  const how = verdict === "change" && !tier && `In the workflow, ${edit}.`;
+  const dropping =
+    drop &&
+    `Drop ${drop.model}, which passed ${count(drop.passed)} of the ${count(drop.seen)} that it saw, and save about ${dollars(drop.saving_usd.value)} a task. In the workflow, ${drop.edit}.`;
+  const apply = verdict === "change" && tier && applyButton(`${tier} to ${agent}`, "frontier/start", { agent, tier });
   const points = starts
     .map((start, at) => ({
       cost: start.cost_usd,
@@ -115,5 +144,6 @@ function advice({ agent, starts, current, best, verdict, saving_usd, evidence, t
   ];
   const rows = table(["Start", "#Passed there", "#Ends passing", "#Cost a task"], starts.map(row));
   const plot = points.length > 1 && chart(`agent-${number}`, points, "the cost of a task", 200);
-  return card(agent, prose([verdicts[verdict], how, source].filter(Boolean).join(" ")), h("div.beside", rows, plot));
+  const text = prose([verdicts[verdict], how, dropping, source].filter(Boolean).join(" "));
+  return card(agent, text, apply && h("div.padded", apply), h("div.beside", rows, plot));
 }

@@ -8,6 +8,8 @@ const PATHS = {
   failed: "M5.4 1.8h5.2l3.6 3.6v5.2l-3.6 3.6H5.4l-3.6-3.6V5.4zM6 6l4 4M10 6l-4 4",
   exhausted: "M8 2l6.4 11.4H1.6zM8 6.6v2.8M8 11.4v.01",
   paused: `${RING}M6.5 5.8v4.4M9.5 5.8v4.4`,
+  stopped: `${RING}M6.2 6.2h3.6v3.6H6.2z`,
+  sleeping: `${RING}M8 4.8V8l2.2 1.4`,
   waiting: "M2 2.6h12v8.6H7.6L4.6 14v-2.8H2zM8 4.9v2.2M8 9v.01",
   skipped: `${RING}M5.5 8h5`,
   pending: RING,
@@ -23,7 +25,7 @@ const PATHS = {
   theme: `${RING}M8 2v12M8 5h5M8 8h6M8 11h5`,
   stack: "M8 2l6 3-6 3-6-3zM2 8l6 3 6-3M2 11l6 3 6-3",
 };
-const ALIASES = { approved: "waiting", interrupted: "paused", detached: "info" };
+const ALIASES = { stopping: "stopped", approved: "waiting", interrupted: "paused", detached: "info" };
 
 export function icon(name, label) {
   const told = label ? { role: "img", "aria-label": label } : { "aria-hidden": true };

@@ -6,6 +6,7 @@ import { h, mount } from "./dom.js";
 import { frontierPage } from "./frontier.js";
 import { bars, icon } from "./icons.js";
 import { empty, note, tabs } from "./parts.js";
+import { actOncePerPress } from "./presses.js";
 import { here, href } from "./route.js";
 import { routingPage } from "./routing.js";
 import { runPage } from "./run.js";
@@ -64,7 +65,7 @@ function locked() {
   return h("div.card", empty("This page needs its token", text));
 }
 
-function killSwitch({ killed = false, fault }) {
+function killSwitch({ killed }) {
   const done = ({ unreached }) => {
     if (unreached.length) tell(unreached.join(" "), "failed");
     else tell(killed ? "The kill-switch is lifted." : "The kill-switch is on. Calls in flight finish.");
@@ -73,7 +74,7 @@ function killSwitch({ killed = false, fault }) {
   const title = "Hold every escalation, in runs in progress too";
   return h(
     "button.switch",
-    { role: "switch", "aria-checked": killed, disabled: !!fault, title, onclick },
+    { role: "switch", "aria-checked": !!killed, disabled: killed === undefined, title, onclick },
     "Kill-switch",
     h("i"),
   );
@@ -86,4 +87,5 @@ function switchTheme() {
 }
 
 document.documentElement.dataset.theme = recall("theme") ?? "";
+actOncePerPress();
 mount(document.getElementById("app"), app);

@@ -14,6 +14,8 @@ export const STATES = [
   "waiting",
   "approved",
   "paused",
+  "stopped",
+  "sleeping",
   "running",
   "pending",
 ];
@@ -40,6 +42,11 @@ export function progress(counts) {
 export function meter(share, kind) {
   const width = percent(Math.min(share || 0, 1), 1);
   return h("span.meter", { class: kind, "aria-hidden": true }, h("i", { style: { width } }));
+}
+
+/** A line of a `ul.amounts`. */
+export function amount(label, value, share, kind) {
+  return h("li", h("span", label), h("b", value), meter(share, kind));
 }
 
 export function stat(label, value, ...below) {

@@ -14,11 +14,12 @@ export function routingPage() {
   );
   return [
     heading("Routing", "The model that each agent gets at each attempt, and the rule that chooses it.", asked),
-    loaded(use(escalate ? "routing?escalate=yes" : "routing"), ({ agents, warnings, profile, runtime }) => {
+    loaded(use(escalate ? "routing?escalate=yes" : "routing"), ({ agents, warnings, profile, runtime, auto }) => {
       const fitting = agents.filter((agent) => agent.name.toLowerCase().includes(find.toLowerCase()));
       const ordered = fitting.toSorted((one, other) => TIERS.indexOf(one.tier) - TIERS.indexOf(other.tier));
       const reasons = new Set(agents.map((agent) => agent.disabled).filter(Boolean));
       return [
+        auto && note(`${auto}.`, "paused"),
         [...reasons].map((reason) => note(`a soft failure is not re-spawned: ${reason}.`)),
         warnings.map((warning) => note(warning, "exhausted")),
         h(
@@ -33,14 +34,20 @@ export function routingPage() {
   ];
 }
 
-function row({ name, phase, tier, routes, levels, disabled, max_escalations, fallbacks }) {
+function row({ name, phase, tier, routes, levels, disabled, max_escalations, fallbacks, auto_models }) {
   const step = (route, at) => [at > 0 && arrow(), chip(levels[at], rung(route.model, route.effort))];
+  const judged = auto_models.length > 0;
+  const rules = [...new Set(routes.map((route) => route.rule))].join(", ");
   return [
     h("b", name),
-    [h("span.path.wraps", routes.map(step)), fallbacks.length > 0 && h("small", `on a limit: ${fallbacks.join(", ")}`)],
+    [
+      judged && [`AUTO starts it on one of ${auto_models.join(", ")}`, h("small", "Without a decision:")],
+      h("span.path.wraps", routes.map(step)),
+      fallbacks.length > 0 && h("small", `on a limit: ${fallbacks.join(", ")}`),
+    ],
     tier ?? "none",
     phase ?? "none",
-    h("code", [...new Set(routes.map((route) => route.rule))].join(", ")),
+    h("code", judged ? `auto, or else ${rules}` : rules),
     disabled || !max_escalations ? "1" : `up to ${max_escalations + 1}`,
   ];
 }

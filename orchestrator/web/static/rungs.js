@@ -40,11 +40,16 @@ export function path(steps, room) {
   return h("span.path", hidden > 0 && h("small", `+${hidden}`), shown.map(link));
 }
 
+/** A model, with the least confidence at which its reply stands if there is one. */
+export function gated(model, confidence) {
+  return Object.hasOwn(confidence, model) ? `${model} (≥ ${confidence[model]})` : model;
+}
+
 /** Models in order, of no known tier. */
-export function ladder(models) {
+export function ladder(models, confidence = {}) {
   return h(
     "span.path.wraps",
-    models.map((model, at) => [at > 0 && arrow(), h("span.chip.level-0", h("span", model))]),
+    models.map((model, at) => [at > 0 && arrow(), h("span.chip.level-0", h("span", gated(model, confidence)))]),
   );
 }
 

@@ -2,7 +2,7 @@
 
 import { use } from "./api.js";
 import { h } from "./dom.js";
-import { dollars, moment } from "./format.js";
+import { atLeast, moment, total } from "./format.js";
 import { badge, empty, heading, loaded, paged, progress, table, tally } from "./parts.js";
 import { href } from "./route.js";
 
@@ -16,12 +16,27 @@ export function runsPage() {
 function list(runs) {
   const row = (run) => [
     [h("a.cover", { href: href(["runs", run.run]) }, run.name), h("small.mono", run.run)],
-    badge(run.status),
-    [progress(run.counts), h("small", tally(run.counts))],
+    standing(run),
+    [progress(counts(run)), h("small", tally(counts(run)))],
     moment(run.started),
-    dollars(run.cost_usd),
+    cost(run),
   ];
   return h("div.card.runs", table(["Run", "Status", "Tasks", "Started", "#Cost"], runs.map(row)));
+}
+
+function standing({ status, stopping, waiting }) {
+  const asks = waiting > 0 && badge("waiting", "waits for you");
+  return h("span.inline", badge(stopping && status === "running" ? "stopping" : status), asks);
+}
+
+function counts({ counts, waiting }) {
+  return { ...counts, waiting, paused: Math.max((counts.paused ?? 0) - waiting, 0) };
+}
+
+/** A run that no process is recording may have made calls since. */
+function cost(run) {
+  const unrecorded = ["interrupted", "detached"].includes(run.status);
+  return unrecorded ? atLeast(run.known_cost_usd || run.cost_usd) : total(run);
 }
 
 function none() {

@@ -1,6 +1,7 @@
 // AUTO's settings: the service and its test, the keys that are present, the preset's wording, the family's slots.
 
 import { h, redraw } from "./dom.js";
+import { changes, discard, edit, isUnsaved } from "./draft.js";
 import { dollars, duration } from "./format.js";
 import { badge, card, note, table } from "./parts.js";
 import { chip } from "./rungs.js";
@@ -8,47 +9,45 @@ import { act, tell } from "./toasts.js";
 
 const SOURCES = { settings: "the project's setting", family: "the family's start", catalog: "the catalog's default" };
 
-// What has been typed and not saved, and the last connection test.
-let draft = {};
+// The last connection test.
 let test = null;
 
 export function settings(status, efforts) {
-  const now = { ...status.settings, ...draft };
+  const now = { ...status.settings, ...changes(status.settings) };
   return h(
     "div.columns.wide",
-    h("div.pile", form(status, now, efforts), connection(status), keys(status)),
+    h("div.pile", form(status, now, efforts), connection(status, now), keys(status)),
     h("div.pile", slots(status), wording(status.presets[now.preset] ?? status.presets[status.settings.preset])),
   );
 }
 
 function form(status, now, efforts) {
-  const edit = (name, value) => {
-    // One service's address and model mean nothing to the next.
-    if (name === "service") Object.assign(draft, { endpoint: null, model: null });
-    draft[name] = value;
+  const change = (name, value) => {
+    edit(status.settings, name, value);
     redraw();
   };
   const field = (label, control) => h("label.field", h("span", label), control);
   const select = (name, options) =>
     h(
       "select",
-      { onchange: (event) => edit(name, event.target.value) },
+      { onchange: (event) => change(name, event.target.value) },
       options.map(([value, text = value]) => h("option", { value, selected: value === now[name] }, text)),
     );
   const input = (name, props, read = (text) => text) =>
     h("input", {
       value: now[name] ?? "",
       ...props,
-      oninput: ({ target }) => edit(name, target.value.trim() ? read(target.value.trim()) : null),
+      oninput: ({ target }) => change(name, target.value.trim() ? read(target.value.trim()) : null),
     });
   const done = () => {
-    [draft, test] = [{}, null];
+    discard();
     tell("Saved to orchestrator.toml.");
   };
   const onsubmit = (event) => {
     event.preventDefault();
-    // Saving accepts the endpoint, so the one that is sent is the one that the form shows.
-    act("auto", { changes: custom ? { ...draft, endpoint: now.endpoint } : draft }, done);
+    // Saving chooses the service and accepts the endpoint that the form shows, typed or not.
+    const shown = { service: now.service, ...(custom && { endpoint: now.endpoint }) };
+    act("auto", { changes: { ...changes(status.settings), ...shown } }, done);
   };
   const custom = now.service === "custom";
   const usual = status.services[now.service];
@@ -67,7 +66,7 @@ function form(status, now, efforts) {
       ),
       field(
         "Decision model",
-        input("model", { key: now.service, placeholder: custom ? "" : usual.model, required: custom }),
+        input("model", { key: now.service, placeholder: custom ? "" : usual.default_model, required: custom }),
       ),
       custom &&
         field(
@@ -90,30 +89,43 @@ function form(status, now, efforts) {
         ),
       ),
       field("Time-out, in seconds", input("timeout", { type: "number", min: 0, step: "any" }, Number)),
-      custom && status.unaccepted && now.endpoint && h("small", "Saving accepts ", h("code", now.endpoint), ", which AUTO then sends your tasks' text."),
-      h("div.inline", h("button.button.primary", "Save"), Object.keys(draft).length > 0 && h("small", "Not saved yet")),
+      custom &&
+        (status.unaccepted || now.endpoint !== status.settings.endpoint) &&
+        now.endpoint &&
+        h("small", "Saving accepts ", h("code", now.endpoint), ", which AUTO then sends your tasks' text."),
+      h("div.inline", h("button.button.primary", "Save"), isUnsaved(status.settings) && h("small", "Not saved yet")),
     ),
   );
 }
 
-function connection({ services, settings }) {
-  const { model, endpoint } = services[settings.service];
+/** It tests the service that the form shows, and a result stands only while the form still shows that one. */
+function connection(status, now) {
+  const usual = status.services[now.service];
+  const endpoint = now.service === "custom" ? now.endpoint : usual.endpoint;
+  const model = now.model ?? usual.default_model;
+  const target = JSON.stringify([now.service, endpoint, now.model, now.timeout]);
   const onclick = async () => {
-    if (test === "asking") return;
-    test = "asking";
+    const mine = (test = { target, asking: true });
     redraw();
-    test = await act("auto/test", {}, (result) => result);
+    const result = await act("auto/test", { changes: changes(status.settings) }, (answer) => answer);
+    if (test === mine) test = result && { target, ...result };
     redraw();
   };
-  const answered = () => `${test.model} answered in ${duration(test.seconds)}; cost ${dollars(test.cost_usd)}.`;
-  const result =
-    test === "asking"
-      ? note("Asking…", "running")
-      : test && (test.ok ? note(`Connected: ${answered()}`, "succeeded") : note(`${test.reason}.`, "failed"));
+  const outcome = () => {
+    if (test.asking) return note("Asking…", "running");
+    if (!test.ok) return note(`${test.reason}.`, "failed");
+    const answered = `${test.model} answered in ${duration(test.seconds)}; cost ${dollars(test.cost_usd)}.`;
+    return note(`Connected: ${answered}${isUnsaved(status.settings) ? " These settings are not saved yet." : ""}`, "succeeded");
+  };
+  const where = endpoint ? [model ? h("code", model) : "the model", " at ", h("code", endpoint)] : "the endpoint above";
   return card(
     "Connection",
-    ["Sends a fixed sample, and nothing of yours, to ", h("code", model), " at ", h("code", endpoint), "."],
-    h("div.padded", h("button.button", { onclick }, "Test the connection"), h("div", { role: "status" }, result)),
+    ["Sends a fixed sample, and nothing of yours, to ", where, "."],
+    h(
+      "div.padded",
+      h("button.button", { onclick }, "Test the connection"),
+      h("div", { role: "status" }, test?.target === target && outcome()),
+    ),
   );
 }
 

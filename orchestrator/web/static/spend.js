@@ -1,28 +1,38 @@
 // Where the money went, for one run or for all of them.
 
-import { use } from "./api.js";
+import { saved, use } from "./api.js";
 import { h } from "./dom.js";
 import { count, dollars, percent, some, total } from "./format.js";
-import { card, empty, heading, loaded, meter, note, prose, stat, table } from "./parts.js";
+import { amount, card, empty, heading, loaded, meter, note, prose, stat, table, tally } from "./parts.js";
 import { ladder } from "./rungs.js";
+
+/** Changes with the prices, on which every report depends. */
+export function pricesStamp() {
+  return saved ? "" : JSON.stringify(use("project").data?.prices);
+}
 
 export function spendPage() {
   const runs = use("runs", { every: 2000 });
-  const spend = runs.data ? use("spend", { stamp: runs.text }) : runs;
+  const spend = runs.data ? use("spend", { stamp: runs.text + pricesStamp() }) : runs;
   return [
     heading("Spend", "Where the money of every run went, and whether escalation paid."),
-    loaded(spend, (report) => [report.calls > 0 && figures(report), spendReport(report)]),
+    loaded(spend, spendReport),
   ];
 }
 
-function figures(report) {
-  const { rejected, escalation_rate: rate } = report;
+/** A run's own page has the first three already. */
+function figures(report, ofRun) {
+  const { rejected, exploring, escalation_rate: rate } = report;
   return h(
     "dl.stats",
-    stat("Spent", total(report), h("small", `on ${some(report.calls, "call")} in ${some(report.runs, "run")}`)),
-    againstTop(report),
-    rate != null && stat("Escalated", percent(rate), meter(rate), h("small", "of the tasks")),
+    !ofRun && [
+      stat("Spent", total(report), h("small", `on ${some(report.calls, "call")} in ${some(report.runs, "run")}`)),
+      againstTop(report),
+      rate != null && stat("Escalated", percent(rate, 1), meter(rate), h("small", `of ${tally(report.tasks)}`)),
+    ],
+    ofRun && stat("Calls", count(report.calls)),
     stat("On rejected work", total(rejected), h("small", `in ${some(rejected.calls, "attempt")}`)),
+    exploring.calls > 0 && stat("On exploring", total(exploring), h("small", `in ${some(exploring.calls, "trial")}`)),
   );
 }
 
@@ -52,30 +62,38 @@ function interval({ verdict, saved_low_usd, saved_high_usd }) {
   return words[verdict] ?? `${low} more to ${high} less`;
 }
 
-export function spendReport(report) {
-  if (!report.calls)
+export function spendReport(report, ofRun = false) {
+  if (!report.calls && !report.auto)
     return h("div.card", empty("Nothing spent yet", "Costs appear here once a model has been called."));
   const { always_top: top, cut_short, unestimated } = report;
   const breakdowns = { model: report.by_model, agent: report.by_agent, outcome: report.by_outcome };
   return [
-    top && comparison(top),
-    top?.judging_usd > 0 && note(`AUTO's decision service adds ${dollars(top.judging_usd)}, which the top alone would not.`),
+    figures(report, ofRun),
+    top && comparison(top, report),
+    report.repriced_calls > 0 &&
+      note(`the cost of ${some(report.repriced_calls, "call")} was unknown at the time, and comes from today's prices.`),
     cut_short > 0 && note(`no saving is counted for ${some(cut_short, "task")} that stopped below the top, unsolved.`),
     unestimated > 0 &&
       note(
-        `there is no estimate for ${some(unestimated, "task")}: a cost is unknown. Set the price of each model on the ladder under \`[prices]\` in orchestrator.toml.`,
+        `there is no estimate for ${some(unestimated, "task")}: a cost is unknown. Set the price of each model on the ladder under \`[prices]\` in orchestrator.toml, as \`per_call\` if no tokens are reported.`,
       ),
+    !top &&
+      !cut_short &&
+      !unestimated &&
+      report.escalation_rate != null &&
+      note("no task had a ladder to climb, so there is no top model to compare with."),
     h(
       "div.columns",
       Object.entries(breakdowns).map(([name, totals]) => breakdown(name, totals, report.known_cost_usd)),
     ),
+    report.auto && autoRecord(report.auto),
   ];
 }
 
-function comparison(top) {
+function comparison(top, report) {
   const most = Math.max(top.cost_usd, top.top_cost_usd);
   const row = (one) => [
-    [h("b", one.agent), one.change && h("small", prose(`To end the loss, ${one.change}.`))],
+    [h("b", one.agent), h("small", one.rule), one.change && h("small", prose(`To end the loss, ${one.change}.`))],
     ladder(one.ladder),
     count(one.tasks),
     percent(one.escalation_rate),
@@ -86,6 +104,15 @@ function comparison(top) {
       h("small", interval(one)),
     ],
   ];
+  const plain = (label, spent, alone, balance = "") => [label, "", "", "", spent, alone, balance];
+  const { other_usd: other, judging_usd: judging } = top;
+  const rest = [
+    other > 0 && plain("Calls with no ladder or no estimate", dollars(other), dollars(other)),
+    judging > 0 && plain("AUTO's decision service", dollars(judging), dollars(0), `${dollars(judging)} lost`),
+    report.exploring.calls > 0 && plain("Exploring, which is not compared", total(report.exploring), ""),
+  ].filter(Boolean);
+  const rows = [...top.ladders.map(row), ...rest];
+  if (rows.length > 1) rows.push(plain(h("b", "Total"), h("b", total(report)), ""));
   return card(
     "Against always using the top model",
     "An estimate: each task is priced as a first attempt on the top of its ladder. Balances have 95% intervals.",
@@ -94,16 +121,37 @@ function comparison(top) {
       amount("Starting cheap, as run", dollars(top.cost_usd), top.cost_usd / most),
       amount("Always the top model", `about ${dollars(top.top_cost_usd)}`, top.top_cost_usd / most, "level-3"),
     ),
-    table(["Agent", "Ladder", "#Tasks", "#Escalated", "#Spent", "#Top alone", "#Balance"], top.ladders.map(row)),
+    table(["Agent", "Ladder", "#Tasks", "#Escalated", "#Spent", "#Top alone", "#Balance"], rows),
   );
 }
 
 function breakdown(title, totals, whole) {
-  const item = ([name, one]) =>
-    amount([name || "default model", h("small", some(one.calls, "call"))], total(one), one.known_cost_usd / whole);
+  const item = ([name, one]) => {
+    const share = one.known_cost_usd / whole;
+    const size = h("small", some(one.calls, "call"), whole > 0 && `, ${percent(share)}`);
+    return amount([name || "default model", size], total(one), share);
+  };
   return card(`By ${title}`, null, h("ul.amounts", Object.entries(totals).map(item)));
 }
 
-function amount(label, value, share, kind) {
-  return h("li", h("span", label), h("b", value), meter(share, kind));
+function autoRecord({ decisions, applied, slots, ratings }) {
+  const slot = (one) => [
+    [h("b", one.model, one.start && ` from ${one.start}`), h("small", one.family)],
+    one.slot ?? "effort only",
+    one.preset,
+    `${count(one.passed)} of ${count(one.tried)}${one.tried ? ` (${percent(one.passed / one.tried)})` : ""}`,
+    count(one.verified),
+  ];
+  const used = slots.filter((one) => one.applied);
+  const rated = Object.entries(ratings);
+  return card(
+    "AUTO",
+    `It made ${some(decisions, "decision")}: ${count(applied)} applied.`,
+    used.length > 0 && table(["Model", "Slot", "Preset", "#Passed first time", "#Verified"], used.map(slot)),
+    rated.length > 0 &&
+      table(
+        ["Ratings by preset", ...Object.keys(rated[0][1]).map((grade) => `#${grade}`)],
+        rated.map(([preset, grades]) => [preset, ...Object.values(grades).map(count)]),
+      ),
+  );
 }

@@ -10,7 +10,7 @@ import { count, dollars, duration, rung, some } from "./format.js";
 import { icon } from "./icons.js";
 import { badge, empty, facts, loaded, note } from "./parts.js";
 import { question } from "./question.js";
-import { amend } from "./route.js";
+import { closePanel } from "./route.js";
 import { OUTCOMES, chip } from "./rungs.js";
 import { toasts } from "./toasts.js";
 
@@ -33,8 +33,8 @@ export function taskPanel(run, name, version) {
       key: name,
       "aria-label": `Task ${name}`,
       mounted: (dialog) => dialog.showModal(),
-      onclose: () => amend({ task: null }),
-      onpointerdown: (event) => event.target === event.currentTarget && close(event),
+      onclose: closePanel,
+      onmousedown: (event) => event.target === event.currentTarget && close(event),
     },
     h(
       "header",
@@ -45,7 +45,7 @@ export function taskPanel(run, name, version) {
     h(
       "div.body",
       { tabindex: 0, autofocus: true },
-      loaded(resource, (task) => body(run, task)),
+      loaded(resource, (task) => body(run, { ...task, name })),
     ),
     toasts(),
   );
@@ -55,16 +55,20 @@ function body(run, task) {
   const { attempts, state } = task;
   const [mark, reason] = task.unverified ? ["info", `Unverified: ${task.unverified}`] : [state, task.reason];
   return [
+    task.item && h("div.item", facts({ Item: task.item })),
     attempts.length > 0 &&
       facts({
         Attempts: count(attempts.length),
         "Total cost": costOf({ ...task, steps: attempts }),
+        "Of that, judging and calls with no reply": task.other_cost_usd > 0 && dollars(task.other_cost_usd),
         Verified: state === "succeeded" && (task.verified ? "yes" : "no"),
       }),
     reason && !task.question && h("p.note", { class: `is-${mark}` }, icon(mark), h("span", reason)),
+    task.held && note(`it was not re-spawned, with this reason: ${task.held}. Then \`resume --retry-failed\` tries it again.`),
+    state === "sleeping" && note("it goes on by itself."),
     state === "waiting" && question(run, task.name, task.question, task.answers),
     state === "approved" && note("it has its answer, which the run has yet to pick up."),
-    delivery(task),
+    task.delivery && delivery(task.delivery),
     task.decision && decisionCard(run, task.name, task.decision, "AUTO's decision"),
     attempts.map((attempt, at) => [
       at > 0 && attempt.attempt > attempts[at - 1].attempt && escalation(attempts[at - 1], attempt),
@@ -83,62 +87,65 @@ function escalation(from, to) {
 }
 
 function attemptCard(attempt, latest, running) {
-  const { outcome } = attempt;
-  const open = latest && running ? badge("running") : badge("paused", attempt.in_flight ? "no reply" : "no outcome");
+  const { outcome, level = 0, retries = [], checks = [] } = attempt;
+  const open = latest && running ? badge("running") : badge("paused", attempt.unanswered ? "no reply" : "no outcome");
   return h(
     "section.attempt",
-    { class: `level-${attempt.level}` },
+    { class: `level-${level}` },
     h(
       "header",
       h("h3", `Attempt ${attempt.attempt}`),
-      chip(attempt.level, attempt.rule === "check_first" ? "checks only" : rung(attempt.model, attempt.effort)),
+      chip(level, attempt.rule === "check_first" ? "checks only" : rung(attempt.model, attempt.effort)),
       outcome ? badge(OUTCOME_STATES[outcome], OUTCOMES[outcome]) : open,
     ),
     attempt.reason && h("p.reason", attempt.reason),
     call(attempt, latest),
-    attempt.retries.length > 0 &&
+    retries.length > 0 &&
       fold(
-        ["Transient errors", h("small", `${attempt.retries.length}, repeated without escalating`)],
+        ["Transient errors", h("small", `${retries.length}, repeated without escalating`)],
         false,
-        h("pre", attempt.retries.map(({ reason, wait }) => `${reason} (waited ${duration(wait)})`).join("\n")),
+        h("pre", retries.map(({ reason, wait }) => `${reason} (waited ${duration(wait)})`).join("\n")),
       ),
-    attempt.checks.map((one) => check(one, running)),
+    checks.map((one) => check(one, running)),
   );
 }
 
 function call(made, open) {
-  const { usage, in_flight } = made;
+  const { usage, unanswered, cut_short, seconds = 0, reply = "" } = made;
+  const flying = unanswered && !cut_short;
   return [
     facts({
       Agent: made.agent,
       Tier: made.tier,
       Rule: h("code", made.rule),
-      Cost: !in_flight && dollars(made.cost_usd),
-      "Cost so far": in_flight && made.cost_usd != null && dollars(made.cost_usd),
-      Time: !in_flight && duration(made.seconds),
+      Cost: !flying && (cut_short && made.cost_usd == null ? "unknown; it may be billed" : dollars(made.cost_usd)),
+      "Cost so far": flying && made.cost_usd != null && dollars(made.cost_usd),
+      Time: !unanswered && duration(seconds),
       Tokens: usage && `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`,
       "Served by": made.served_model !== made.model && made.served_model,
       Verdict: made.verdict,
       Confidence: made.confidence != null && String(+made.confidence.toPrecision(4)),
     }),
-    text("Prompt", made.prompt, in_flight && !made.actions),
-    made.actions && fold(["Actions", h("small", made.action_tally)], open, actionList(made.actions, in_flight)),
+    text("Prompt", made.prompt, unanswered && !made.action_tally),
+    made.action_tally &&
+      fold(["Actions", h("small", made.action_tally)], open, made.actions?.length > 0 && actionList(made.actions, flying)),
     text("Feedback", made.feedback),
-    text("Reply", made.reply, open),
-    made.findings !== made.reply.trim() && text("Findings", made.findings, true),
-    text("Diff", made.work?.diff, open, coloured),
+    text("Reply", reply, open),
+    made.findings !== reply.trim() && text("Findings", made.findings, true),
+    text("Diff", made.diff, open, coloured),
   ];
 }
 
 function check(made, running) {
-  const state = made.in_flight ? (running ? "running" : "paused") : made.passed ? "succeeded" : "exhausted";
-  const verdict = made.in_flight ? "no reply yet" : made.passed ? "passed" : "did not pass";
+  const passed = made.verdict === "PASS";
+  const ended = passed ? ["succeeded", "passed"] : ["exhausted", "did not pass"];
+  const [state, verdict] = !made.unanswered ? ended : running ? ["running", "no reply yet"] : ["paused", "no reply"];
   const who = made.rule === "agree" ? "agree: a repeat" : made.agent;
   const name = made.rule ? `${who} on ${rung(made.model, made.effort)}` : made.check;
   const summary = ["Check", h("code", name), h("small.verdict", { class: `is-${state}` }, icon(state), verdict)];
-  const tested = made.evidence?.summary ? `: ${made.evidence.summary}` : "";
-  const found = made.findings || made.reason || `Passed in ${duration(made.seconds)}${tested}.`;
-  return fold(summary, state === "exhausted", made.rule ? h("div.checker", call(made, !made.passed)) : block(found));
+  const tested = made.tested ? `: ${made.tested}` : "";
+  const found = made.findings || made.reason || `Passed in ${duration(made.seconds ?? 0)}${tested}.`;
+  return fold(summary, state === "exhausted", made.rule ? h("div.checker", call(made, !passed)) : block(found));
 }
 
 function text(title, content, open, show) {

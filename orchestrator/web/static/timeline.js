@@ -1,28 +1,19 @@
 // A line for each task, with a bar for each attempt. Only the lines near the screen are in the document.
 
-import { cached, clock, costOf, escalated, unverified } from "./board.js";
+import { cached, clock, costOf } from "./board.js";
 import { h, measure } from "./dom.js";
-import { count, duration, percent, rung, some, ticks } from "./format.js";
-import { STATES, choice, empty, search, stateIcon } from "./parts.js";
+import { filters, listed } from "./filters.js";
+import { dollars, duration, percent, rung, some, ticks } from "./format.js";
+import { choice, empty, stateIcon } from "./parts.js";
 import { amend, amended, here } from "./route.js";
 import { OUTCOMES, legend, mark, path } from "./rungs.js";
 
 const SPARE_LINES = 8;
 // With more lines than this, a bar on the run's clock is too thin to read.
 const MOST_ON_CLOCK = 100;
-const FILTERS = {
-  escalated,
-  unverified,
-  ...Object.fromEntries(STATES.map((state) => [state, (row) => row.state === state])),
-};
+const CLOCKS = { run: "Run's clock", task: "From task start" };
 
-const sizes = cached((rows) => Object.entries(FILTERS).map(([name, test]) => [name, rows.filter(test).length]));
-const filtered = cached((rows, show, node, text = "") => {
-  const test = Object.hasOwn(FILTERS, show) ? FILTERS[show] : () => true;
-  const wanted = text.toLowerCase();
-  return rows.filter((row) => test(row) && (!node || row.node === node) && row.name.toLowerCase().includes(wanted));
-});
-
+const hasItems = cached((rows) => rows.some((row) => row.item));
 const longest = cached((rows, aligned, now) => {
   const reach = ({ steps }) => (steps.length ? (steps.at(-1).end ?? now) - (aligned ? steps[0].start : 0) : 0);
   return rows.reduce((most, row) => Math.max(most, reach(row)), 0.001);
@@ -30,38 +21,32 @@ const longest = cached((rows, aligned, now) => {
 
 export function timeline(board) {
   const { query } = here();
-  const rows = filtered(board.rows, query.show, query.node, query.find);
+  const rows = listed(board.rows, query.show, query.node, query.find, query.sort);
   const from = query.from ?? (board.rows.length > MOST_ON_CLOCK ? "task" : "run");
   return h(
     "section.card.timeline",
-    toolbar(board, query, from),
+    { class: hasItems(board.rows) && "of-items" },
+    h(
+      "div.toolbar",
+      filters(board.rows, query),
+      choice("Measure time from", CLOCKS, from, (value) => amend({ from: value })),
+    ),
     rows.length
-      ? lines(rows, clock(board.head), from === "task")
+      ? lines(rows, clock(board.head), from === "task", hasItems(board.rows))
       : empty("No task fits", "Change the filter to see others."),
+    replaced(board, rows),
     h("footer", legend(), h("small", some(rows.length, "task"))),
   );
 }
 
-function toolbar(board, { show, node }, from) {
-  const option = ([name, size]) =>
-    (size > 0 || name === show) && h("option", { value: name, selected: name === show }, `${name} (${count(size)})`);
-  return h(
-    "div.toolbar",
-    search("Find a task"),
-    h(
-      "select",
-      { "aria-label": "Show", onchange: (event) => amend({ show: event.target.value }) },
-      h("option", { value: "", selected: !show }, `all tasks (${count(board.rows.length)})`),
-      sizes(board.rows).map(option),
-    ),
-    node && h("a.button", { href: amended({ node: null }), title: "Show every task" }, `Only ${node} ✕`),
-    choice("Measure time from", { run: "Run's clock", task: "From task start" }, from, (value) =>
-      amend({ from: value }),
-    ),
-  );
+/** What the rows leave out of the run's cost, where they are all listed. */
+function replaced({ head, rows }, shown) {
+  const text = "Earlier work that has since been redone or removed";
+  const isDue = head.replaced_cost_usd > 0 && shown.length === rows.length;
+  return isDue && h("p.replaced", h("span", text), h("span.cost", dollars(head.replaced_cost_usd)));
 }
 
-function lines(rows, now, aligned) {
+function lines(rows, now, aligned, narrow) {
   const height = innerWidth > 860 ? 52 : 100;
   const above = -measure("lines").top;
   const first = Math.max(Math.floor(above / height) - SPARE_LINES, 0);
@@ -69,7 +54,7 @@ function lines(rows, now, aligned) {
   const origin = (row) => (aligned ? row.steps[0].start : 0);
   const span = longest(rows, aligned, now);
   const unit = span > 7200 ? 3600 : span > 180 ? 60 : 1;
-  const marks = ticks(0, (0.95 * span) / unit, innerWidth > 1100 ? 7 : 4).map((tick) => tick * unit);
+  const marks = ticks(0, (0.95 * span) / unit, innerWidth > 1100 && !narrow ? 7 : 4).map((tick) => tick * unit);
   const place = (seconds) => percent(seconds / span, 3);
   const track = (row) =>
     row.steps.map((step) => bar(step, place(step.start - origin(row)), place((step.end ?? now) - step.start)));
@@ -114,11 +99,21 @@ function line(row, track) {
     h(
       "span.who",
       stateIcon(row.state),
-      h("span", h("b", { title: row.name }, row.name), h("small", { title: detail }, detail)),
+      h("span", title(row), h("small", { title: detail }, detail)),
     ),
     h("span.way", path(row.steps, 32)),
     h("span.track", { "aria-hidden": true }, track),
     h("span.cost", costOf(row)),
+  );
+}
+
+/** Where room is short, a batch's name gives way to its item's number and text. */
+function title({ name, item }) {
+  const [, stem, index] = name.match(/^(.*?)(\[\d+\])?$/s);
+  return h(
+    "span.name",
+    h("b", { title: name }, h("span", stem), index),
+    item && h("span.item", { title: item }, item),
   );
 }
 

@@ -6,6 +6,7 @@ import { icon } from "./icons.js";
 import { note } from "./parts.js";
 
 const SHOWN_MS = 6000;
+const underWay = new Map();
 let toast = null;
 
 /** A failure stays until it is dismissed. */
@@ -15,9 +16,17 @@ export function tell(text, state = "succeeded") {
   redraw();
 }
 
-/** Send a write, and pass its answer to `done`. A refusal is shown. */
+/** Send a write, and pass its answer to `done`. A refusal is shown. One that is under way is not sent again. */
 export function act(path, body, done) {
-  return send(path, body).then(done, (error) => tell(error.message, "failed"));
+  const write = JSON.stringify([path, body]);
+  if (!underWay.has(write)) {
+    const answered = send(path, body).then(done, (error) => tell(error.message, "failed"));
+    underWay.set(
+      write,
+      answered.finally(() => underWay.delete(write)),
+    );
+  }
+  return underWay.get(write);
 }
 
 export function toasts() {

@@ -1,0 +1,77 @@
+"""What a saved page holds in place of a server."""
+
+import gc
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from orchestrator.auto.decisions import decisions_of
+from orchestrator.journal.store import Journal
+from orchestrator.project.root import Project
+from orchestrator.results.choosing import tasks_named
+from orchestrator.results.evidence import set_answers
+from orchestrator.tuning.learning import report_of
+from orchestrator.tuning.report import Report
+from orchestrator.web.nodes import Node
+from orchestrator.web.run_view import RunView
+
+# From this many events on, adding up the spend takes longer than starting a process to do it meanwhile.
+MANY_EVENTS = 100_000
+
+
+def saved_run(journal: Journal, run: str, task: str | None, brief: bool) -> dict[str, Any]:
+    """`answers` are by the path that a page would ask the server for. `details` are in the order of the rows."""
+    view, path = RunView(run), f"runs/{run}"
+    with _spend(journal, run, task is None) as spend:
+        view.follow(journal)
+        if task is None:
+            names, board = list(view.tasks), view.view()
+        else:
+            names = tasks_named(task, run, view.tasks, view.started.needs)
+            board = _board_of(view, task, names)
+        judged = {name: view.tasks[name] for name in names} if view.timeline.judged else {}
+        decisions = decisions_of(journal, run, judged)
+        details = [view.details(name, brief) for name in names]
+        for name, shown in zip(names, details, strict=True) if decisions else ():
+            shown.decision = decisions.get(name)
+        for row in board["rows"] if brief else ():
+            row.item = None
+            # That of a task at work is its agent's latest action.
+            row.reason = None if row.state == "running" else row.reason
+        answers: dict[str, object] = {path: board, f"{path}/decisions": list(decisions.items())}
+        if task is None:
+            answers[f"{path}/spend"] = spend()
+    return {"run": run, "only": task, "brief": brief, "answers": answers, "details": details}
+
+
+def _board_of(view: RunView, task: str, names: Sequence[str]) -> dict[str, Any]:
+    """Nothing in it comes from another task. A run's reason and its notes may."""
+    head, rows = view.head(), view.rows(names)
+    known, unpriced = sum(row.known_cost_usd for row in rows), sum(row.unpriced for row in rows)
+    for row in rows:
+        row.node = task
+    asked = [(name, text, set_answers(view.tasks[name])) for name in names if (text := view.questions.get(name))]
+    head |= {"cost_usd": None if unpriced else known, "known_cost_usd": known, "unpriced_calls": unpriced}
+    head |= {"counts": Counter(row.state for row in rows), "questions": asked[:1], "resuming": None}
+    head |= {"reason": None, "notes": [], "waits": [], "budget_usd": None, "in_flight_usd": 0, "replaced_cost_usd": 0}
+    head["matches"] = {name: match for name, match in head["matches"].items() if name == task}
+    return {"version": view.version, "head": head, "rows": rows, "nodes": [Node(task, ())]}
+
+
+@contextmanager
+def _spend(journal: Journal, run: str, is_wanted: bool) -> Iterator[Callable[[], Report]]:
+    add_up = partial(_report, journal.path, run)
+    if is_wanted and next(journal.events(run, MANY_EVENTS), None):
+        with ProcessPoolExecutor(1, get_context("spawn"), gc.disable) as pool:
+            yield pool.submit(add_up).result
+    else:
+        yield add_up
+
+
+def _report(journal_path: Path, run: str) -> Report:
+    return report_of(Project.find(journal_path.parent), run)
