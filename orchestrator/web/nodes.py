@@ -15,9 +15,16 @@ class Node(Struct, gc=False, omit_defaults=True):
     name: str
     needs: Sequence[str]
     kind: str = "task"
+    follows: str | None = None
+    when: str | None = None
 
 
-def nodes_of(needs: Mapping[str, Sequence[str]], batches: Mapping[str, int | None]) -> dict[str, Node]:
+def nodes_of(
+    needs: Mapping[str, Sequence[str]],
+    batches: Mapping[str, int | None],
+    follows: Mapping[str, str] = {},
+    conditions: Mapping[str, str] = {},
+) -> dict[str, Node]:
     """The node that each declared task is drawn in."""
     dependants, siblings = defaultdict(list), defaultdict(list)
     for name, needed in needs.items():
@@ -30,7 +37,9 @@ def nodes_of(needs: Mapping[str, Sequence[str]], batches: Mapping[str, int | Non
     nodes: dict[str, Node] = {}
     for name, needed in needs.items():
         kind = "batch" if name in batches else "group" if name in first else "task"
+        # A group's tasks may each have another condition.
+        when = None if kind == "group" else conditions.get(name)
         nodes[name] = nodes.get(first.get(name, name)) or Node(
-            name, list(dict.fromkeys(first.get(need, need) for need in needed)), kind
+            name, list(dict.fromkeys(first.get(need, need) for need in needed)), kind, follows.get(name), when
         )
     return nodes

@@ -43,7 +43,8 @@ class RunView(RunFollower):
             self._stopping = stopping
             self.revise()
         if self._nodes_from is not self.started:
-            self._nodes_from, self._nodes = self.started, nodes_of(self.started.needs, self.started.batches)
+            self._nodes_from = started = self.started
+            self._nodes = nodes_of(started.needs, started.batches, started.follows, started.conditions)
 
     def view(self, since: str = "") -> dict[str, Any]:
         """The head, and the rows that have changed `since` an earlier version. With `nodes` come all the rows."""

@@ -16,8 +16,10 @@ const BETWEEN_NODES = 18;
 const LEAST_SCALE = 0.8;
 const LEAST_LEGIBLE = 0.5;
 const SPARE = 600;
+const ARROWS = { needs: null, follows: "item by item", when: "on a condition" };
 
 const placed = cached((nodes) => layout([...nodes.values()]));
+const usedKinds = cached((arrows) => ["follows", "when"].filter((kind) => arrows.some((way) => kindOf(way) === kind)));
 let pointed = null;
 
 export function graph({ nodes, head }) {
@@ -41,8 +43,13 @@ export function graph({ nodes, head }) {
   const plane = h(
     "div.plane",
     { class: afar && "afar", style: { scale, "--width": `${WIDTH}px`, "--height": `${HEIGHT}px` } },
-    h("svg", { "aria-hidden": true }, h("path", wires(seen)), h("path.lit", wires(lit))),
-    spots.filter((spot) => near([plan.centre(spot)])).map((spot) => box(spot.node, plan.centre(spot), head.run, afar)),
+    h(
+      "svg",
+      { "aria-hidden": true },
+      Object.keys(ARROWS).map((kind) => h(`path.${kind}`, wires(seen.filter((way) => kindOf(way) === kind)))),
+      h("path.lit", wires(lit)),
+    ),
+    spots.filter((spot) => near([plan.centre(spot)])).map((spot) => box(spot.node, plan.centre(spot), head, afar)),
   );
   const size = { width: `${scale * plan.width}px`, height: `${scale * plan.height}px` };
   return h(
@@ -57,8 +64,26 @@ export function graph({ nodes, head }) {
       { id: "graph", key: `${room > 0} ${plan.down} ${zoom}`, tabindex: 0, onscroll: redraw, mounted: toStart },
       h("div", { id: "canvas", style: size }, room > 0 && plane),
     ),
-    h("footer", legend()),
+    h("footer", legend(), arrowsLegend(arrows)),
   );
+}
+
+function kindOf(way) {
+  const { follows, when } = way.at(-1).node;
+  return follows === way[0].node.name ? "follows" : when === undefined ? "needs" : "when";
+}
+
+function arrowsLegend(arrows) {
+  const kinds = usedKinds(arrows);
+  const line = (kind) => h("svg", { "aria-hidden": true }, h(`path.${kind}`, { d: "M2 5H26" }));
+  const entries = kinds.map((kind) => h("span", line(kind), ARROWS[kind]));
+  return kinds.length > 0 && h("p.arrows", entries);
+}
+
+function described({ needs, follows, when }) {
+  const others = needs.filter((name) => name !== follows).join(", ");
+  const parts = [follows && `follows ${follows}`, others && `needs ${others}`, when && `when ${when}`];
+  return parts.filter(Boolean).join("; ") || null;
 }
 
 /** A test of whether the box around some points of the plane comes near the screen. */
@@ -105,7 +130,8 @@ function curve([from, ...rest], { along, point, far, wide }) {
   return `${d}M${point(start - 4, side - 4)}L${point(start, side)} ${point(start - 4, side + 4)}`;
 }
 
-function box(node, [x, y], run, afar) {
+function box(node, [x, y], { run, status }, afar) {
+  const ended = status === "succeeded" || status === "failed";
   const point = (name) => () => {
     pointed = name;
     redraw();
@@ -113,9 +139,9 @@ function box(node, [x, y], run, afar) {
   const [enter, leave] = [point(node.name), point(null)];
   const props = {
     key: node.name,
-    title: afar && node.name,
+    title: afar ? node.name : node.when && `when ${node.when}`,
     style: { left: `${x}px`, top: `${y}px` },
-    "aria-description": node.needs.length ? `needs ${node.needs.join(", ")}` : null,
+    "aria-description": described(node),
     onpointerenter: enter,
     onfocus: enter,
     onpointerleave: leave,
@@ -127,7 +153,7 @@ function box(node, [x, y], run, afar) {
     return h("a.node", link, afar ? icon(own.state) : single(own));
   }
   const link = { ...props, href: href(["runs", run, "timeline"], { node: node.name }) };
-  return h("a.node.many", link, afar ? icon("stack") : many(node));
+  return h("a.node.many", link, afar ? icon("stack") : many(node, ended));
 }
 
 function single(row) {
@@ -137,7 +163,9 @@ function single(row) {
   ];
 }
 
-function many({ name, kind, rows }) {
+function many({ name, kind, rows }, ended) {
+  const none = ended ? "no items" : "no items yet";
+  if (!rows.size) return [h("span.title", icon("stack"), h("b", name)), h("small", none)];
   const counts = {};
   let climbed = 0;
   for (const row of rows.values()) {
