@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 from orchestrator.backends.wire import reader
-from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Usage
+from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, ReportedUsage
 from orchestrator.core.errors import CallError, InputError, NotReadyError, TransientError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
@@ -20,7 +20,7 @@ from orchestrator.processes.children import MAX_OUTPUT, run_process
 class _Answer(msgspec.Struct):
     text: str
     cost_usd: Annotated[float, msgspec.Meta(ge=0)] | None = None
-    usage: Usage | None = None
+    usage: ReportedUsage | None = None
     served_model: str | None = None
     verdict: str | None = None
     confidence: Any = None

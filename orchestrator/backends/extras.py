@@ -48,14 +48,14 @@ def check_extras(params: Mapping[str, Any], headers: Mapping[str, str], vendors_
 
 
 def filled_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    """With each `${NAME}` replaced. Raises `InputError`."""
+    """With names in lower case, and each `${NAME}` replaced. Raises `InputError`."""
 
     def value_of(match: re.Match[str]) -> str:
         if not (value := os.environ.get(match[1], "").strip()):
             raise NotReadyError(f"a header needs the environment variable {match[1]}. Set it.")
         return value
 
-    filled = {name: _VARIABLE.sub(value_of, value).strip() for name, value in headers.items()}
+    filled = {name.lower(): _VARIABLE.sub(value_of, value).strip() for name, value in headers.items()}
     for name, value in filled.items():
         if not _VALUE.fullmatch(value):
             raise InputError(f"the header {name} holds a line break or a character that is not ASCII.")
@@ -74,6 +74,14 @@ def typed_values(headers: Iterable[Mapping[str, str]]) -> Iterator[tuple[str, st
             variable = re.sub(r"\W", "_", f"HEADER_{name.upper()}{'_API_KEY' if is_key else ''}")
             # As in `Bearer KEY`.
             yield variable, value.partition(" ")[2] if value.count(" ") == 1 else value
+
+
+def sets_format(params: Mapping[str, Any] | None) -> bool:
+    """Whether the user has chosen the form of replies, in any of the three APIs' words."""
+    if not params:
+        return False
+    nested = (params.get(name) for name in ("output_config", "text"))
+    return "response_format" in params or any(isinstance(inner, Mapping) and "format" in inner for inner in nested)
 
 
 def merged(body: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Any]:

@@ -50,7 +50,9 @@ def _usage(read: int | None, written: int | None, cache: _Cache | None) -> Usage
     if read is None or written is None:
         return None
     cache = cache or _Cache()
-    return Usage(read, written, cache.cached_tokens or 0, cache.cache_write_tokens or 0)
+    cached = (cache.cached_tokens or 0, cache.cache_write_tokens or 0)
+    # A gateway to Anthropic may pass on a count that leaves out the cache.
+    return Usage(read if read >= sum(cached) else read + sum(cached), written, *cached)
 
 
 class _Part(Struct):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 import agents
 from orchestrator.backends.agent_failures import RunKeywords, with_cost
 from orchestrator.backends.failures import failure, read_error, retry_after
-from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Usage
+from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, ReportedUsage
 from orchestrator.core.errors import NotReadyError, TransientError
 from orchestrator.core.routes import Route
 
@@ -96,6 +96,6 @@ def _bill(context: agents.RunContextWrapper[Any]) -> Reply:
         return Reply(cost_usd=None if used.requests else 0.0)
     counts: list[Any] = [used, *used.request_usage_entries]
     total, *requests = (
-        Usage(one.input_tokens, one.output_tokens, one.input_tokens_details.cached_tokens) for one in counts
+        ReportedUsage(one.input_tokens, one.output_tokens, one.input_tokens_details.cached_tokens) for one in counts
     )
     return Reply(usage=total, requests=tuple(requests))

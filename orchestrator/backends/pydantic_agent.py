@@ -10,7 +10,7 @@ from pydantic_ai.models import Model, infer_model
 
 from orchestrator.backends.agent_failures import RunKeywords, with_cost
 from orchestrator.backends.failures import failure
-from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, Turn, Usage
+from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, ReportedUsage, Turn
 from orchestrator.core.errors import CallError, InputError, NotReadyError, TransientError
 from orchestrator.core.routes import Route
 
@@ -96,7 +96,7 @@ def _message(turn: Turn) -> messages.ModelMessage:
 
 def _bill(used: RunUsage) -> Reply:
     """Where pydantic-ai knows no price, the tokens are priced by ours."""
-    usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
+    usage = ReportedUsage(used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens)
     if used.cost is not None:
         return Reply(cost_usd=float(used.cost), usage=usage)
     return Reply(usage=usage) if used.total_tokens else Reply(cost_usd=None if used.requests else 0.0)

@@ -1,5 +1,6 @@
 """What goes into a request to a model's API, whichever of the three it is. No I/O."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from orchestrator.backends import file_limits, stated_confidence
 from orchestrator.backends.confidence import Asked, ConfidenceSources
 from orchestrator.backends.endpoint import Endpoint, Vendor
-from orchestrator.backends.extras import check_extras, filled_headers, merged, variables_in
+from orchestrator.backends.extras import check_extras, filled_headers, merged, sets_format, variables_in
 from orchestrator.backends.failures import UNBILLED
 from orchestrator.backends.native_schemas import Dialect, Native, native_form
 from orchestrator.backends.prompt_parts import Part, Prompt, prompt_of, quoted
@@ -29,6 +30,7 @@ _TEMPLATE_TOKENS = 1024
 _TURN_TOKENS = 16
 # Anthropic's SDK wants a stream for a reply that may take ten minutes, at its estimate of 128,000 tokens an hour.
 _MOST_UNSTREAMED = 128_000 // 6
+_VENDORS_KEY = re.compile(r"(?:ANTHROPIC|OPENAI)_\w*(?:KEY|TOKEN)")
 
 
 class Request(NamedTuple):
@@ -44,13 +46,14 @@ class RequestBuilder(Backend):
     # What `build` leaves out of a request once `refused` has it.
     optional: ClassVar[tuple[Option, ...]]
     dialect: ClassVar[Dialect]
-    sends_files = caches_prompts = True
+    sends_files = True
 
     def __init__(self, spec: BackendSpec) -> None:
         self.spec = spec
         self.endpoint = Endpoint(self.vendor, spec)
         # The empty string is a runtime with no ids: what `haiku` means on another server, only the user knows.
         self.runtime = "" if self.endpoint.custom else self.vendor.runtime
+        self.caches_prompts = spec.prompt_cache
         self.reads_pdf_text = self.endpoint.custom
         self.refused = RefusedOptions(
             # Routing knows which efforts a vendor's models take, so there a refusal is a fault to report.
@@ -124,8 +127,8 @@ class RequestBuilder(Backend):
     def check_extras(self, params: Mapping[str, Any], headers: Mapping[str, str]) -> None:
         """Raise `InputError` unless these can be added to a request here."""
         check_extras(params, headers, vendors_own=not self.endpoint.custom)
-        if self.endpoint.custom and (keys := variables_in([headers]).intersection(self.vendor.key_variables)):
-            raise InputError(f"a header cannot send {min(keys)} to another server. If you mean it, use `api_key_env`.")
+        for name in filter(_VENDORS_KEY.fullmatch, sorted(variables_in([headers])) if self.endpoint.custom else ()):
+            raise InputError(f"a header cannot send {name} to another server. If you mean it, use `api_key_env`.")
         filled_headers(headers)
 
     def tier_asked(self, call: Call) -> str | None:
@@ -168,7 +171,11 @@ class RequestBuilder(Backend):
         return limit + stated_confidence.LINE_TOKENS if limit < _ROOMY_TOKENS else limit
 
     def _native(self, call: Call) -> Native | None:
-        if not call.schema or self.refused.has(call, "schema"):
+        if (
+            not call.schema
+            or self.refused.has(call, "schema")
+            or any(map(sets_format, (self.spec.params, call.params)))
+        ):
             return None
         native = native_form(call.schema, call.typed, self.dialect)
         # A compatible server may ignore the field, or use it without showing it to the model.

@@ -40,6 +40,9 @@ def _overview(report: "Report") -> str:
             ("Escalated", f"{report.escalation_rate:.1%} of the tasks"),
             ("Rejected", f"{_amount(report.rejected)} on {counted(report.rejected.calls, 'attempt')}"),
         ]
+    if cache := report.caching:
+        balance = f"{'saved' if cache.saved_usd >= 0 else 'added'} {dollars(abs(cache.saved_usd))}"
+        rows.append(("Caching", f"{balance}: {cache.read_tokens:,} tokens read, {cache.written_tokens:,} written"))
     if report.exploring.calls:
         rows.append(("Exploring", f"{_amount(report.exploring)} on {counted(report.exploring.calls, 'trial')}"))
     if report.repriced_calls:

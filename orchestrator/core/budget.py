@@ -14,6 +14,8 @@ CHARGES = frozenset({Replied, NoReply, Judged})
 _SLACK = 1e-9
 # With no cost to go by, a budget stops a model after this many calls that failed, or one that answered.
 _MOST_UNPRICED = 5
+# In tokens. OpenAI takes no lower limit.
+_SHORTEST_REPLY = 16
 
 
 class Spend(Struct, gc=False):
@@ -64,6 +66,9 @@ class Quote(Struct, frozen=True):
     enforced: bool = False
     # The share that an earlier try at this call ran out of.
     outgrown_usd: float = 0.0
+    # Where the task's `max_tokens` sets a part of `most_usd`: that limit, and that part.
+    max_tokens: int = 0
+    reply_usd: float = 0.0
 
 
 class Denial(Struct, frozen=True):
@@ -134,6 +139,7 @@ class Budget:
         if min(task_left, run_left) >= least:
             return amount
         also = f", and the next call may cost {'over ' * quote.enforced}${need:.4g}" if need else ""
+        also += _max_tokens_advice(quote, min(task_left, run_left))
         if task_left < least:
             return Denial("task", f"the task's budget_usd has ${max(task_left, 0):.4g} left{also}")
         spent = f"${tightest._spend.charged_usd:.4g} of the ${tightest.cap_usd:g} budget is spent{also}"
@@ -156,6 +162,18 @@ class Budget:
         self._unpriced_before = dict(self._spend.blind)
         for model, cost in resumed.dearest.items():
             self._spend.dearest[model] = max(cost, self._spend.dearest.get(model, 0.0))
+
+
+def _max_tokens_advice(quote: Quote, left_usd: float) -> str:
+    if not (quote.most_usd and quote.reply_usd):
+        return ""
+    fitting = int((left_usd - quote.most_usd + quote.reply_usd) / quote.reply_usd * quote.max_tokens)
+    if fitting < _SHORTEST_REPLY:
+        return ""
+    return (
+        f". That allows for a reply of {quote.max_tokens:,} tokens, "
+        f"so lowering the task's `max_tokens` to {fitting:,} or less would let it start"
+    )
 
 
 def price_advice(model: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
+from msgspec.structs import astuple, force_setattr
 
 from orchestrator.core.actions import Action
 from orchestrator.core.attachments import Attachment
@@ -18,12 +19,55 @@ NO_MODEL = ("inherit", "")
 
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Tokens of one call. `input_tokens` includes both cache figures, and `output_tokens` includes reasoning."""
+    """Tokens of one call. Raises `ValueError` for counts that cannot be right.
+
+    `input_tokens` is the whole prompt: it includes the tokens read from the cache and those written to it, as OpenAI's
+    count does and Anthropic's does not. `output_tokens` includes reasoning.
+    """
 
     input_tokens: int
     output_tokens: int
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+
+    def __post_init__(self) -> None:
+        try:
+            cached = self.cache_read_tokens + self.cache_write_tokens
+            # NaN fails every comparison.
+            counted = self.output_tokens >= 0 and self.cache_read_tokens >= 0 and self.cache_write_tokens >= 0
+            counted, whole = counted and self.input_tokens >= 0, self.input_tokens >= cached
+        except TypeError:
+            # Whoever reads the reply refuses other types, and keeps the rest of its bill.
+            return
+        if not counted:
+            raise ValueError(f"a count of tokens is 0 or more, unlike those of {self!r}")
+        if not whole:
+            raise ValueError(
+                f"input_tokens includes the cached tokens, so it cannot be {self.input_tokens} with {cached} cached. "
+                "If your count leaves them out, as Anthropic's does, add them to it"
+            )
+
+
+class ReportedUsage(Usage, frozen=True, gc=False):
+    """Counts that a server, a program or an old journal gave. They are mended, since their reply has been paid for."""
+
+    def __post_init__(self) -> None:
+        whole, output, read, written = counts = astuple(self)
+        if whole >= read + written and min(counts) >= 0:
+            return
+        output, read, written = max(output, 0), max(read, 0), max(written, 0)
+        mended = (max(whole, read + written), output, read, written)
+        for name, count in zip(self.__struct_fields__, mended, strict=True):
+            force_setattr(self, name, count)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Usage) and astuple(self) == astuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(Usage(*astuple(self)))
 
 
 class Turn(Struct, frozen=True):

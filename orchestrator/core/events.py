@@ -10,7 +10,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from orchestrator.core.actions import Action
-from orchestrator.core.calls import Role, Usage
+from orchestrator.core.calls import ReportedUsage, Role
 from orchestrator.core.evidence import Evidence
 from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
@@ -232,7 +232,7 @@ class Replied(CallEnded, tag="reply received"):
     findings: str = ""
     seconds: float = 0.0
     served_model: str | None = None
-    usage: Usage | None = None
+    usage: ReportedUsage | None = None
     denied: tuple[str, ...] = ()
     # With `denied`, what the task allowed at the time.
     allowed: tuple[str, ...] = ()
@@ -243,6 +243,8 @@ class Replied(CallEnded, tag="reply received"):
     hindered: bool = False
     # The call's key, if such trouble kept its edits from being committed. A `Committed` then gives the work.
     held: str = ""
+    # What the same tokens would have cost with no prompt cache, less what they did. A write makes it negative.
+    cache_saved_usd: float = 0.0
 
 
 class Committed(TaskEvent, tag="edits committed"):
@@ -296,7 +298,7 @@ class AttemptFinished(AttemptEvent, tag="attempt finished"):
     reason: str | None = None
     cost_usd: float | None = None
     served_model: str | None = None
-    usage: Usage | None = None
+    usage: ReportedUsage | None = None
 
 
 class Retrying(AttemptEvent, tag="retrying"):

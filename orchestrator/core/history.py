@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from orchestrator.core import events as e
 from orchestrator.core.actions import MOST_ACTIONS, Action
-from orchestrator.core.calls import Role, Usage
+from orchestrator.core.calls import ReportedUsage, Role
 from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.findings import Edits
 from orchestrator.core.judgements import Judgement
@@ -41,7 +41,7 @@ class AttemptRecord(Struct, gc=False):
     seconds: float = 0.0
     cost_usd: float | None = None
     served_model: str | None = None
-    usage: Usage | None = None
+    usage: ReportedUsage | None = None
     denied: tuple[str, ...] = ()
     allowed: tuple[str, ...] = ()
     work: Edits | None = None

@@ -23,6 +23,7 @@ class BackendSpec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     api_key_env: str | None = None
     temperature: Annotated[float, Meta(ge=0)] | None = None
     max_turns: Annotated[int, Meta(ge=1)] | None = None
+    prompt_cache: bool = True
     # Added to each request of an API back end. `${NAME}` in a header is that environment variable.
     params: Mapping[str, Any] = {}
     headers: Mapping[str, str] = {}

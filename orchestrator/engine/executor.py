@@ -124,6 +124,8 @@ class LocalExecutor:
             replied.answered, finding = False, state.failure
         else:
             reply = self._cleaned(task, state.reply, replied, host)
+            if reply.usage and (reply.usage.cache_read_tokens or reply.usage.cache_write_tokens):
+                replied.cache_saved_usd = self._caller.cache_saving(route, reply)
             reading = (reply, agent, asked.verdict or agent.verdict, bool(asked.checks), asked is not task)
             if agent.markers and has_own_markers(agent):
                 try:
@@ -182,7 +184,8 @@ class LocalExecutor:
     def _cleaned(self, task: Task, reply: Reply, replied: e.Replied, host: Host) -> Reply:
         """The reply without its reasoning and secrets. What it says of itself goes into `replied`."""
         redact = self._secrets.redact
-        replied.served_model, replied.usage = reply.served_model and redact(reply.served_model), reply.usage
+        replied.served_model = reply.served_model and redact(reply.served_model)
+        replied.usage = reply.usage  # type: ignore[assignment]
         # NaN fails both comparisons.
         if reply.confidence is not None and 0 <= reply.confidence <= 1:
             replied.confidence = reply.confidence

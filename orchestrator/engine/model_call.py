@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from orchestrator.backends.returned import as_reply
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
-from orchestrator.core.calls import Backend, Call, Reply
+from orchestrator.core.calls import Backend, Call, Reply, Usage
 from orchestrator.core.errors import (
     AccountError,
     CallError,
@@ -92,7 +92,23 @@ class ModelCaller:
             return Quote(route.model, None, True)
         prices = self._prices[route.backend]
         most, tier = backend.most_usage(call), backend.tier_asked(call)
-        return Quote(route.model, prices.cost(route.model, most, tier) if tier else prices.most_cost(route.model, most))
+
+        def cost(usage: Usage | None) -> float | None:
+            return prices.cost(route.model, usage, tier) if tier else prices.most_cost(route.model, usage)
+
+        most_usd = cost(most)
+        if not (most and most_usd and backend.sends_files and call.role == "producer"):
+            return Quote(route.model, most_usd)
+        reply_usd = most_usd - (cost(replace(most, output_tokens=0)) or 0.0)
+        return Quote(route.model, most_usd, max_tokens=most.output_tokens, reply_usd=reply_usd)
+
+    def cache_saving(self, route: Route, reply: Reply) -> float:
+        """A coding agent's cache is its own doing, and is not counted."""
+        if not (reply.usage and self.backend_of(route).caches_prompts):
+            return 0.0
+        prices, plain = self._prices[route.backend], Usage(reply.usage.input_tokens, reply.usage.output_tokens)
+        paid, uncached = (prices.of_reply(route.model, replace(reply, usage=one)) for one in (reply.usage, plain))
+        return round((uncached or 0.0) - (paid or 0.0), 10)
 
     def backend_of(self, route: Route) -> Backend:
         return self._backends[route.backend].backend

@@ -1,8 +1,10 @@
 """Refusing a `match_top`, `confidence` or `agree` that could not work on the task's routes and back ends."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.routes import Route
 from orchestrator.core.tasks import SIGNALS, Task
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.routing.router import Router
@@ -19,15 +21,23 @@ def check_signal_routes(prepared: PreparedRun, task: Task) -> None:
         raise InputError(f"task '{task.name}': {why}.", at=(*at, "match_top" if task.match_top else "checks"))
     models = [*(rung.model for rung in task.ladder or ()), *ladder.models]
     for index, check in enumerate(task.checks):
-        if check.agree and any(name in prepared.specs and prepared.specs[name].temperature == 0 for name in backends):
-            why = "at `temperature: 0` a model agrees with itself, so `agree` would pass any answer"
-            raise InputError(f"task '{task.name}': {why}. Remove the temperature.", at=(*at, "checks", index))
+        for route in (*ladder.routes, *ladder.fallbacks) if check.agree else ():
+            params = _params(prepared, task, route)
+            if key := "temperature" if params.get("temperature") == 0 else params.get("seed") is not None and "seed":
+                why = f"at `{key}: {params[key]}` a model agrees with itself, so `agree` would pass any answer"
+                raise InputError(f"task '{task.name}': {why}. Remove the {key}.", at=(*at, "checks", index))
         for model in check.confidence if isinstance(check.confidence, Mapping) and not ladder.disabled else ():
             if model not in models:
                 hint = did_you_mean(model, models)
                 raise InputError(f"task '{task.name}' has no rung '{model}'.{hint}", at=(*at, "checks", index))
     if task.match_top and (lack := _why_no_ladder(router, task)):
         raise InputError(f"task '{task.name}': `match_top` {lack}.", at=(*at, "match_top"))
+
+
+def _params(prepared: PreparedRun, task: Task, route: Route) -> dict[str, Any]:
+    spec = prepared.specs.get(route.backend)
+    own = task.ladder[route.rung].params if task.ladder and route.rung is not None else None
+    return ({"temperature": spec.temperature, **spec.params} if spec else {}) | dict(own or {})
 
 
 def _why_no_ladder(router: Router, task: Task) -> str | None:

@@ -50,6 +50,7 @@ class CallCost(Struct, gc=False):
     checks: tuple["CallCost", ...] = ()
     # The same call made again, for an `agree` check.
     repeats: tuple["CallCost", ...] = ()
+    cache_saved_usd: float = 0.0
 
     @property
     def checks_usd(self) -> float:
@@ -217,6 +218,7 @@ class _RunReader(RunState):
         assert call is not None
         self.add(event)
         cost = CallCost(call.agent, call.model, "check", call.cost_usd, event.lost_tries, call.usage, event.answered)
+        cost.cache_saved_usd = event.cache_saved_usd
         cost.prompt, cost.feedback, cost.reply = len(call.prompt), len(call.feedback or ""), len(call.reply or "")
         if call.role == "producer" and not record.attempts:
             kind = call.agent, event.task.rpartition("[")[0]

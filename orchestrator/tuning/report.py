@@ -63,6 +63,14 @@ class Comparison(Balance, frozen=True):
     estimate: bool = True
 
 
+class Caching(Struct, frozen=True):
+    """`saved_usd` is against the same tokens at the plain rate, after what the writes added."""
+
+    saved_usd: float
+    read_tokens: int
+    written_tokens: int
+
+
 class Report(Total, frozen=True):
     runs: int
     # Those that a model worked on, by status. Trials are not tasks: they count only towards spend.
@@ -83,6 +91,8 @@ class Report(Total, frozen=True):
     auto: AutoRecord | None
     # Calls that had no known cost when they were made, and are counted at today's prices.
     repriced_calls: int = 0
+    # None when no call to a model's API used the prompt cache.
+    caching: Caching | None = None
 
 
 def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None) -> Report:
@@ -124,7 +134,15 @@ def report(ledger: Ledger, list_price: ListPrice, auto: AutoRecord | None = None
         unestimated=comparable[True] - sum(one.tasks for one in ladders),
         cut_short=comparable[False],
         auto=auto,
+        caching=_caching(ledger.calls),
     )
+
+
+def _caching(calls: Sequence[CallCost]) -> Caching | None:
+    if not (cached := [(call.cache_saved_usd, call.usage) for call in calls if call.cache_saved_usd and call.usage]):
+        return None
+    read, written = zip(*((usage.cache_read_tokens, usage.cache_write_tokens) for _, usage in cached), strict=True)
+    return Caching(round(fsum(saved for saved, _ in cached), 10), sum(read), sum(written))
 
 
 def _ladder_report(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from statistics import StatisticsError, correlation, linear_regression
 
-from orchestrator.core.calls import Usage
+from orchestrator.core.calls import ReportedUsage, Usage
 from orchestrator.results.intervals import Estimate, exactly, spanning, student
 from orchestrator.results.ledger import CallCost
 
@@ -88,7 +88,7 @@ class Tariff:
         # All but the task's own part of the prompt may be the same in every call.
         common = tokens - (first.prompt - first.shared + first.feedback) // _CHARACTERS_A_TOKEN
         best = (common, 0) if common >= max(_FEWEST_CACHED, read) else (read, written)
-        least = self.weight(Usage(tokens, round(output * shorter), *best))
+        least = self.weight(ReportedUsage(tokens, round(output * shorter), *best))
         most = self.weight(Usage(tokens, round(output * longer), read * self._reads_cache, written))
         likely = self.weight(Usage(tokens, round(output), read, written))
         return (least / likely, most / likely) if likely else (1, 1)
@@ -131,4 +131,4 @@ def resized(usage: Usage, input_tokens: float, output_tokens: float) -> Usage:
     """A call of another size, with the same share of its input cached."""
     scale = input_tokens / (usage.input_tokens or 1)
     cached = round(usage.cache_read_tokens * scale), round(usage.cache_write_tokens * scale)
-    return Usage(round(input_tokens), round(output_tokens), *cached)
+    return ReportedUsage(round(input_tokens), round(output_tokens), *cached)

@@ -13,7 +13,7 @@ from genai_prices.data_snapshot import DataSnapshot, set_custom_snapshot
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.core.calls import Usage
+from orchestrator.core.calls import ReportedUsage, Usage
 from orchestrator.project.prices import Prices
 
 LISTED = Prices({})
@@ -63,4 +63,4 @@ def test_an_off_peak_price_starts_on_time(listed_at, monkeypatch):
 
 @given(st.tuples(*[st.integers(-10, 300_000)] * 4), st.sampled_from(["perplexity/sonar", "claude-haiku-5-5"]))
 def test_counts_that_do_not_add_up_still_have_a_price(counts, model):
-    assert LISTED.cost(model, Usage(*counts)) is not None
+    assert LISTED.cost(model, ReportedUsage(*counts)) is not None

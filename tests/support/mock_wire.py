@@ -48,6 +48,8 @@ def messages(answer, model):
         "cache_creation_input_tokens": answer.cache_write_tokens,
         "output_tokens": answer.output_tokens,
     }
+    if answer.service_tier:
+        usage["speed" if answer.service_tier == "fast" else "service_tier"] = answer.service_tier
     head = {"id": _id("msg"), "type": "message", "role": "assistant", "model": model, "stop_sequence": None}
     start = {**head, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     return {**head, "content": [block], "stop_reason": stop, "usage": usage}, [

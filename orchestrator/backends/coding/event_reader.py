@@ -15,7 +15,7 @@ from orchestrator.backends.coding.transcripts import decoded
 from orchestrator.backends.failures import UNBILLED, UNCOUNTED, failure
 from orchestrator.backends.served import served_warnings
 from orchestrator.core.actions import Action
-from orchestrator.core.calls import Call, Progress, Reply, Usage
+from orchestrator.core.calls import Call, Progress, Reply, ReportedUsage, Usage
 from orchestrator.core.errors import CallError
 from orchestrator.processes.children import MAX_OUTPUT, Finished
 
@@ -155,7 +155,7 @@ class EventReader(ABC):
         if min(rest) < 0:
             self.requests = []
         elif any(rest):
-            self.requests.append(Usage(*rest))
+            self.requests.append(ReportedUsage(*rest))
         self.usage = whole
         self._report(Progress(spent=self.spent()))
 
@@ -190,7 +190,7 @@ def _raise_shortage(name: str, said: str) -> None:
 
 def usage_of(read: float, written: float, cache_read: float = 0, cache_write: float = 0) -> Usage:
     """`read` includes both cache numbers."""
-    return Usage(int(read), int(written), int(cache_read), int(cache_write))
+    return ReportedUsage(int(read), int(written), int(cache_read), int(cache_write))
 
 
 def total(*usages: Usage) -> Usage:

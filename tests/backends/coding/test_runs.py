@@ -109,3 +109,20 @@ def test_a_hang_is_a_hard_failure_at_the_timeout(desk):
     done, task = run(desk, in_turn(Hang()), "    timeout: 3\n")
 
     assert (done.returncode, [attempt["outcome"] for attempt in task["attempts"]]) == (1, ["hard"])
+
+
+def test_an_attached_file_that_the_worktree_lacks_can_be_read_and_reaches_no_commit(desk):
+    (desk.home / "spec.txt").write_text("add must give the sum of both")
+
+    def answer(request):
+        if not request.after_tool:
+            return desk.cli.read(re.search(r"attached to the task:\s+(\S+spec\.txt)", request.text)[1])
+        return next(later)
+
+    later = iter([desk.cli.read("sums.py"), desk.cli.write("sums.py", RIGHT), "Fixed."])
+    done, task = run(desk, answer, "    attach: ~/spec.txt\n")
+
+    assert done.returncode == 0, done.stderr
+    assert len(task["attempts"]) == 1 and "add must give the sum of both" in desk.api.requests[1].text
+    [branch] = set(desk.git("branch", "--format=%(refname:short)").split()) - {"main"}
+    assert desk.git("diff", "--name-only", "main", branch).split() == ["sums.py"]
