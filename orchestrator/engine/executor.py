@@ -53,7 +53,7 @@ class LocalExecutor:
         self.check, self.merge = steps.check, steps.merge
 
     async def quote(self, task: Task, needs: Needs, step: Spawn) -> Quote:
-        asked = _asked(task, step)
+        asked = asked_task(task, step)
         # After an `InputError` the spawn fails in the same way, before it calls anything.
         with suppress(InputError):
             if step.route != CHECK_FIRST:
@@ -67,7 +67,7 @@ class LocalExecutor:
         """Raises `WithdrawnError` if the host does so before anything was sent."""
         route, agent = step.route, step.agent
         by_producer = step.checker_index is None
-        asked = task if by_producer else _asked(task, step)
+        asked = task if by_producer else asked_task(task, step)
         started = e.AttemptStarted(
             task.name,
             agent.name,
@@ -244,7 +244,7 @@ class LocalExecutor:
         return trouble_in(state.reply.text) if on_disk and state.reply and not trouble_in(call.prompt) else None
 
 
-def _asked(task: Task, step: Spawn) -> Task:
+def asked_task(task: Task, step: Spawn) -> Task:
     """The task that a call is made as: itself, also for a repeat, or else its checker."""
     return task if step.checker_index is None or step.route.rule == AGREE else task.checker(step.checker_index)
 

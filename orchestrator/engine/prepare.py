@@ -20,11 +20,12 @@ from orchestrator.core.errors import InputError, NotReadyError
 from orchestrator.core.events import Options
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
-from orchestrator.core.tasks import SIGNALS, Rung, Task
+from orchestrator.core.tasks import SIGNALS, Task
 from orchestrator.core.waits import ANY_OUTAGE
-from orchestrator.core.workflows import BackendSpec, Workflow
+from orchestrator.core.workflows import Workflow
 from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.config_watcher import ConfigWatcher, auto_overlay
+from orchestrator.engine.extras_checks import check_extras
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Clock
 from orchestrator.engine.signal_routes import check_signal_routes
@@ -228,9 +229,10 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
             _check_price(prepared, route, task)
         for caller in callers_of(task):
             for route in routes_of(prepared, caller):
-                if route.rung is not None and caller.ladder:
-                    with checking("tasks", task.name, "ladder", route.rung):
-                        _check_extras(prepared, route.backend, caller.ladder[route.rung])
+                spec = prepared.specs.get(route.backend)
+                if route.rung is not None or (spec and (spec.params or spec.headers)):
+                    with checking(*(("backend",) if route.rung is None else ("tasks", task.name, "ladder"))):
+                        check_extras(caller, route, prepared.backends[route.backend], spec)
         for index, check in enumerate(task.checks):
             # A `setup` command may be what installs a check's program.
             if not check.agent and not (task.setup and check.command):
@@ -238,19 +240,7 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
                     verify_check(check, prepared.cwd, task.name in prepared.sizes or task.item is not None)
     for name, routes in used.items():
         with checking(*(("backend",) if name is None else ("tasks", next(iter(routes.values())).name))):
-            if (spec := prepared.specs.get(name)) and (spec.params or spec.headers):
-                _check_extras(prepared, name, spec)
             prepared.backends[name].check(list(routes), prepared.cwd)
-
-
-def _check_extras(prepared: PreparedRun, name: str | None, given: Rung | BackendSpec) -> None:
-    """A back end with no spec is the user's own code, which finds them on its `Call`."""
-    from orchestrator.backends.request_builder import RequestBuilder
-
-    if name in prepared.specs and prepared.specs[name].type not in ("anthropic", "openai"):
-        raise InputError("only the `anthropic` and `openai` back ends take `params` and `headers`. Remove them.")
-    if isinstance(backend := prepared.backends[name], RequestBuilder):
-        backend.check_extras(given.params or {}, given.headers or {})
 
 
 def _check_files(prepared: PreparedRun) -> None:

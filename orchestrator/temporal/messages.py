@@ -41,6 +41,8 @@ class Setup(Struct, frozen=True, omit_defaults=True):
     gaps: dict[str, list[Gap]] | None = None
     # Those given in Python, which stand even at a vendor.
     own_prices: dict[str, Price] = {}
+    # The variables that headers read, whose values are secrets.
+    header_variables: list[str] = []
 
 
 class Order(Struct, frozen=True):

@@ -59,6 +59,7 @@ def whole_order(prepared: PreparedRun, run: str) -> Order:
         _within(root, workflow.folder or prepared.cwd),
         prepared.options.remote if prepared.worktrees else None,
         own_prices=dict(prepared.prices.given),
+        header_variables=sorted(variables_in(headers_in(backends.values(), prepared.tasks))),
     )
     limits = {"concurrency": prepared.concurrency, "budget_usd": prepared.budget_usd, "deadline": prepared.deadline}
     return Order(
@@ -97,9 +98,8 @@ def router_of(sent: Routing) -> Router:
 
 
 def secrets_of(setup: Setup) -> Secrets:
-    specs = setup.backends.values()
-    names = {spec.api_key_env for spec in specs if spec.api_key_env} | variables_in(headers_in(specs, ()))
-    return Secrets(os.environ, names)
+    names = [spec.api_key_env for spec in setup.backends.values() if spec.api_key_env]
+    return Secrets(os.environ, (*names, *setup.header_variables))
 
 
 def redacted(message: _Message, secrets: Secrets) -> _Message:

@@ -18,7 +18,8 @@ from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.call_inputs import CallInputs
 from orchestrator.engine.check_runs import KeptRuns
 from orchestrator.engine.clock import SystemClock
-from orchestrator.engine.executor import LocalExecutor
+from orchestrator.engine.executor import LocalExecutor, asked_task
+from orchestrator.engine.extras_checks import check_extras
 from orchestrator.engine.model_call import ModelCaller
 from orchestrator.engine.retries import Retries
 from orchestrator.engine.shared_starts import SharedStarts
@@ -48,7 +49,7 @@ class WorkerContext:
         self.cwd = os.path.normpath(root / setup.cwd)
         if not Path(self.cwd).is_dir():
             raise NotReadyError(f"there is no folder {self.cwd}. Start the worker in a copy of the project.")
-        named = filled_backends(setup)
+        named = self._specs = filled_backends(setup)
         self._backends: dict[str | None, Backend] = {name: create_backend(spec) for name, spec in named.items()}
         self._backends[None] = self._backends[setup.default]
         prices, pool = Prices(setup.prices, setup.own_prices), BackendPool(SystemClock())
@@ -72,6 +73,8 @@ class WorkerContext:
         if isinstance(job.step, Spawn):
             if (route := job.step.route) not in self._checked:
                 self._backends[route.backend].check([route] if route.rule != "check_first" else [], self.cwd)
+            caller = asked_task(task, job.step)
+            check_extras(caller, route, self._backends[route.backend], self._specs[route.backend or self.setup.default])
             if (name := task.batch or task.name) not in self._checked:
                 for check in task.checks:
                     if not check.agent and not (task.setup and check.command):
