@@ -1,7 +1,7 @@
 """What the `anthropic` and `openai` back ends share: one client of the vendor's SDK, and the meaning of its errors.
 
-The SDK signs and sends each request. Bodies are encoded and decoded with msgspec, because the SDK's typed models cost
-about as much CPU as the whole rest of a call.
+The SDK gives the headers that sign a request, once. Requests go straight to its httpx2 client, and bodies are encoded
+and decoded with msgspec, because the SDK's own path and its typed models add much to the CPU of a call.
 """
 
 import threading
@@ -89,9 +89,9 @@ class ModelApi(RequestBuilder):
             await self.aopen()
         try:
             return await self._ask(call)
-        except self.sdk.APIStatusError as error:
+        except self._http.HTTPStatusError as error:
             raise self._refusal(error.response) from None
-        except (self.sdk.APIConnectionError, self._http.RequestError, OSError) as error:
+        except (self._http.RequestError, OSError) as error:
             raise self._lost(error) from None
 
     async def _ask(self, call: Call) -> Reply:
@@ -102,8 +102,8 @@ class ModelApi(RequestBuilder):
             try:
                 response = await self._post(call, request.body)
                 break
-            except self.sdk.APIStatusError as error:
-                said, status = " ".join(_said(error.response)), error.status_code
+            except self._http.HTTPStatusError as error:
+                said, status = " ".join(_said(error.response)), error.response.status_code
                 if not self.refused.learn(call, request.body, request.used, status, said):
                     # Servers refuse a schema in too many ways to know them all by their words.
                     if "schema" not in request.used or status not in (400, 422) or is_filtered(said):
@@ -127,15 +127,16 @@ class ModelApi(RequestBuilder):
         return reply
 
     async def _post(self, call: Call, body: dict[str, Any]) -> "httpx2.Response":
-        options = self._options
+        """Raises httpx2's `HTTPStatusError` for a refusal, whose body has been read."""
+        request = self._http.Request("POST", self._address, headers=self._headers, content=encode(body))
+        request.extensions["timeout"] = self._timeout
         if call.headers:
-            options = {"headers": options["headers"] | filled_headers(call.headers)}
-        response: httpx2.Response = await self._client.post(
-            self._url, cast_to=self._http.Response, content=encode(body), options=options, stream="stream" in body
-        )
-        if "stream" in body and not is_stream(response):
+            request.headers.update(filled_headers(call.headers))
+        response: httpx2.Response = await self._transport.send(request, stream=True)
+        if not (response.is_success and "stream" in body and is_stream(response)):
             async with aclosing(response):
                 await response.aread()
+            response.raise_for_status()
         return response
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
@@ -209,7 +210,7 @@ class ModelApi(RequestBuilder):
         except InputError as error:
             raise AccountError(str(error), "login", spent=UNBILLED) from None
         with _IMPORTING:
-            sdk = self.sdk = import_module(self.vendor.sdk)
+            sdk = import_module(self.vendor.sdk)
             http = self._http = import_module("httpx2")
             from orchestrator.backends.bodies import limit_body
             from orchestrator.backends.transport import Transport
@@ -217,22 +218,22 @@ class ModelApi(RequestBuilder):
         if self.endpoint.custom:
             headers["Authorization"] = f"Bearer {key}" if key else sdk.omit
             headers |= dict.fromkeys(self.vendor.key_headers if key else (), key)
-        self._options = {"headers": headers | own_headers}
-        # A whole URL spares the SDK from joining the two on every call.
         self._url = self.endpoint.url + self.path()
+        self._address = http.URL(self._url)
+        silence = None if self.endpoint.custom else _VENDOR_SILENCE
+        self._timeout = http.Timeout(None, connect=_CONNECT_SECONDS, read=silence).as_dict()
         self._transport = self._transport or http.AsyncClient(
             transport=Transport(), follow_redirects=False, event_hooks={"response": [limit_body]}
         )
-        return getattr(sdk, self.vendor.client)(
-            # Given no key, the SDK would go and find the vendor's.
-            api_key=key or "none",
-            base_url=self.endpoint.url,
-            max_retries=0,
-            timeout=http.Timeout(
-                None, connect=_CONNECT_SECONDS, read=None if self.endpoint.custom else _VENDOR_SILENCE
-            ),
-            http_client=self._transport,
+        # Given no key, the SDK would go and find the vendor's.
+        client = getattr(sdk, self.vendor.client)(
+            api_key=key or "none", base_url=self.endpoint.url, http_client=self._transport
         )
+        # A later layer replaces or omits a header of an earlier one, in whatever letter case.
+        layers = (self._transport.headers, client.auth_headers, client.default_headers, headers, own_headers)
+        merged = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
+        self._headers = http.Headers([pair for pair in merged.values() if not isinstance(pair[1], sdk.Omit)], "utf-8")
+        return client
 
     def _refusal(self, response: "httpx2.Response") -> CallError:
         heard = f"HTTP {response.status_code} from {self.endpoint.shown}"
@@ -254,11 +255,7 @@ class ModelApi(RequestBuilder):
         return error
 
     def _lost(self, error: BaseException) -> CallError:
-        # The SDK wraps whatever is raised while it sends a request or reads a body.
-        cause = error.__cause__ or error
-        if isinstance(cause, CallError):
-            return cause
-        return shortage(cause) or self.broken(f"failed: {str(cause) or type(cause).__name__}")
+        return shortage(error) or self.broken(f"failed: {str(error) or type(error).__name__}")
 
 
 def is_stream(response: "httpx2.Response") -> bool:

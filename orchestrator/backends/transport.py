@@ -51,7 +51,7 @@ class Transport(httpx2.AsyncBaseTransport):
             response = await self._session.request(
                 request.method,
                 url,
-                headers=request.headers,
+                headers=request.headers.multi_items(),
                 data=request.content,
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(sock_connect=seconds["connect"], sock_read=seconds["read"]),

@@ -1,4 +1,4 @@
-"""What holds for all three APIs, through the real SDKs against the loopback mock."""
+"""What holds for all three APIs, through the real clients against the loopback mock."""
 
 import asyncio
 import socket
@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.backends import create_backend
+from orchestrator.backends.transport import Transport
 from orchestrator.core.calls import Reply, Turn, Usage
 from orchestrator.core.errors import AccountError, CallError, InputError, TransientError
 from orchestrator.core.routes import Route
@@ -135,10 +136,17 @@ async def test_a_cancelled_call_leaves_the_back_end_usable(api, ask):
     assert (await ask()).text == "fine"
 
 
-async def test_a_silent_vendor_is_given_up_on_and_a_slow_server_of_the_users_is_not(api, kind):
+async def test_a_silent_vendor_is_given_up_on_and_a_slow_server_of_the_users_is_not(api, kind, monkeypatch):
+    send, limits = Transport.handle_async_request, []
+
+    def noting(transport, request):
+        limits.append(request.extensions["timeout"]["read"])
+        return send(transport, request)
+
+    monkeypatch.setattr(Transport, "handle_async_request", noting)
     await once(BackendSpec(kind))
     await once(BackendSpec(kind, base_url=api.url))
-    assert [sent.headers.get("x-stainless-read-timeout") for sent in api.requests] == ["900", None]
+    assert limits == [900, None]
 
 
 async def test_the_first_calls_all_go_at_once_and_later_ones_reuse_their_connections(api, kind):
