@@ -51,7 +51,7 @@ def command(
 
             # The page's values live until the command ends, so looking for garbage among them is time lost.
             gc.disable()
-            sys.stdout.buffer.write(run_page(journal, run, task, brief))
+            sys.stdout.buffer.writelines(run_page(journal, run, task, brief))
             return
         result = whole = journal.read(run)
         needs = journal.started(result.run).needs

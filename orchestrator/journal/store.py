@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -111,19 +112,18 @@ class Journal:
     def events(self, run: str, after: int = 0, kind: type[Event] | None = None) -> Iterator[tuple[int, Event]]:
         """A run's events in order, or those of one `kind`, each with a position that `after` goes on from."""
         first = first_id(self._number(run))
-        start = _opening(kind) if kind else b""
-        query = "SELECT id - ?, body FROM events WHERE id > ? AND id < ? AND substr(body, 1, ?) = ? ORDER BY id LIMIT ?"
+        only = (len(start := _opening(kind)), start) if kind else ()
+        of_kind = "AND substr(body, 1, ?) = ?" if kind else ""
+        query = f"SELECT id - ?, body FROM events WHERE id > ? AND id < ? {of_kind} ORDER BY id LIMIT {_PAGE}"
         while True:
             # In pages, so that a slow reader does not hold a snapshot and keep the write-ahead log from shrinking.
             with explained(self.path):
-                rows = self.database.execute(
-                    query, (first, first + after, first + first_id(1), len(start), start, _PAGE)
-                )
-                page = [(position, _decode(body)) for position, body in rows]
-            yield from page
-            if len(page) < _PAGE:
+                rows = self.database.execute(query, (first, first + after, first + first_id(1), *only)).fetchall()
+                events = list(map(_decode, map(itemgetter(1), rows)))
+            yield from zip(map(itemgetter(0), rows), events, strict=True)
+            if len(rows) < _PAGE:
                 return
-            after = page[-1][0]
+            after = rows[-1][0]
 
     def started(self, run: str) -> RunStarted:
         """How the run was last started or resumed."""

@@ -2,12 +2,14 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Iterator
 from hashlib import sha256
 from html import escape
+from itertools import chain
 
 from orchestrator.journal.store import Journal
 from orchestrator.web.auth import LOCKDOWN
-from orchestrator.web.saved_run import saved_run
+from orchestrator.web.saved_run import saved_blocks
 from orchestrator.web.wire import STATIC, to_json
 
 _IMPORT = re.compile(r'from "\./([\w-]+\.js)"')
@@ -15,10 +17,10 @@ _STYLESHEET = re.compile(r'href="/static/([\w-]+\.css)"')
 _START = 'import "main.js";'
 
 
-def run_page(journal: Journal, run: str | None, task: str | None = None, brief: bool = False) -> bytes:
-    """A page that loads nothing. It holds every prompt and reply unless it is `brief`, or is of one `task` or batch.
+def run_page(journal: Journal, run: str | None, task: str | None = None, brief: bool = False) -> Iterator[bytes]:
+    """A page that loads nothing, in pieces. It holds every prompt and reply unless it is `brief`.
 
-    `run` is as for `Journal.find`.
+    With `task`, it has that task or batch alone. `run` is as for `Journal.find`.
     """
     run = journal.find(run)
     style = "".join(map(_read, _STYLESHEET.findall(_read("index.html"))))
@@ -29,8 +31,10 @@ def run_page(journal: Journal, run: str | None, task: str | None = None, brief: 
     }
     imports = to_json({"imports": modules}).decode()
     policy = f"{LOCKDOWN}; script-src {_hash(imports)} {_hash(_START)} data:; style-src {_hash(style)}; img-src data:"
-    saved = to_json(saved_run(journal, run, task, brief)).replace(b"<", b"\\u003c")
-    start = f"""<!doctype html>
+    blocks = saved_blocks(journal, run, task, brief)
+    # A refusal comes before any of the page.
+    first = next(blocks)
+    yield f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
@@ -39,14 +43,16 @@ def run_page(journal: Journal, run: str | None, task: str | None = None, brief: 
 <link rel="icon" href="{_data_url("image/svg+xml", _read("icon.svg"))}">
 <style>{style}</style>
 <script type="importmap">{imports}</script>
-<script type="application/json" id="saved">"""
-    end = f"""</script>
-<script type="module">{_START}</script>
+""".encode()
+    for name, value in chain([first], blocks):
+        yield b'<script type="application/json" id="%s">' % name.encode()
+        yield to_json(value).replace(b"<", b"\\u003c")
+        yield b"</script>\n"
+    yield f"""<script type="module">{_START}</script>
 <div id="app"></div>
 <noscript>This page needs JavaScript.</noscript>
 </html>
-"""
-    return b"".join((start.encode(), saved, end.encode()))
+""".encode()
 
 
 def _read(name: str) -> str:

@@ -22,23 +22,26 @@ from orchestrator.web.run_view import RunView
 
 # From this many events on, adding up the spend takes longer than starting a process to do it meanwhile.
 MANY_EVENTS = 100_000
+_TASKS_A_BLOCK = 200
 
 
-def saved_run(journal: Journal, run: str, task: str | None, brief: bool) -> dict[str, Any]:
-    """`answers` are by the path that a page would ask the server for. `details` are in the order of the rows."""
+def saved_blocks(journal: Journal, run: str, task: str | None, brief: bool) -> Iterator[tuple[str, object]]:
+    """Blocks of JSON by their ids. Tasks' details are in the order of the rows, and a page reads only those it shows.
+
+    The last block has the other answers, by the path that a page would ask the server for.
+    """
     view, path = RunView(run), f"runs/{run}"
     with _spend(journal, run, task is None) as spend:
         view.follow(journal)
-        if task is None:
-            names, board = list(view.tasks), view.view()
-        else:
-            names = tasks_named(task, run, view.tasks, view.started.needs)
-            board = _board_of(view, task, names)
+        names = list(view.tasks) if task is None else tasks_named(task, run, view.tasks, view.started.needs)
         judged = {name: view.tasks[name] for name in names} if view.timeline.judged else {}
         decisions = decisions_of(journal, run, judged)
-        details = [view.details(name, brief) for name in names]
-        for name, shown in zip(names, details, strict=True) if decisions else ():
-            shown.decision = decisions.get(name)
+        for start in range(0, len(names), _TASKS_A_BLOCK):
+            block = {name: view.details(name, brief) for name in names[start : start + _TASKS_A_BLOCK]}
+            for name in block.keys() & decisions.keys():
+                block[name].decision = decisions[name]
+            yield f"details-{start}", list(block.values())
+        board = view.view() if task is None else _board_of(view, task, names)
         for row in board["rows"] if brief else ():
             row.item = None
             # That of a task at work is its agent's latest action.
@@ -46,11 +49,11 @@ def saved_run(journal: Journal, run: str, task: str | None, brief: bool) -> dict
         answers: dict[str, object] = {path: board, f"{path}/decisions": list(decisions.items())}
         if task is None:
             answers[f"{path}/spend"] = spend()
-    return {"run": run, "only": task, "brief": brief, "answers": answers, "details": details}
+        yield "saved", {"run": run, "only": task, "brief": brief, "block": _TASKS_A_BLOCK, "answers": answers}
 
 
 def _board_of(view: RunView, task: str, names: Sequence[str]) -> dict[str, Any]:
-    """Nothing in it comes from another task. A run's reason and its notes may."""
+    """The run's reason and notes are left out, since they may be about other tasks."""
     head, rows = view.head(), view.rows(names)
     known, unpriced = sum(row.known_cost_usd for row in rows), sum(row.unpriced for row in rows)
     for row in rows:

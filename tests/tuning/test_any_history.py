@@ -128,7 +128,7 @@ def read_everything():
     report = as_json("report")
     with Journal(JOURNAL) as journal:
         runs = [journal.read(summary.run) for summary in journal.runs()]
-        assert run_page(journal, None)
+        assert b"".join(run_page(journal, None))
         for run in runs:
             assert_views_agree(run, journal)
     for split in "by_agent", "by_model", "by_outcome":

@@ -145,10 +145,10 @@ def test_the_typed_service_is_tested_and_its_result_goes_when_the_form_changes(p
     with MockDecisions() as other:
         page.get_by_label("Endpoint").fill(f"{other.url}/decide")
         page.get_by_role("button", name="Test the connection").click()
-        expect(page.get_by_text("Connected")).to_contain_text("not saved yet")
+        expect(page.get_by_text("Connected:")).to_contain_text("not saved yet")
         assert (len(other.requests), service.requests) == (1, [])
     page.get_by_label("Endpoint").fill(f"{service.url}/elsewhere")
-    expect(page.get_by_text("Connected")).to_have_count(0)
+    expect(page.get_by_text("Connected:")).to_have_count(0)
 
 
 def test_auto_is_turned_on_only_for_a_service_that_was_chosen_and_saved(page, dashboard, service):

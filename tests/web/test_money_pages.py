@@ -160,4 +160,4 @@ def test_a_rung_that_does_not_pay_is_named_with_its_edit(page, dashboard):
 
     finish([Task("each", prompt="{{ item }}", for_each=range(300), ladder=list(MODELS))], backend)
     page.goto(f"{dashboard.url}#/frontier")
-    expect(page.locator(".card header")).to_contain_text(re.compile(r"Drop medium.*ladder: \[small, large\]"))
+    expect(page.locator(".card header")).to_contain_text(re.compile(r"Drop medium.*leaves \[small, large\]"))

@@ -78,6 +78,7 @@ def test_a_long_timeline_holds_few_lines_and_the_keyboard_reaches_them_all(page,
     visit("runs/{triage}")
     page.locator("a.line").first.focus()
     assert page.locator("a.line").count() < 40
+    assert page.locator("a.line b span").evaluate_all("names => names.every(one => one.scrollWidth <= one.clientWidth)")
     for index in range(45):
         expect(page.get_by_text(f"classify[{index}]", exact=True)).to_be_attached()
         page.keyboard.press("ArrowDown")
@@ -130,6 +131,12 @@ def test_a_saved_page_has_the_same_views_and_needs_no_server(page, showcase):
     page.get_by_text("classify[2]", exact=True).click()
     expect(page.get_by_role("dialog")).to_contain_text("Escalated from haiku to sonnet")
     page.keyboard.press("Escape")
+    expect(page).not_to_have_url(re.compile("task="))
+    page.get_by_label("Find a task").fill("classify[230]")
+    page.get_by_text("classify[230]", exact=True).click()
+    expect(page.locator(".panel .item")).to_have_text("Item230")
+    page.keyboard.press("Escape")
+    expect(page).not_to_have_url(re.compile("task="))
     for tab, text in ("Graph", "240 items"), ("Spend", "Always the top model"):
         page.get_by_role("link", name=tab).click()
         expect(page.get_by_text(text)).to_be_visible()

@@ -2,12 +2,17 @@ from itertools import islice
 from pathlib import Path
 
 import anyio
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator import Conversation, Task, TransientError
+from orchestrator.core import events as e
+from orchestrator.core.errors import CallError
 from orchestrator.journal.store import Journal
+from orchestrator.results.timeline import Timeline
 from orchestrator.testing import Harness
+from orchestrator.web import saved_run
 from orchestrator.web.nodes import nodes_of
 from orchestrator.web.queries import Queries
 from orchestrator.web.run_view import RunView
@@ -154,3 +159,47 @@ def test_grouping_keeps_every_need_and_adds_none(stages):
     nodes = nodes_of(needs, {})
     for name, needed in needs.items():
         assert {other for other in needs if nodes[other].name in nodes[name].needs} == set(needed)
+
+
+async def test_a_saved_page_is_the_same_when_another_process_adds_up_its_spend(monkeypatch):
+    run = await harness().run([Task("each", prompt="{{ item }}", for_each=[0, 1, 2])])
+
+    def spend():
+        with Journal(JOURNAL) as journal:
+            return dict(saved_run.saved_blocks(journal, run.run, None, False))["saved"]["answers"][
+                f"runs/{run.run}/spend"
+            ]
+
+    alone = spend()
+    monkeypatch.setattr(saved_run, "MANY_EVENTS", 1)
+    assert spend() == alone and alone.calls == 6
+
+
+@pytest.mark.parametrize(
+    ("printed", "cause"),
+    [
+        ('Traceback (most recent call last):\n  File "a.py"\n    f()\nown.Refused: no row', "own.Refused: no row"),
+        ("/a.js:1\nthrow e\n^\n\nTypeError: x is null\n    at f (/a.js:1)\n\nNode.js v22", "TypeError: x is null"),
+        ("starting\npanic: index out of range\n\ngoroutine 1:\nmain.main()\n\t/a.go:5", "panic: index out of range"),
+        ("the disk is\nread-only", "agent exited with 1: the disk is read-only"),
+    ],
+)
+async def test_a_row_names_the_error_in_a_crashs_output(printed, cause):
+    async def crash(call):
+        raise CallError(f"agent exited with 1: {printed}")
+
+    assert rows(followed(await harness(crash).run([Task("map", prompt="0")])).view())["map"].reason == cause
+
+
+def test_a_call_that_a_crash_cut_short_ends_with_its_session():
+    timeline = Timeline("run")
+    about = ("slow", "default", "producer", 0, None, "haiku", None, "model", "0")
+    for event in (
+        e.RunStarted("w", {"slow": ()}, time=100),
+        e.AttemptStarted(*about, time=101),
+        e.Notice("still here", time=105),
+        e.NoReply("slow", "haiku", time=9000),
+        e.RunStarted("w", {"slow": ()}, time=9001),
+    ):
+        timeline.add(event)
+    assert [(span.start, span.end) for span in timeline.spans(timeline.result().tasks["slow"])] == [(1, 5)]

@@ -124,7 +124,7 @@ def test_markup_in_a_prompt_reply_or_question_shows_as_text(page, dashboard):
         run.reply("map", "sonnet", f"{MARKUP}\nVERDICT: NEEDS_HUMAN")
         run.result()
     with Journal(".orchestrator/journal.db") as journal:
-        Path("run.html").write_bytes(run_page(journal, None))
+        Path("run.html").write_bytes(b"".join(run_page(journal, None)))
         name = journal.find()
 
     for address in (f"{dashboard.url}#/runs/{name}", Path("run.html").resolve().as_uri()):

@@ -66,8 +66,8 @@ function placeLabels(points, x, y, width) {
   const places = ({ cost, rate }, text) => {
     const [cx, cy, across] = [x(cost), y(rate), LETTER.width * text.length];
     const spots = [
-      [cx - across - 3, cy - 8],
       [cx + 7, cy + 22],
+      [cx - across - 3, cy - 8],
       [cx - across / 2, cy - 9],
       [cx + 7, cy - 8],
       [cx - across - 3, cy + 23],

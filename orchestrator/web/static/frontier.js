@@ -50,7 +50,7 @@ function fromTable(tuning) {
   });
   const points = [
     ...frontier.map(point),
-    ...(frontier.some((score) => name(score) === name(single)) ? [] : [{ ...point(single), aside: true }]),
+    ...(frontier.some((score) => name(score) === name(single)) ? [] : [{ ...point(single), aside: true, label: `${name(single)} alone` }]),
   ];
   const row = (score, at) => [
     h(

@@ -28,7 +28,7 @@ function figures(report, ofRun) {
     !ofRun && [
       stat("Spent", total(report), h("small", `on ${some(report.calls, "call")} in ${some(report.runs, "run")}`)),
       againstTop(report),
-      rate != null && stat("Escalated", percent(rate, 1), meter(rate), h("small", `of ${tally(report.tasks)}`)),
+      rate != null && stat("Escalated", percent(rate, 1), meter(rate), h("small", `of the tasks: ${tally(report.tasks)}`)),
     ],
     ofRun && stat("Calls", count(report.calls)),
     stat("On rejected work", total(rejected), h("small", `in ${some(rejected.calls, "attempt")}`)),

@@ -46,15 +46,15 @@ function replaced({ head, rows }, shown) {
   return isDue && h("p.replaced", h("span", text), h("span.cost", dollars(head.replaced_cost_usd)));
 }
 
-function lines(rows, now, aligned, narrow) {
-  const height = innerWidth > 860 ? 52 : 100;
+function lines(rows, now, aligned, ofItems) {
+  const height = innerWidth > 860 ? 52 : ofItems ? 118 : 100;
   const above = -measure("lines").top;
   const first = Math.max(Math.floor(above / height) - SPARE_LINES, 0);
   const visible = rows.slice(first, Math.max(Math.ceil((above + innerHeight) / height), 0) + SPARE_LINES);
   const origin = (row) => (aligned ? row.steps[0].start : 0);
   const span = longest(rows, aligned, now);
   const unit = span > 7200 ? 3600 : span > 180 ? 60 : 1;
-  const marks = ticks(0, (0.95 * span) / unit, innerWidth > 1100 && !narrow ? 7 : 4).map((tick) => tick * unit);
+  const marks = ticks(0, (0.95 * span) / unit, innerWidth > 1100 && !ofItems ? 7 : 4).map((tick) => tick * unit);
   const place = (seconds) => percent(seconds / span, 3);
   const track = (row) =>
     row.steps.map((step) => bar(step, place(step.start - origin(row)), place((step.end ?? now) - step.start)));
