@@ -26,7 +26,9 @@ def gate(
     other = mentions_among(elsewhere)
     paths = [[*map(_as_pattern, expanded(other.sub(".", _from_root(each, root))))] for each in plan.artifacts]
     about = (checkout, timeout, task, plan.files_modified, elsewhere)
-    commands = [shell_check(each, *about, plan.fails_when.get(each, "")) for each in plan.commands]
+    commands = [
+        shell_check(each, *about, plan.fails_when.get(each, ""), plan.meant.get(each, "")) for each in plan.commands
+    ]
     return _artifact_checks(plan, paths) + commands
 
 
@@ -38,9 +40,10 @@ def shell_check(
     files: Sequence[str] = (),
     elsewhere: Sequence[str] = (),
     fails_when: str = "",
+    meant: str = "",
 ) -> Check:
     line, before = command, ""
-    script = judged_by_output(_unwrapped(command), fails_when) if fails_when else _unwrapped(command)
+    script = judged_by_output(_unwrapped(command), fails_when) if fails_when else meant or _unwrapped(command)
     if checkout:
         line, script = (_redirected(each, mentions_of(checkout), "ORCHESTRATOR_WORKTREE") for each in (line, script))
         before, script = with_uncommitted_view(script, task, files) if task else ("", script)
@@ -51,7 +54,7 @@ def shell_check(
         script = strict_script(script)
     except NotAScriptError:
         script = f"set -e; {script}"
-    return Check(command=in_place_of(line, before + script), name=command, timeout=timeout)
+    return Check(command=in_place_of(line, before + script), name=meant or command, timeout=timeout)
 
 
 def gate_of_an_earlier_run(plan: Plan, root: Path, checkout: Path | None, timeout: float) -> list[Check]:

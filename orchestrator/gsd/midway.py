@@ -14,6 +14,13 @@ from orchestrator.gsd.script import NotAScriptError, parse_script
 # What is claimed of the tree, and whether it is claimed to be so or not.
 _Claim = tuple[tuple[str, ...], bool]
 
+# Other ways to write `! grep`.
+_NO_MATCH = re.compile(
+    r"""(?:test|\[\[?) "?\$\((grep [^|()\n]{1,500}?)(?: *\| *wc -l| *\|\| *true)?\)"? (?:-eq|==?) "?0"?(?: \]\]?)?"""
+    r"""|(?:test|\[\[?) -z "\$\((grep [^|()\n]{1,500})\)"(?: \]\]?)?"""
+    r"""|(grep -\w{0,5}c[^|;&\n]{1,500})\| *grep (?:-\w+ )*["']?\^?0\$?["']?(?![^\s;&])"""
+)
+
 
 def lasting(plans: Mapping[str, Plan]) -> dict[str, Plan]:
     """The plans, which are in order, less the commands and artifacts that held only midway.
@@ -23,7 +30,7 @@ def lasting(plans: Mapping[str, Plan]) -> dict[str, Plan]:
     later: set[_Claim] = set()
     kept = {}
     for name, plan in reversed([*plans.items()]):
-        claims = {command: _claims(command) for command in plan.commands}
+        claims = {command: _claims(plan.meant.get(command, command)) for command in plan.commands}
         commands = [
             command
             for command in plan.commands
@@ -49,10 +56,16 @@ def _holds(text: str, path: str) -> tuple[str, ...]:
     return "holds", text, posixpath.normpath(path)
 
 
+def _negated(found: re.Match[str]) -> str:
+    return f"! {found[found.lastindex or 0]}"
+
+
 def _claims(command: str) -> set[_Claim]:
     claims: set[_Claim] = set()
     with suppress(NotAScriptError):
-        for pipeline in (pipeline for statement in parse_script(command) for pipeline in statement.pipelines):
+        for pipeline in (
+            pipeline for statement in parse_script(_NO_MATCH.sub(_negated, command)) for pipeline in statement.pipelines
+        ):
             words = [word.strip("\"'") for word in pipeline.words if word != "]" and not re.match(r"[&\d]?>", word)]
             so = not pipeline.negated
             match words:

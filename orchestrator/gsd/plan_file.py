@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from orchestrator.core.errors import InputError
+from orchestrator.gsd.searches import Said, as_meant
 from orchestrator.workflow.documents import parse_yaml, read_text, split_front_matter, unfenced
 
 MAX_PLAN_SIZE = 2**20
@@ -21,6 +22,7 @@ _ENTITY = re.compile("|".join(_ENTITIES))
 _KEY_LINE = re.compile(r"([ \t]*+)(-[ \t]*+)?((?:([A-Za-z][\w-]*+)[ \t]*+:(?=[\s\[]|$))?(.*))")
 _KEYS = frozenset(("wave", "depends_on", "files_modified", "autonomous", "must_haves", "status"))
 _FAILS_WHEN = re.compile(r"</automated>\s{0,80}<fails_when>(.{1,2000}?)</fails_when>", re.DOTALL)
+_AIMS = re.compile(r"<(done|acceptance_criteria)>(.{0,8000}?)</\1>", re.DOTALL)
 _LONGEST_JUDGED = 4000
 _AIM = re.compile(r"<(?:name|done)>([^<]*+)", re.IGNORECASE)
 _RED = re.compile(r"\bRED\b|(?i:\bfailing tests?\b)")
@@ -66,6 +68,8 @@ class Plan(Struct):
     red: list[str] = []
     # By command, the sentence that says how to judge what it prints.
     fails_when: dict[str, str] = {}
+    # By command, what it means where its exit code would say otherwise.
+    meant: dict[str, str] = {}
     human_checks: list[str] = []
     checkpoints: list[Checkpoint] = []
     warnings: list[str] = []
@@ -234,6 +238,7 @@ def _scan_tasks(plan: Plan) -> None:
     first, red = 0, set[int]()
     for name, attributes, body in _elements(plan.text):
         if name == "task":
+            _read_searches(plan, body)
             aim = " ".join(_AIM.findall(body))
             if _RED.search(aim) and "GREEN" not in aim:
                 red.update(at for at in range(first, len(plan.commands)) if _EXPECTS_FAILURE.search(plan.commands[at]))
@@ -255,6 +260,17 @@ def _scan_tasks(plan: Plan) -> None:
     else:
         plan.red = [plan.commands[at] for at in sorted(red)]
     plan.commands, plan.warnings = [*dict.fromkeys(plan.commands)], [*dict.fromkeys(plan.warnings)]
+
+
+def _read_searches(plan: Plan, task: str) -> None:
+    parts = [part.partition("</automated>") for part in task.split("<automated>")[1:]]
+    notes = {_command(body) or "": note.partition("</verify>")[0] for body, _, note in parts}
+    notes = {command: note for command, note in notes.items() if re.search(r"grep |\brg ", command)}
+    aims = _decoded("\n".join(text for _, text in _AIMS.findall(task)))[:_LONGEST_JUDGED] if notes else ""
+    for command, note in notes.items():
+        plan.meant.pop(command, None)
+        if "<fails_when>" not in note and (meant := as_meant(command, Said(note, aims, len(notes) == 1))) != command:
+            plan.meant[command] = meant
 
 
 def _elements(text: str) -> Iterator[tuple[str, dict[str, str], str]]:

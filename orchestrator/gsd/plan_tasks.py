@@ -168,6 +168,8 @@ class PlanTasks:
         site, warn = self._site, self.plans.warn
         for warning in plan.warnings:
             warn(name, warning)
+        for command in filter(plan.meant.__contains__, plan.commands):
+            warn(name, f"`{clip(command, 200)}` is taken to mean `{clip(plan.meant[command], 200)}`")
         if not checks:
             warn(name, "it has no <automated> command or artifact, so it will be reported as unverified")
         halted = self._phase.outcome(name) == "halted"
