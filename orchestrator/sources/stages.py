@@ -4,16 +4,19 @@ Each stage is a session of the one run, so all of them share its budget, its bra
 """
 
 from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
 from functools import partial
 
 import anyio
 from msgspec.structs import replace
 
-from orchestrator.core.errors import CallError, InputError
+from orchestrator.core.errors import CallError, InputError, JournalError
+from orchestrator.core.events import RunFinished
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Controls
 from orchestrator.engine.session import Session, keep_deadline
+from orchestrator.journal.store import Journal
 from orchestrator.results.values import Run
 
 
@@ -53,8 +56,25 @@ async def in_stages(
             warned.update(prepared.warnings)
             prepared = replace(await anyio.to_thread.run_sync(prepare, longer), resumes=run.run)
         except (InputError, CallError) as error:
-            return replace(run, status="paused", reason=prepared.secrets.redact(str(error)))
+            run = replace(run, status="paused", reason=prepared.secrets.redact(str(error)))
+            _record_pause(run, session, prepared)
+            return run
         prepared.warnings[:] = [warning for warning in prepared.warnings if warning not in warned]
         if prepared.deadline:
             rest = partial(keep_deadline, prepared.deadline, elapsed=anyio.current_time() - began)
             session.watchers = [*watchers, rest]
+
+
+def _record_pause(run: Run, session: Session, prepared: PreparedRun) -> None:
+    """The last session has said that it succeeded, which `runs`, `show` and a bare `resume` would go by."""
+    if session.journal is None:
+        return
+    ending = RunFinished(run.status, run.cost_usd, run.batches, run.reason, run.notes, run.matches)
+    ending.time = prepared.clock.now()
+    with (
+        suppress(JournalError),
+        Journal(session.journal) as journal,
+        closing(journal.begin(run.run, run.name)) as writer,
+    ):
+        writer.append(ending)
+        writer.finish(run.status, run.spend, run.counts, 0)

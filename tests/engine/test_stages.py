@@ -3,6 +3,7 @@
 from orchestrator import Orchestrator, Reply, Task
 from orchestrator.core.errors import InputError
 from orchestrator.core.workflows import Workflow
+from orchestrator.journal.store import Journal
 
 
 def growing(size, last=3):
@@ -48,3 +49,6 @@ async def test_a_stage_that_cannot_be_prepared_pauses_the_run_with_the_reason():
 
     run = await orchestrator([]).run(Workflow([Task("a", model="m")], after_session=after_session))
     assert (run.status, run.reason) == ("paused", "the next plan is faulty.")
+    with Journal("journal.db") as journal:
+        stored, [listed] = journal.read(run.run), journal.runs()
+    assert (stored.status, stored.reason, listed.status) == ("paused", run.reason, "paused")
