@@ -1,6 +1,5 @@
 """The task that plans a phase, and reading its plans as a run would before a checker agent is paid to."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from orchestrator.gsd.folders import Phase, Planning
 from orchestrator.gsd.order import implied_needs, in_order
 from orchestrator.gsd.plans import Plans
 from orchestrator.gsd.prompts import phase_prompts
+from orchestrator.gsd.roadmap import requirements_in
 from orchestrator.gsd.site import Site
 from orchestrator.project.root import Project
 
@@ -47,7 +47,7 @@ def faults_in_plans(root: Path, path: str) -> Iterator[str]:
     # A plan of an earlier phase need not have a summary yet.
     written = {name: plans.needs(name, plans.all, lambda other, _: other.key < phase.key) for name in plans.all}
     in_order(implied_needs(plans.all, written), phase.plans)
-    entry, covered = planning.entry(phase), set(re.findall(r"[\w-]+", " ".join(p.text for p in plans.all.values())))
+    entry, covered = planning.entry(phase), requirements_in(" ".join(p.text for p in plans.all.values()))
     if plans.all and entry and (missing := [name for name in entry.requirements if name not in covered]):
         yield f"No plan covers {', '.join(missing)}, which the roadmap gives this phase."
 

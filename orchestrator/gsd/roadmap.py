@@ -12,7 +12,11 @@ BULLET = re.compile(rf"(?im)^[ \t]*+[-*+][ \t]*+\[([ x~])\][ \t]*+{_PHASE}([^\r\
 # Examples, comments, and the phases of a shipped milestone, whose numbers a later one may use again.
 _ASIDE = re.compile(r"(?ms)^[ \t]*+(```|~~~).*?(?:^[ \t]*+\1|\Z)|<!--.*?(?:-->|\Z)|<details\b.*?(?:</details>|\Z)")
 _ANY_HEADING = re.compile(r"(?m)^(#{1,6})[ \t]")
-_REQUIREMENT = re.compile(r"\b[A-Z][A-Z0-9]*(?:-[A-Z0-9]+)*-\d+[a-z]?\b")
+# An id, or a range such as `PAY-01..04` or `FR-2.1 to FR-2.9`.
+_REQUIREMENTS = re.compile(
+    r"\b([A-Z][A-Z0-9]*(?:-[A-Z0-9]+)*-(?:\d+\.)*)(\d{1,9})([a-z]?)\b"
+    r"(?:(?:(?: ?(?:\.{2,3}|…|–) ?| (?:to|through|thru) )\1?|-\1)(\d{1,3})\b(?!\.\d| (?!and)[a-z]))?"
+)
 # GSD keeps its backlog under this number.
 _BACKLOG = 999
 
@@ -71,9 +75,7 @@ def read_roadmap(text: str) -> dict[Key, Entry]:
             _name(heading[3]),
             goal=_field("Goal", section) or "",
             depends_on=None if depends is None else [*_phases_in(depends)],
-            requirements=[
-                *dict.fromkeys(_REQUIREMENT.findall(re.sub(r"\([^()]*\)", "", _field("Requirements", section) or "")))
-            ],
+            requirements=requirements_in(re.sub(r"\([^()]*\)", "", _field("Requirements", section) or "")),
             start=heading.start(),
             end=end,
         )
@@ -84,6 +86,14 @@ def read_roadmap(text: str) -> dict[Key, Entry]:
         name = _name(re.split(r"(?<=\w)[^\w*]{0,3}\*\*|(?<=\w) [—–-] ", bullet[3], maxsplit=1)[0])
         entries.setdefault(key_of(bullet[2]), Entry(bullet[2], name)).ticked = bullet[1].lower() == "x"
     return {key: entries[key] for key in sorted(entries) if not is_backlog(key)}
+
+
+def requirements_in(text: str) -> list[str]:
+    names: list[str] = []
+    for prefix, first, letter, last in _REQUIREMENTS.findall(text):
+        later = range(int(first) + 1, int(last or 0) + 1)
+        names += (prefix + first + letter, *(prefix + str(number).zfill(len(first)) for number in later))
+    return [*dict.fromkeys(names)]
 
 
 def _name(rest: str) -> str:

@@ -80,7 +80,7 @@ def complete_requirements(text: str, done: Completion) -> str:
             edits.append(_filled(status, "Complete"))
         elif not word.startswith("complete"):
             held.add(name)
-    for box in re.finditer(r"(?m)^[ \t]*+[-*+][ \t]*+\[( )\][ \t*`]*+([\w-]+)", seen):
+    for box in re.finditer(r"(?m)^[ \t]*+[-*+][ \t]*+\[( )\][ \t*`]*+([\w-]+(?:\.\d+)*)", seen):
         if box[2].upper() in wanted and box[2].upper() not in held:
             edits.append((*box.span(1), "x"))
     return _edited(text, edits)

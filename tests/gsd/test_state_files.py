@@ -129,3 +129,20 @@ def test_a_large_file_of_any_one_piece_is_read_in_bounded_time(frame, piece):
     text = frame.format(piece * (200_000 // len(piece)))
     assert len(read_roadmap(text)) <= 1
     assert all(edit(text).count("\n") == text.count("\n") for _, edit in EDITS)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("FR-01.1, FR-01.3.", "FR-01.1 FR-01.3"),
+        ("FR-01.1\u2013FR-01.3, PAY-02", "FR-01.1 FR-01.2 FR-01.3 PAY-02"),
+        ("PAY-01..03", "PAY-01 PAY-02 PAY-03"),
+        ("PAY-01 through PAY-03 and FR-01.2", "FR-01.2 PAY-01 PAY-02 PAY-03"),
+        ("PAY-01 \u2013 3 screens", "PAY-01"),
+    ],
+)
+def test_dotted_requirements_and_ranges_tick_their_own_boxes_and_no_others(written, meant):
+    [entry] = read_roadmap(f"## Phase 1: A\n**Requirements:** {written}\n").values()
+    text = "".join(f"- [ ] **{prefix}{number}**: x\n" for prefix in ("FR-01.", "PAY-0") for number in (1, 2, 3, 4))
+    after = complete_requirements(text, Completion("1", [], entry.requirements, DONE.time))
+    assert [line.split("**")[1] for line in changed(text, after)] == meant.split()
