@@ -63,9 +63,8 @@ def _negated(found: re.Match[str]) -> str:
 def _claims(command: str) -> set[_Claim]:
     claims: set[_Claim] = set()
     with suppress(NotAScriptError):
-        for pipeline in (
-            pipeline for statement in parse_script(_NO_MATCH.sub(_negated, command)) for pipeline in statement.pipelines
-        ):
+        script = parse_script(_NO_MATCH.sub(_negated, command))
+        for pipeline in (pipeline for statement in script for pipeline in statement.pipelines):
             words = [word.strip("\"'") for word in pipeline.words if word != "]" and not re.match(r"[&\d]?>", word)]
             so = not pipeline.negated
             match words:

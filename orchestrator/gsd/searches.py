@@ -31,11 +31,29 @@ _COMPILER = re.compile(
     r"(?:tsc|vue-tsc|mypy|pyright|eslint|type-?check|cargo (?:check|clippy)|go vet) "
     r"(?!.*--(?:list|show|help|print|trace|explain|version))"
 )
+_BUILD = re.compile(r"(?:(?:npm|pnpm|yarn|bun)(?: run)?|cargo|go|swift|dotnet) (?:build|lint) ")
+_COMPLAINT = re.compile(r"(?i)(?:\W*(?:errors?|warn(?:ings?)?|fail(?:ed)?))+\W*")
 _COMPILER_IS_CONTENT = re.compile(r"(?i)success|found 0|\b(?:no|0) (?:error|issue|problem)|finished|passed|version")
 _FILLER = (
     r"(?:(?:raw|remaining|more|hard-?coded|legacy|old|stale|any|the|references? to|calls? to|uses? of"
     r"|(?:occurrences?|instances?|mentions?|usages?) of) )*"
 )
+# What stands before and after a name that must be gone.
+_DENIALS = [
+    (re.compile(before, re.IGNORECASE), re.compile(after, re.IGNORECASE))
+    for before, after in (
+        (
+            rf"\b(?:no|zero) {_FILLER}\S{{0,9}}$",
+            r"\S*(?: (?:references?|calls?|imports?|usages?|occurrences?|class(?:es)?|strings?))?"
+            r"(?: remains?| (?:is |are )?left| anywhere| in\b|$)",
+        ),
+        (rf"\bno longer (?:contains?|has|references?|imports?|uses?) {_FILLER}$", ""),
+        (
+            r"(?:^|[\n.;,-]|\b(?:the|all|old|and))\s*$",
+            r"\S* (?:is |are |has been )?(?:fully )?(?:removed|gone|deleted)(?: from\b| entirely|[.,]?\s*$)",
+        ),
+    )
+]
 _EXCEPT = re.compile(r"(?i)\b(?:except|outside|other than|apart from|besides|only|without|unless|lacks?|missing)\b")
 
 
@@ -92,10 +110,9 @@ def _search_in(statement: Statement, text: str) -> _Search | None:
     pipelines, otherwise = [*statement.pipelines], ""
     if pipelines[-1].after == "||" and pipelines[-1].words[:1] in (["echo"], ["true"]):
         otherwise = " ".join(pipelines.pop().words)
-        if pipelines[-1].after == "&&" and pipelines[-1].words[:1] == ["echo"]:
-            # With news either way, only the news says which is good.
-            if _GOOD_NEWS.match(" ".join(pipelines.pop().words)) or not _GOOD_NEWS.match(otherwise):
-                return None
+        says_both = pipelines[-1].after == "&&" and pipelines[-1].words[:1] == ["echo"]
+        if says_both and (_GOOD_NEWS.match(" ".join(pipelines.pop().words)) or not _GOOD_NEWS.match(otherwise)):
+            return None
     if pipelines[-1].negated or any(each.after == "||" for each in pipelines):
         return None
     commands, counts = [*pipelines[-1].commands], False
@@ -110,9 +127,8 @@ def _search_in(statement: Statement, text: str) -> _Search | None:
         return None
     start, source = commands[0].start, text[commands[0].start : greps[0].start]
     pattern = "" if "v" in flags[0] else pattern
-    return _Search(
-        start, commands[-1].end, source, pattern, paths, counts or "c" in flags[-1], "q" in flags[-1], otherwise
-    )
+    counts |= "c" in flags[-1]
+    return _Search(start, commands[-1].end, source, pattern, paths, counts, "q" in flags[-1], otherwise)
 
 
 def _flags(command: Command) -> str:
@@ -135,6 +151,8 @@ def _wanted(search: _Search, said: Said, aside: str) -> _Wanted:
         return None
     if search.pattern and _COMPILER.match(search.source):
         return None if _COMPILER_IS_CONTENT.search(search.pattern) else "nothing"
+    if _BUILD.match(search.source) and _COMPLAINT.fullmatch(search.pattern):
+        return "nothing"
     # After a search that does not count, "returns 0" is its exit code.
     none = rf"[ `*]*(?:exactly )?(?:{_NONE}|(?:0|zero)(?!\w|\.\d| or))" if search.counts else rf"[ `*]*{_NONE}"
     note = re.sub(r"</?[\w-]+>", " ", said.note.replace("<expected>", "expected ")).strip()
@@ -170,16 +188,7 @@ def _by_prose(search: _Search, aims: str) -> _Wanted:
         for found in re.finditer(rf"(?<![\w-]){re.escape(choice)}(?![\w-])", prose):
             before = prose[max(found.start() - 80, 0) : found.start()]
             after = re.split(r"[;\n]|\. ", prose[found.end() : found.end() + 200], maxsplit=1)[0]
-            is_denied = re.search(rf"(?i)\b(?:no|zero) {_FILLER}\S{{0,9}}$", before) and re.match(
-                r"(?i)\S*(?: (?:references?|calls?|imports?|usages?|occurrences?|class(?:es)?|strings?))?"
-                r"(?: remains?| (?:is |are )?left| anywhere| in\b|$)",
-                after,
-            )
-            is_gone = re.search(rf"(?i)\bno longer (?:contains?|has|references?|imports?|uses?) {_FILLER}$", before)
-            is_gone = is_gone or re.match(
-                r"(?i)\S* (?:is |are |has been )?(?:fully )?(?:removed|gone|deleted)\b", after
-            )
-            votes.add(bool(is_denied or is_gone))
+            votes.add(any(lead.search(before) and rest.match(after) for lead, rest in _DENIALS))
             if _EXCEPT.search(after):
                 votes.add(False)
     return None if True not in votes else "either" if False in votes else "nothing"

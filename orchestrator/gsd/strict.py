@@ -31,7 +31,11 @@ _NO_REPORT = re.compile(r"(?i)\(expected\)|as expected|(?<![2>-])>(?!&2)")
 _SUCCESS = re.compile(r"""echo ["']?\W{0,4}(?i:ok|pass(?:ed)?|success)\b""")
 # A count of 0 may be the right one.
 _COUNTS_MATCHES = re.compile(r"(?:grep|rg) .*\| *wc -l", re.DOTALL)
-_EXPECTS_AN_ERROR = re.compile(r"2>&1 *\| *grep (?!-\w*[vc])[^|]*(?i:error|usage|invalid|unknown|required|not found)")
+# One that also looks for good news only shortens a log.
+_EXPECTS_AN_ERROR = re.compile(
+    r"2>&1 *\| *grep (?!-\w*[vc]|.*(?i:\bpass(?:ed|ing)?\b|succe|\bcompiled\b))"
+    r"[^|]*(?i:error|usage|invalid|unknown|required|not found)"
+)
 
 
 def strict_script(text: str) -> str:

@@ -54,6 +54,7 @@ def run(command, *about, tree="."):
         f"true && ! {TSC} 2>&1 | grep error",
         f"{TSC} | grep -q error && exit 1 || exit 0",
         f"if {TSC} | grep -q error; then exit 1; fi",
+        f"{TSC} 2>&1 | grep -E 'error|Suite.*passed'",
         "grep -q title doc && exit 1\ntrue",
         "grep -c absent doc | grep -qx 0\nfalse | cat",
         'sh -c "exit 1" npm test; echo "exit: $?"',

@@ -46,7 +46,7 @@ def passes(tmp_path, plan):
         (
             "grep -n oldName a.ts src/c.ts",
             "",
-            "<acceptance_criteria>- `grep -c oldName a.ts` = 0</acceptance_criteria>",
+            "<acceptance_criteria>`grep -c oldName a.ts` = 0</acceptance_criteria>",
         ),
         ("cd src && grep -n oldName ../a.ts", "", "<done>No `oldName` remains; all say `newName`.</done>"),
         (r'grep "gone\|oldName" a.ts || true', "", "<done>The files contain no gone/oldName references</done>"),
@@ -65,6 +65,7 @@ def test_a_search_that_is_meant_to_find_nothing_passes_the_work_and_fails_withou
         ("grep -n newName a.ts", "", "<done>oldName is removed in favour of newName</done>"),
         ("grep -c newName a.ts", "", "<done>There are no duplicate newName entries, and no newName errors</done>"),
         ("cat a.ts tsc | grep newName", "", ""),
+        ("grep newName a.ts", "", "<done>The newName is removed on logout</done>"),
         ("grep newName a.ts", "Should return 0.", "<done>`grep newName a.ts` returns 0</done>"),
         ("grep newName a.ts", "", "<done>`grep -c newName b.ts` returns 0</done>"),
         ("grep newName a.ts", "Also `grep oldName a.ts` should return nothing.", ""),
@@ -101,3 +102,10 @@ def test_what_comes_before_a_search_must_pass_although_the_script_would_print_go
 def test_what_a_later_plan_wants_gone_in_any_words_is_not_asked_of_the_final_tree(denial):
     kept = lasting({"01": plan_with("grep -q stub a.py"), "02": plan_with(denial)})
     assert [plan.commands for plan in kept.values()] == [[], [denial]]
+
+
+def test_a_build_that_is_searched_for_complaints_must_have_none():
+    assert [*plan_with("npm run build 2>&1 | grep -iE 'error|warning'").meant.values()] == [
+        "! npm run build 2>&1 | grep -iE 'error|warning'"
+    ]
+    assert not plan_with("npm run build 2>&1 | grep /error-page").meant
