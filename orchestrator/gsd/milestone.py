@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from orchestrator.core.errors import InputError
 from orchestrator.core.tasks import Check, Task
 from orchestrator.git.merged_tasks import fingerprint
-from orchestrator.gsd.folders import Phase, Planning
+from orchestrator.gsd.delivery import as_text
+from orchestrator.gsd.folders import Phase, Planning, says_passed
 from orchestrator.gsd.joining import joined
 from orchestrator.gsd.places import other_checkouts
 from orchestrator.gsd.plan_tasks import PlanTasks, how_finished
@@ -85,6 +86,12 @@ class Milestone(ExitStack):
         plans = Plans(self.site, self.planning, phase).all
         return bool(marked) and all(how_finished(self.site, phase, name) for name in plans)
 
+    def is_verified(self, phase: Phase) -> bool:
+        """Whether it is complete with a report that says so, in the user's folder or on an unmerged branch."""
+        commit = self.site.merged.get(fingerprint(record_mark(phase)))
+        report = isinstance(commit, str) and self.site.committed(commit, phase.path_of(phase.verification_path))
+        return bool(phase.has_passed or (report and says_passed(as_text(report)))) and self.is_complete(phase)
+
     def begin(self, folder: str, tip: str) -> None:
         """Add a phase's first tasks to the run. `tip` is the run's branch, once it has one."""
         phase = self.planning.at(folder)
@@ -141,7 +148,9 @@ class Milestone(ExitStack):
     def find_tests(self, stage: Stage, commits: Sequence[str]) -> None:
         stage.test_command, stage.untested = "", ""
         if not self.site.config.test_command:
-            stage.test_command, stage.untested = self.site.test_command(commits, bool(self.source.setup))
+            plans = Plans(self.site, self.planning, self.planning.at(stage.folder)).all.values()
+            gates = [command for plan in plans for command in plan.commands]
+            stage.test_command, stage.untested = self.site.test_command(commits, bool(self.source.setup), gates)
 
     def plan_tasks(self, stage: Stage) -> PlanTasks:
         site, source = self.site, self.source

@@ -83,6 +83,11 @@ def _choose_phases(milestone: Milestone, through: str | None) -> None:
         if not phases:
             raise InputError(f"phases {first.number} to {last.number} are complete. To run them again, add --all.")
         phases = planning.in_order_of_need(phases)
+    elif not source.everything and milestone.is_verified(phases[0]):
+        raise InputError(
+            f"phase {first.number} is complete and verified. To run its plans again, add --all. "
+            f"To verify it again, delete {first.path_of(first.verification_path)}, or the unmerged branch that has it."
+        )
     source.number, source.later = phases[0].path, [phase.path for phase in phases]
 
 

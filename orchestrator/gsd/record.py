@@ -1,6 +1,7 @@
 """Leaving behind a passed phase what GSD's own run leaves: its report, and the state files brought up to date."""
 
 from datetime import datetime
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from orchestrator.gsd.plans import Plans
 from orchestrator.gsd.roadmap import read_roadmap
 from orchestrator.gsd.site import Site
 from orchestrator.gsd.state_files import Completion, Position, complete_requirements, complete_roadmap, complete_state
-from orchestrator.results.values import Run
+from orchestrator.results.values import Run, TaskResult
 
 
 def record_mark(phase: Phase) -> Task:
@@ -31,11 +32,11 @@ def record(site: Site, planning: Planning, tasks: PlanTasks, run: Run, last: str
         return [_outcome(phase, says_passed(report))]
     now, entry = datetime.now().astimezone(), planning.entry(phase)
     checked, confirmed = run.tasks.get(last), run.tasks.get(f"confirm-{phase.number}")
-    looked_at = site.config.verifier or tasks.test_command
     unchecked = [
         name
         for name, plan in plans.items()
-        if not (looked_at or plan.commands or plan.artifacts or plan.human_checks or plan.checkpoints)
+        if not (site.config.verifier or plan.human_checks or plan.checkpoints)
+        and (not (tasks.test_command or plan.commands or plan.artifacts) or _did_nothing(run.tasks.get(name)))
     ]
     files = {
         summary: reports.summary(phase.folder.name, name, run.run, run.tasks.get(name))
@@ -62,6 +63,13 @@ def completion_of(site: Site, planning: Planning, phase: Phase, time: datetime) 
     entry, plans = planning.entry(phase) or phase.as_entry, Plans(site, planning, phase).all
     requirements = [*entry.requirements, *(name for plan in plans.values() for name in plan.requirements)]
     return Completion(entry.number, [*plans], requirements, time)
+
+
+def _did_nothing(result: TaskResult | None) -> bool:
+    """Its gate passed without any work, and so says nothing of the plan."""
+    if not result or result.verified:
+        return False
+    return all(".planning" in PurePath(path).parts for path in result.files or ())
 
 
 def _outcome(phase: Phase, is_complete: bool) -> str:

@@ -14,7 +14,12 @@ _FOR_A_PERSON = re.compile(
     r"(?ims)^(#+|\*\*) ?(?:\d\. )?(?:Needs )?Human[ -](?:Verif|Check|Test)[^\n]*+\n(.*?)(?=^#{1,3} (?!\d)|\Z)"
 )
 _ANSWERED = "They answered:\n"
-_NOTHING_LEFT = re.compile(r"(?i)\W*(?:none|n/?a|no\b|not (?:required|needed|applicable)|nothing|all\b|0\b|$)")
+_NOTHING_LEFT = re.compile(r"(?i)\W*(?:none\b|n/?a\b|no\b|not (?:required|needed|applicable)|nothing|all\b|0\b|$)")
+# A numbered item, or one in a list that a colon announces, is a check whatever the words above it say.
+_AN_ITEM = re.compile(
+    r"(?m)^[#* ]{0,8}1[.)] (?!\W*[Nn]one\b)|\*\*Test:"
+    r"|(?i:human|manual|person|hand)[^\n.]{0,80}:\s*\n *[-*|]"
+)
 
 
 def verifiers_report(result: TaskResult | None) -> str:
@@ -40,8 +45,9 @@ def open_human_checks(plans: Mapping[str, Plan], verified: TaskResult | None) ->
     checks = {" ".join(check.split()): name for name, plan in plans.items() for check in plan.human_checks if check}
     left = [f"{name}: {check}" for check, name in checks.items() if check.lower().rstrip(".") not in asked]
     section = _FOR_A_PERSON.search(verifiers_report(verified))
-    if section and not asked and not _NOTHING_LEFT.match(section[2].strip()):
-        left.append(f"The verifier adds:\n{section[2].strip()}")
+    own = section[2].strip() if section and not _FOR_A_PERSON.search("\n".join(answers_to(verified))) else ""
+    if not _NOTHING_LEFT.match(own) or _AN_ITEM.search(own):
+        left.append(f"The verifier adds:\n{own}")
     return left
 
 

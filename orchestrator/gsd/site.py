@@ -94,14 +94,16 @@ class Site:
 
         return exists
 
-    def test_command(self, commits: Sequence[str], has_setup: bool) -> tuple[str, str]:
+    def test_command(self, commits: Sequence[str], has_setup: bool, gates: Sequence[str]) -> tuple[str, str]:
         """As `find_test_command`, for the tree that these commits make, of which the last is the newest."""
         if not self.checkout:
-            patterns = ("*", "*/*.py", "test*/**/*.py", "src/**/*.py")
+            patterns = ("*", "*/*.py", "test*/**/*.py", "src/**/*.py", "*.xcodeproj/*", "*/*.xcodeproj/*")
             found = {str(path.relative_to(self.root)) for pattern in patterns for path in self.root.glob(pattern)}
             files = {name for name in found if (self.root / name).is_file()}
-            return find_test_command(files, lambda name: os.fsdecode((self.root / name).read_bytes()), self.root, False)
+            return find_test_command(
+                files, lambda name: os.fsdecode((self.root / name).read_bytes()), self.root, False, gates
+            )
         holders = {name: commit for commit in commits for name in self.files(commit)}
         return find_test_command(
-            holders, lambda name: os.fsdecode(self.committed(holders[name], name) or b""), self.root, has_setup
+            holders, lambda name: os.fsdecode(self.committed(holders[name], name) or b""), self.root, has_setup, gates
         )

@@ -155,6 +155,13 @@ def test_the_projects_test_command_is_found_in_gsds_order(monkeypatch, files, co
     assert [check.name for check in load(plan(), setup="true").tasks[-1].checks][:-1] == [*filter(None, [command])]
 
 
+def test_an_xcode_project_is_tested_as_its_plans_test_it_but_in_full():
+    commit(".", {"ios/Shop.xcodeproj/project.pbxproj": ""})
+    whole = "xcodebuild test -scheme Shop -destination 'platform=iOS Simulator,name=iPhone 17'"
+    assert load(plan(f"{whole} -only-testing:Till 2>&1 | tail"), setup="true").tasks[-1].checks[-2].name == whole
+    assert "Xcode's tests are not run" in load(plan("xcodebuild build -scheme Shop")).warnings[0]
+
+
 def test_tests_that_cannot_run_are_named_in_a_warning():
     commit(".", {"package.json": '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "*"}}'})
     assert "`npm test` is not run, since its packages are not installed" in load(plan("true")).warnings[0]

@@ -247,3 +247,31 @@ def test_a_planning_folder_that_git_does_not_hold_ends_up_to_date(tmp_path, plan
         "02-VERIFICATION.md",
     }
     assert ((repo / ".planning").is_symlink(), (repo / "basket").exists()) == (planning == "linked", True)
+
+
+@pytest.mark.parametrize(
+    ("section", "code"),
+    [("All automatic checks passed. For a person:\\n\\n#### 1. Lift it", 3), ("None.\\n- The tests cover it.", 0)],
+)
+def test_the_verifiers_own_human_checks_pause_whatever_it_says_above_them(tmp_path, section, code):
+    script = f"[ $ORCHESTRATOR_AGENT != gsd-verifier ] || printf '### Human Verification Required\\n{section}\\n'"
+    repo, _ = project(tmp_path, before=script)
+    assert ("confirm-01" in report("phase", "1", *RUN, cwd=repo, code=code)["tasks"]) == bool(code)
+
+
+def test_a_phase_whose_executor_only_wrote_a_summary_is_not_marked_complete(tmp_path):
+    script = f"echo Done > {BASKET}/01-01-SUMMARY.md; exit"
+    repo, _ = project(tmp_path, {"basket": "right"}, script, verifier=False, test_command="true")
+    assert "is not marked complete" in orchestrate("phase", "1", *RUN, cwd=repo).stdout
+    assert ticked(files_at(repo, *run_branches(repo))[".planning/ROADMAP.md"]) == []
+
+
+def test_a_verified_phase_is_not_paid_for_again_before_or_after_the_merge(tmp_path):
+    repo, agent = project(tmp_path)
+    report("phase", "1", *RUN, cwd=repo)
+    assert "is complete and verified" in orchestrate("phase", "1", *RUN, cwd=repo).stderr
+    git(repo, "merge", "-q", *run_branches(repo))
+    assert "is complete and verified" in orchestrate("phase", "1", *RUN, cwd=repo).stderr
+    commit(repo, {f"{BASKET}/01-02-PLAN.md": plan_for("handle", "test -f handle")})
+    report("phase", "1", *RUN, cwd=repo)
+    assert called(agent) == ["01-01 executor", "verify verifier", "01-02 executor", "verify verifier"]
