@@ -121,3 +121,21 @@ def test_the_jobs_steps_open_a_pull_request_for_each_new_issue_that_is_resolved(
     assert files_at(remote, "agent/issue-8").keys() - files.keys() == {"NOTE.md"}
     assert "fix[1]: files: NOTE.md (added); commit: " in done[1].stdout
     assert "2 succeeded, 1 exhausted" in (tmp_path / "summary.md").read_text()
+
+
+def test_the_job_installs_from_a_clone_and_never_by_name(tmp_path):
+    source = repository(tmp_path / "source", {"pyproject.toml": ""})
+    for program in ("pip", "npm"):
+        write(tmp_path, {f"bin/{program}": f'#!/bin/sh\necho "$@" > {tmp_path}/{program}.txt\n'})
+        (tmp_path / "bin" / program).chmod(0o755)
+    env = environment(RUNNER_TEMP=str(tmp_path))
+    env["PATH"] = f"{tmp_path}/bin:{env['PATH']}"
+    steps = yaml.safe_load(JOB.read_text())["jobs"]["backlog"]["steps"]
+    [script] = [step["run"] for step in steps if step.get("name") == "Install"]
+
+    unset = subprocess.run(["bash", "-ec", script], env=env | {"ORCHESTRATOR_URL": ""}, capture_output=True, text=True)
+    assert ("ORCHESTRATOR_URL: set this" in unset.stderr, (tmp_path / "pip.txt").exists()) == (True, False)
+
+    subprocess.run(["bash", "-ec", script], env=env | {"ORCHESTRATOR_URL": str(source)}, check=True)
+    assert (tmp_path / "pip.txt").read_text() == f"install {tmp_path}/orchestrator pytest\n"
+    assert (tmp_path / "orchestrator/pyproject.toml").exists()

@@ -1,5 +1,6 @@
-# The backlog, every night. Save this as .github/workflows/backlog.yml, add the secret ANTHROPIC_API_KEY, and in the
-# repository's settings allow GitHub Actions to create pull requests.
+# The backlog, every night. Save this as .github/workflows/backlog.yml, and in the repository's settings add the secret
+# ANTHROPIC_API_KEY, set the variable ORCHESTRATOR_URL to where you cloned Tier Orchestrator from, and allow GitHub
+# Actions to create pull requests.
 name: Backlog
 
 on:
@@ -30,8 +31,11 @@ jobs:
           python-version: "3.13"
 
       - name: Install
+        env:
+          ORCHESTRATOR_URL: ${{ vars.ORCHESTRATOR_URL }}
         run: |
-          pip install tier-orchestrator pytest
+          git clone --depth 1 -- "${ORCHESTRATOR_URL:?set this variable in the settings of the repository}" "$RUNNER_TEMP/orchestrator"
+          pip install "$RUNNER_TEMP/orchestrator" pytest
           npm install --global @anthropic-ai/claude-code
 
       - name: List the issues that have no branch yet
