@@ -27,6 +27,8 @@ def closing_lines(branch: Branch, trees: Trees, warnings: Sequence[str], borrowe
         lines.append(f"For the other tasks' edits: git for-each-ref {branch.refs}/attempts")
     if trees.held:
         lines.append(f"Edits that could not be committed yet are in {branch.folder.path}. Keep that for `resume`.")
+    if not lines and branch.git("for-each-ref", "--count=1", f"{branch.refs}/attempts"):
+        lines.append(f"Nothing is merged. For the edits of earlier tries: git for-each-ref {branch.refs}/attempts")
     lines = lines or ["No files were changed."]
     for task, sealed in [entry for entry in trees.sealed.items() if entry[1].left_out][:MOST_LISTED]:
         saved = f" To see them: git show {sealed.saved[:12]}" if sealed.saved else ""

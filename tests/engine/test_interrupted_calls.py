@@ -121,3 +121,13 @@ async def test_prune_removes_what_was_kept_and_can_be_repeated_after_a_failure(r
 
     assert orchestrate("prune", run.run, cwd=repo).returncode == 0
     assert (stored_files(), git(repo, "for-each-ref", "refs/orchestrator")) == ([], "")
+
+
+async def test_a_resume_that_makes_no_call_does_not_say_that_the_kept_edits_are_gone(repo):
+    editor = Editor(writes("first", ShareSpentError("spent", spent=Reply(cost_usd=1))))
+    await orchestrator_in(repo, editor, budget_usd=1).run([TASK])
+    run = await orchestrator_in(repo, editor, budget_usd=1).resume([TASK])
+
+    [note] = run.notes
+    assert note.startswith("Nothing is merged. For the edits of earlier tries: git ")
+    assert "first" in files_at(repo, git(repo, *note.partition(": git ")[2].split()).split()[0])
