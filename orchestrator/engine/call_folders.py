@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.backends.coding.conversation import left_scratch
 from orchestrator.git.command import checkout_of
 from orchestrator.git.files import delete
 from orchestrator.git.private_folders import is_ours, places_for, private_folder, slug
@@ -26,10 +27,13 @@ class CallFolders:
         return str(folder), existed
 
     def remove(self, call: str = "") -> None:
-        """Remove a call's folder, or else all of the run's."""
+        """Remove a call's folder, or else all of the run's with the scratch folders that killed tries left."""
         for top in places_for(_KIND, self._outside()):
             with suppress(OSError):
                 if is_ours(top):
+                    for scratch in () if call else filter(None, map(left_scratch, (top / self._run).glob("*"))):
+                        if is_ours(scratch):
+                            delete(scratch)
                     delete(top / self._run / call)
                     (top / self._run).rmdir()
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -22,13 +23,17 @@ from orchestrator.backends.coding.grants import Grants
 from orchestrator.backends.coding.prompts import continuation
 from orchestrator.backends.failures import UNBILLED
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply
-from orchestrator.core.errors import AccountError, CallError, InputError, NotReadyError
+from orchestrator.core.errors import AccountError, CallError, InputError, NotReadyError, TransientError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.processes.children import Finished
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ROOM = 2**16
+# As we see a signal, and as a shell or a launcher reports it.
+_KILLED = {code for number in (signal.SIGKILL, signal.SIGTERM) for code in (-number, 128 + number)}
+# A CLI that is killed more often than this is probably killed by its own work.
+_MOST_KILLS = 2
 
 
 class Try(Struct, frozen=True):
@@ -119,6 +124,9 @@ class CodingAgent(Backend):
                             raise
                         # A CLI that could not write its events cannot say so. This raises if the disk is full.
                         (this.scratch / "room").write_bytes(bytes(_ROOM))
+                        if finished.returncode in _KILLED and this.is_kept and conversation.count_kill() <= _MOST_KILLS:
+                            killed = f"{self.name} was killed, perhaps for want of memory"
+                            raise TransientError(killed, spent=error.spent) from None
                         if events.begun or not this.session:
                             raise
                 # Start afresh on the edits, since the CLI or the provider will not have the old conversation.

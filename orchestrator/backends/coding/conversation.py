@@ -14,6 +14,7 @@ from orchestrator.backends.coding.prompts import request
 from orchestrator.core.calls import Call
 
 SCRATCH_PREFIX = "orchestrator-call-"
+_RECORD = "tries.json"
 
 
 class Record(Struct, frozen=True):
@@ -26,6 +27,16 @@ class Record(Struct, frozen=True):
     scratch: str = ""
     turns: int = 0
     denied: tuple[str, ...] = ()
+    kills: int = 0
+
+
+def left_scratch(state: Path) -> Path | None:
+    """The scratch folder of the latest try that had this `state_dir`. It is still there if that try was killed."""
+    try:
+        scratch = Path(msgspec.json.decode((state / _RECORD).read_bytes(), type=Record).scratch)
+    except (OSError, ValueError):
+        return None
+    return scratch if scratch.name.startswith(SCRATCH_PREFIX) else None
 
 
 class Conversation:
@@ -33,7 +44,7 @@ class Conversation:
 
     def __init__(self, backend: str, call: Call, cwd: Path, scratch: Path) -> None:
         state = Path(call.state_dir).resolve() if call.state_dir else scratch
-        self.folder, self._copy, self._file = state / "transcript", state / "transcript.old", state / "tries.json"
+        self.folder, self._copy, self._file = state / "transcript", state / "transcript.old", state / _RECORD
         self.is_kept = bool(call.state_dir)
         asked = (backend, call.model, call.system, request(replace(call, interrupted=False)))
         self._new = Record(hashlib.sha256(ascii(asked).encode()).hexdigest(), str(cwd), str(scratch))
@@ -46,7 +57,7 @@ class Conversation:
         except (FileNotFoundError, ValueError):
             self.forget()
             return
-        if (left := Path(self.earlier.scratch)).name.startswith(SCRATCH_PREFIX):
+        if left := left_scratch(self._file.parent):
             shutil.rmtree(left, ignore_errors=True)
         if self.earlier.asked != self._new.asked or not self.folder.is_dir():
             self.forget()
@@ -59,15 +70,20 @@ class Conversation:
         for folder in (self.folder, self._copy):
             shutil.rmtree(folder, ignore_errors=True)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.earlier = self._new
-        self._save(self._new)
+        self.earlier = replace(self._new, kills=self.earlier.kills)
+        self._save(self.earlier)
 
     def note(self, turns: int, denied: Sequence[str]) -> None:
         """Keep this try's progress. A full disk is no reason to stop a call that is being paid for."""
-        record = replace(self._new, turns=self.earlier.turns + turns, denied=tuple(denied))
+        record = replace(self._new, turns=self.earlier.turns + turns, denied=tuple(denied), kills=self.earlier.kills)
         if turns and record != self._saved:
             with suppress(OSError):
                 self._save(record)
+
+    def count_kill(self) -> int:
+        """How often the CLI has been killed during this call, this time included."""
+        self._save(replace(self._saved, kills=self._saved.kills + 1))
+        return self._saved.kills
 
     def roll_back(self) -> None:
         """Drop a try that got no answer, or an outage would add a copy of the task for every repeat."""

@@ -13,12 +13,12 @@ from orchestrator.backends.coding import events
 from orchestrator.backends.coding.prompts import folders_down_to, instructions
 from orchestrator.backends.coding.settings import parse_jsonc
 from orchestrator.core.calls import Call, Turn
-from orchestrator.core.errors import CallError, InputError, NotReadyError
+from orchestrator.core.errors import CallError, InputError, NotReadyError, TransientError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
 from tests.backends.coding.test_transcripts import WELL, WORDS
 from tests.support.coding_agents import write_files
-from tests.support.programs import orchestrate
+from tests.support.programs import environment, orchestrate, start, until
 
 RESULT = json.dumps({"type": "result", "is_error": False, "result": "Done."})
 
@@ -208,3 +208,34 @@ async def test_a_login_that_cannot_be_moved_keeps_the_cli_in_its_own_folder():
     assert Path("codex").read_text().startswith(f"{Path.home()}/.codex --own-flag exec")
     assert "--ephemeral" in Path("codex").read_text()
     assert Path("opencode").read_text().startswith(" --own-flag run")
+
+
+@pytest.mark.parametrize("ending", ["kill -KILL $$", "kill -TERM $$", "exit 137"])
+async def test_a_cli_that_is_killed_is_tried_again_twice(ending, tmp_path):
+    backend, raised = script(ending), []
+    (state := tmp_path / "state").mkdir()
+
+    for _ in range(3):
+        with pytest.raises(CallError) as error:
+            await backend(call(state_dir=str(state)))
+        raised.append(error.type)
+
+    assert raised == [TransientError, TransientError, CallError]
+
+
+def test_prune_removes_the_scratch_folder_of_a_run_that_was_killed(tmp_path):
+    script("touch begun; sleep 600")
+    flow = {"backend": {"type": "claude", "argv": ["./agent.sh"]}, "tasks": {"fix": {"prompt": "Mend it"}}}
+    Path("flow.yaml").write_text(json.dumps(flow))
+    (temporary := tmp_path / "temporary").mkdir()
+    env = environment(TMPDIR=str(temporary))
+
+    with start("run", "flow.yaml", env=env) as run:
+        try:
+            until(Path("begun").exists, 60)
+        finally:
+            run.kill()
+    assert len(list(temporary.glob("orchestrator-call-*"))) == 1
+
+    assert orchestrate("prune", "--keep=0", "--unfinished", env=env).stdout.startswith("Deleted")
+    assert list(temporary.glob("orchestrator-call-*")) == []

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 
+import psutil
 import pytest
 
 from orchestrator.core.calls import Usage
@@ -83,6 +84,22 @@ def test_a_usage_limit_costs_the_refused_request(desk):
 
     assert paused.returncode == 3, paused.stderr
     assert_paid_once(desk, command(desk, "resume"))
+
+
+@only("claude", "codex")
+def test_so_does_a_cli_that_is_killed_for_want_of_memory(desk):
+    reached = prepare(desk, Hang())
+
+    with start("run", "flow.yaml", env=desk.env, cwd=desk.repository) as run:
+        try:
+            assert reached.wait(200)
+            until(lambda: spent_so_far(desk) > 7.5 * cost_of_a_request(desk), 60)
+            max(psutil.Process(run.pid).children(recursive=True), key=lambda child: child.memory_info().rss).kill()
+            assert run.wait(200) == 0
+        finally:
+            run.kill()
+
+    assert_paid_once(desk, command(desk, "show"))
 
 
 def test_a_kill_costs_the_request_that_was_under_way(desk):
