@@ -40,11 +40,11 @@ def listed(filled: str) -> list[str]:
 
 
 class Paths:
-    """A relative path is looked for in each of `folders`. `roots` are the folders whose files are the project's."""
+    """A relative path is looked for in each of `folders`. `root` is the project's folder."""
 
-    def __init__(self, folders: Sequence[str], roots: Sequence[str]) -> None:
+    def __init__(self, folders: Sequence[str], root: str) -> None:
         self._folders = list(dict.fromkeys(map(os.path.realpath, folders)))
-        self._roots = [Path(root) for root in dict.fromkeys(map(os.path.realpath, roots))]
+        self._root = Path(os.path.realpath(root))
 
     def find(self, written: str, by_model: bool, may_glob: bool) -> list[tuple[str, str]]:
         """The name and the real path of each file. Raises `InputError`."""
@@ -85,10 +85,10 @@ class Paths:
         inside = self._inside(real)
         if by_model and not inside:
             raise _outside(shown)
-        # A repository can commit a link to any of the user's files.
-        if not inside and any(
-            step.is_symlink() and self._inside(step.parent.resolve()) for step in (path, *path.parents)
-        ):
+        # A repository can commit a link to any of the user's files. The workflow's own folder may be one too.
+        own = (self._root, *map(Path, self._folders))
+        links = (step.parent.resolve() for step in (path, *path.parents) if step.is_symlink())
+        if not any(map(real.is_relative_to, own)) and any(link.is_relative_to(one) for link in links for one in own):
             raise InputError(
                 f"'{shown}' leads by a symbolic link to {real}, outside the project. If you mean it, write that path."
             )
@@ -99,7 +99,7 @@ class Paths:
 
     def _inside(self, real: Path) -> Path | None:
         """The path within the project, if it is there."""
-        return next((real.relative_to(root) for root in self._roots if real.is_relative_to(root)), None)
+        return real.relative_to(self._root) if real.is_relative_to(self._root) else None
 
 
 def _outside(shown: str) -> InputError:

@@ -4,6 +4,7 @@ The SDK gives the headers that sign a request, once. Requests go straight to its
 and decoded with msgspec, because the SDK's own path and its typed models add much to the CPU of a call.
 """
 
+import re
 import threading
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
@@ -26,6 +27,7 @@ from orchestrator.backends.failures import (
     retry_after,
     shortage,
 )
+from orchestrator.backends.refused_options import Option
 from orchestrator.backends.request_builder import RequestBuilder
 from orchestrator.backends.stated_confidence import label_for
 from orchestrator.backends.token_confidence import Token
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NO_IMAGES = re.compile(r"image\w*(?: input)? (?:is|are) not supported|not support (?:image|vision)", re.IGNORECASE)
 _CONNECT_SECONDS = 30
 # A vendor that is silent for this long has lost the request. Another server may just be slow, or have a long queue.
 _VENDOR_SILENCE = 900
@@ -96,21 +99,28 @@ class ModelApi(RequestBuilder):
 
     async def _ask(self, call: Call) -> Reply:
         """A request that is refused costs nothing, so it is sent again without what the server does not take."""
-        native = True
+        left_out: list[Option] = []
         while True:
-            request = self.request_for(call, native)
+            request = self.request_for(call, left_out)
             try:
                 response = await self._post(call, request.body)
                 break
             except self._http.HTTPStatusError as error:
                 said, status = " ".join(_said(error.response)), error.response.status_code
-                if not self.refused.learn(call, request.body, request.used, status, said):
-                    # Servers refuse a schema in too many ways to know them all by their words.
-                    if "schema" not in request.used or status not in (400, 422) or is_filtered(said):
-                        raise
-                    native = False
-        if not native:
-            self.refused.add(call, "schema")
+                if self.refused.learn(call, request.body, request.used, status, said):
+                    continue
+                # llama.cpp answers this with a 500, though no wait will mend it.
+                if any(file.kind == "image" for file in call.attachments) and _NO_IMAGES.search(said):
+                    raise CallError(
+                        f"{call.model} at {self.endpoint.shown} reads no images: {said}", spent=UNBILLED
+                    ) from None
+                # Servers refuse these in too many ways to know them all by their words.
+                suspects = [one for one in request.used if one == "schema" or (one == "cache" and self.endpoint.custom)]
+                if not suspects or status not in (400, 422) or is_filtered(said):
+                    raise
+                left_out.append(suspects[0])
+        if left_out:
+            self.refused.add(call, left_out[-1])
         logprobs = bool(request.asked and request.asked.tokens)
         if is_stream(response):
             return self._finished(call, request.asked, *await self.gather(call, response, logprobs))

@@ -48,7 +48,7 @@ class RefusedOptions:
         """Whether this error refuses an option of `body`, or one that it has `used`. That is then noted."""
         if status not in (400, 403, 422, 500, 501) or is_filtered(said):
             return False
-        for option in used:
+        for option in used if status != 500 or re.search("support|grammar|schema", said) else ():
             # One PDF that a server cannot read says nothing of the others.
             if _WORDS[option].search(said) and not (option == "pdf" and _ABOUT_SIZE.search(said)):
                 self.add(call, option)

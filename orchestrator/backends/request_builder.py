@@ -1,7 +1,7 @@
 """What goes into a request to a model's API, whichever of the three it is. No I/O."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -70,7 +70,7 @@ class RequestBuilder(Backend):
         body = self.request_for(call).body
         return {name: value for name, value in body.items() if name not in ("stream", "stream_options")}
 
-    def request_for(self, call: Call, may_be_native: bool = True) -> Request:
+    def request_for(self, call: Call, left_out: Collection[Option] = ()) -> Request:
         asked, ending, sent = None, "", call
         if call.wants_confidence:
             asked = self.confidence.ask(call, "logprobs" in self.optional and not self.refused.has(call, "logprobs"))
@@ -80,7 +80,7 @@ class RequestBuilder(Backend):
             system, ending = (call.system, line) if call.cache_key else (f"{call.system}\n\n{line}".lstrip("\n"), "")
             sent = replace(call, system=system, max_tokens=self._limit_with_line(call))
         # A reply that is held to a schema has no room for that line.
-        native = self._native(call) if call.only_json and may_be_native and sent is call else None
+        native = self._native(call) if call.only_json and "schema" not in left_out and sent is call else None
         prompt = prompt_of(
             replace(sent, schema=None) if native and native.exact else sent, partial(self.file_parts, call), ending
         )
@@ -89,10 +89,10 @@ class RequestBuilder(Backend):
         if native:
             prompt.schema, prompt.strict = native.schema, native.strict
             used.append("schema")
-        if self.refused.has(call, "cache"):
+        if "cache" in left_out or self.refused.has(call, "cache"):
             prompt.cache_key = ""
         body = self.build(sent, prompt)
-        if prompt.cache_key or "prompt_cache_options" in body:
+        if prompt.cache_key or ("prompt_cache_options" in body and not self.endpoint.custom):
             used.append("cache")
         if self.endpoint.custom and any(file.pages for file in call.attachments) and not self.refused.has(call, "pdf"):
             used.append("pdf")

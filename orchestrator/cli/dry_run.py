@@ -63,6 +63,8 @@ def _lines(view: dict[str, Any]) -> Iterator[str]:
             yield f"  on a limit  {_ladder(task['fallbacks'])}"
         if task["setup"]:
             yield f"  setup   {task['setup']}"
+        if task["attach"]:
+            yield f"  attach  {', '.join(task['attach'])}"
         if task["allow"]:
             yield f"  allow   {', '.join(task['allow'])}"
         for check in task["checks"]:

@@ -23,7 +23,9 @@ def check_attachments(prepared: PreparedRun, routes_of: Callable[[Task], Sequenc
     """`routes_of` gives every route of a task and of its checkers."""
     by_name = {task.name: task for task in prepared.tasks}
     folder = prepared.workflow.folder or prepared.cwd
-    paths = Paths((folder, prepared.cwd), (str(prepared.project.root) if prepared.project else prepared.cwd, folder))
+    root = prepared.project.root if prepared.project else Path(prepared.cwd)
+    # Some people keep their whole home in a repository.
+    paths = Paths((folder, prepared.cwd), prepared.cwd if root.resolve() == Path.home().resolve() else str(root))
     variables = {"inputs": prepared.workflow.inputs, "workflow_dir": folder}
     by_model = [task.name for task in prepared.tasks if task.attach and _leaders(task, by_name)[-1].items_from]
     attached = AttachedFiles(paths, variables, by_model, prepared.secrets)

@@ -45,7 +45,7 @@ class CallInputs:
     async def for_quote(self, task: Task, needs: Needs, call: Call, backend: Backend) -> None:
         """Give a call what its reservation depends on."""
         call.attachments = await anyio.to_thread.run_sync(self._found, task, needs, call, backend)
-        if backend.sends_files and any(file.pages for file in call.attachments):
+        if backend.sends_files and any(file.kind != "image" for file in call.attachments):
             call.attachments = await anyio.to_thread.run_sync(self._with_contents, call, True)
 
     async def loaded(self, call: Call, backend: Backend) -> Call:

@@ -82,6 +82,7 @@ def _task(prepared: PreparedRun, task: Task, most_items: int | None) -> dict[str
         "workspace": task.workspace or "shared",
         "setup": task.setup and shown(task.setup),
         "allow": task.allow,
+        "attach": task.attached,
         "pauses": bool(task.approval or task.checkpoints),
         "max_calls": calls * (1 if most_items is None else most_items),
     }

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from orchestrator import InputError, Orchestrator, Task
 from orchestrator.attachments.kinds import examine
 from tests.support.documents import pdf, png
+from tests.support.programs import orchestrate
 
 HAIKU = "claude-haiku-5-5"
 
@@ -152,3 +153,13 @@ async def test_only_the_items_that_a_condition_lets_run_need_their_files():
     rows.append({"scan": "b.txt"})
     with pytest.raises(InputError, match=r"for t\[2\], there is no file"):
         await orchestrator.run(task)
+
+
+def test_a_workflow_that_lives_elsewhere_does_not_open_its_folder_to_a_model():
+    (Path.home() / "own.txt").write_text("x")
+    tasks = {"pick": {"prompt": "own.txt"}, "read": {"needs": "pick", "attach": "{{ needs.pick }}"}}
+    (flow := Path.home() / "w.yaml").write_text(
+        json.dumps({"backend": {"type": "command", "argv": ["cat"]}, "tasks": tasks})
+    )
+    assert "attach  {{ needs.pick }}" in orchestrate("run", flow, "--dry-run").stdout
+    assert json.loads(orchestrate("run", flow, "--json").stdout)["tasks"]["read"]["status"] == "failed"

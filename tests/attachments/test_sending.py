@@ -80,6 +80,12 @@ async def test_a_server_that_takes_no_pdf_gets_its_text_and_a_scan_fails(api):
     assert "'blank.pdf' has no text to send" in run.tasks["b"].reason
 
 
+async def test_a_local_model_that_reads_no_images_is_not_waited_for(api):
+    api.handler = lambda request: HttpError(500, "image input is not supported - hint: provide the mmproj")
+    result = await Orchestrator({"type": "openai", "base_url": api.url}).ask("Read.", model="local", attach="scan.jpg")
+    assert (result.status, len(api.requests)) == ("failed", 1) and "reads no images" in result.reason
+
+
 async def test_a_server_that_may_drop_a_document_unseen_gets_its_text_too(api):
     await sent(api, {"type": "anthropic", "base_url": api.url}, "local", "a.pdf")
     assert "Total 12.50" in api.requests[0].text

@@ -10,11 +10,13 @@ from string import Template
 
 import pytest
 
+from orchestrator import Orchestrator
 from orchestrator.backends import create_backend
 from orchestrator.core.answers import value_of
 from orchestrator.core.calls import Call
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.journal.store import Journal
+from tests.support.documents import pdf
 from tests.support.programs import orchestrate, tool, until
 
 SMALL, LARGE = "smollm2-135M", "smollm2-360M"
@@ -173,3 +175,13 @@ def test_a_match_top_batch_trusts_the_small_model_on_its_token_probabilities(url
     assert all(0 < attempt.confidence < 1 for attempt in trusted)
     right = [value_of(task.output) == {"city": city.lower()} for task, city in zip(tasks, CITIES * 3, strict=True)]
     assert sum(right) >= 0.6 * len(items)
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+async def test_the_first_reply_fits_a_schema_and_comes_from_an_attached_pdf(urls, kind):
+    Path("a.pdf").write_bytes(pdf("Invoice. Total 412"))
+    schema = {"type": "object", "properties": {"total": {"type": "integer"}}, "required": ["total"]}
+    orchestrator = Orchestrator({"type": kind, "base_url": urls[1], "temperature": 0})
+    checks = [{"schema": schema | {"additionalProperties": False}}]
+    result = await orchestrator.ask("What is the total?", model=LARGE, attach="a.pdf", max_tokens=30, checks=checks)
+    assert result.verified and json.loads(result.output) == {"total": 412}

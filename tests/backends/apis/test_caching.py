@@ -109,13 +109,12 @@ async def test_when_the_first_call_fails_the_next_one_writes(api, bill):
     assert (bill.writes(), bill.reads()) == (1, 7)
 
 
-async def test_a_server_that_refuses_the_mark_is_asked_without_it_and_a_back_end_can_turn_it_off(api, kind):
+@pytest.mark.parametrize("words", ["extra: cache_control, prompt_cache_key", "Bad request"])
+async def test_a_server_that_refuses_the_mark_is_asked_without_it_and_a_back_end_can_turn_it_off(api, kind, words):
     def is_marked(request):
         return "cache" in json.dumps(request.body)
 
-    api.handler = lambda request: (
-        HttpError(422, "extra: cache_control, prompt_cache_key") if is_marked(request) else "ok"
-    )
+    api.handler = lambda request: HttpError(422, words) if is_marked(request) else "ok"
     task = Task("t", prompt=RULES + "{{ item }}", for_each=ITEMS[:3], model="local")
     assert (await Orchestrator({"type": kind, "base_url": api.url}).run(task)).status == "succeeded"
     assert (
