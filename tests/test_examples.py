@@ -87,7 +87,7 @@ def test_a_folder_of_invoices_becomes_a_table():
         done = orchestrate("run", EXAMPLES / "invoices/workflow.yaml", "--out", "invoices.csv", env=env)
     assert done.returncode == 0, done.stderr
     rows = list(csv.DictReader(Path("invoices.csv").read_text("utf-8").splitlines()))
-    assert [(Path(row["item"]).name, json.loads(row["output"])["total"], row["attempts"]) for row in rows] == [
+    assert [(Path(row["item"]).name, float(row["total"]), row["attempts"]) for row in rows] == [
         ("alder.pdf", 412.8, "2"),
         ("harbour.txt", 96.0, "1"),
         ("quill.pdf", 58.15, "1"),

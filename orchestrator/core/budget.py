@@ -171,7 +171,7 @@ def _max_tokens_advice(quote: Quote, left_usd: float) -> str:
     if fitting < _SHORTEST_REPLY:
         return ""
     return (
-        f". That allows for a reply of {quote.max_tokens:,} tokens, "
+        f"; that allows for a reply of {quote.max_tokens:,} tokens, "
         f"so lowering the task's `max_tokens` to {fitting:,} or less would let it start"
     )
 

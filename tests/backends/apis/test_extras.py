@@ -121,6 +121,14 @@ async def test_a_budget_that_cannot_fit_a_reservation_names_a_max_tokens_that_do
     assert "max_tokens" not in (await run(0.001)).reason
 
 
+def test_the_command_gives_that_advice_and_pauses(api):
+    Path("w.yaml").write_text("backend: anthropic\ntasks: {t: {prompt: Go., model: sonnet}}")
+    done = orchestrate(
+        "run", "w.yaml", "--budget", "0.05", env={"ANTHROPIC_BASE_URL": api.url, "ANTHROPIC_API_KEY": "dummy"}
+    )
+    assert done.returncode == 3 and "lowering the task's `max_tokens`" in done.stdout
+
+
 @pytest.mark.parametrize("counts", [(-1, 0), (1, -1), (10, 1, 8, 3), (10, 1, -1), (float("nan"), 1)])
 def test_usage_refuses_counts_that_cannot_be_right(counts):
     with pytest.raises(ValueError, match="tokens"):
