@@ -3,14 +3,19 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 import openai
 from msgspec.structs import replace
 
 import agents
+from orchestrator.backends import file_limits
 from orchestrator.backends.agent_failures import RunKeywords, with_cost
+from orchestrator.backends.agent_prompt import user_turn
 from orchestrator.backends.failures import failure, read_error, retry_after
+from orchestrator.backends.prompt_parts import Block, Part, data_url
+from orchestrator.core.attachments import Attachment
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, ReportedUsage
 from orchestrator.core.errors import NotReadyError, TransientError
 from orchestrator.core.routes import Route
@@ -31,7 +36,7 @@ class OpenAIAgentsBackend(Backend):
     """
 
     runtime = "codex"
-    reports_usage = keeps_connections = True
+    reports_usage = keeps_connections = sends_files = True
 
     def __init__(
         self, agent: agents.Agent[Any], keywords: RunKeywords | None = None, client: openai.AsyncOpenAI | None = None
@@ -42,6 +47,9 @@ class OpenAIAgentsBackend(Backend):
     def check(self, routes: Sequence[Route], cwd: str) -> None:
         if not (self._given or os.environ.get("OPENAI_API_KEY")):
             raise NotReadyError("the Agents SDK has no key: set OPENAI_API_KEY, or give a `client`.")
+
+    def check_files(self, files: Sequence[Attachment], model: str) -> None:
+        file_limits.check_files(files, model)
 
     async def aopen(self) -> None:
         self._client = self._given.with_options(max_retries=0) if self._given else openai.AsyncOpenAI(max_retries=0)
@@ -84,10 +92,18 @@ class OpenAIAgentsBackend(Backend):
         )
 
     def _input(self, call: Call) -> Any:
-        # An agent with an output type tells the model the shape in its own way.
-        message = call.message if self._agent.output_type in (None, str) else replace(call, schema=None).message
+        own = user_turn(call, self._agent.output_type not in (None, str))
+        message = own if isinstance(own, str) else [*map(_content, own)]
         turns = [("system", call.system), *((turn.role, turn.text) for turn in call.conversation), ("user", message)]
         return [{"role": role, "content": text} for role, text in turns if text or role == "user"]
+
+
+def _content(part: Part) -> Block:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.kind == "image":
+        return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+    return {"type": "input_file", "filename": f"{PurePath(part.name).stem}.pdf", "file_data": data_url(part)}
 
 
 def _bill(context: agents.RunContextWrapper[Any]) -> Reply:

@@ -1,15 +1,22 @@
 """A pydantic-ai agent as a back end."""
 
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 from pydantic_ai import Agent, RunUsage, exceptions, messages
 from pydantic_ai.models import Model, infer_model
 
+from orchestrator.backends import file_limits
 from orchestrator.backends.agent_failures import RunKeywords, with_cost
+from orchestrator.backends.agent_prompt import user_turn
 from orchestrator.backends.failures import failure
+from orchestrator.backends.prompt_parts import Part
+from orchestrator.backends.typed_json import typed_json
+from orchestrator.core.attachments import Attachment
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, ReportedUsage, Turn
 from orchestrator.core.errors import CallError, InputError, NotReadyError, TransientError
 from orchestrator.core.routes import Route
@@ -21,7 +28,7 @@ _THE_MODELS_FAULT = (exceptions.UnexpectedModelBehavior, exceptions.UsageLimitEx
 class PydanticAIBackend(Backend):
     """Rungs are pydantic-ai's names, as in `provider:model`. `keywords` gives more of `agent.run`'s for each call."""
 
-    reports_cost = reports_usage = keeps_connections = True
+    reports_cost = reports_usage = keeps_connections = sends_files = True
 
     def __init__(self, agent: Agent[Any, Any], keywords: RunKeywords | None = None) -> None:
         self._agent, self._keywords = agent, keywords
@@ -43,10 +50,13 @@ class PydanticAIBackend(Backend):
                 raise NotReadyError(f"pydantic-ai cannot use '{name}': {error}") from None
             self._checked.add(name)
 
+    def check_files(self, files: Sequence[Attachment], model: str) -> None:
+        file_limits.check_files(files, model.partition(":")[2] or model)
+
     async def __call__(self, call: Call, /) -> Reply:
         used = RunUsage()
-        # An agent with an output type tells the model the shape in its own way.
-        message = call.message if self._agent.output_type is str else replace(call, schema=None).message
+        turn = user_turn(call, self._agent.output_type is not str)
+        message = turn if isinstance(turn, str) else [*map(_content, turn)]
         try:
             result = await self._agent.run(message, **await self._keywords_for(call), usage=used)
         except _PASSING as error:
@@ -60,7 +70,11 @@ class PydanticAIBackend(Backend):
         # Text that was cut off or filtered comes back as an ordinary result.
         stop = result.response.finish_reason
         incomplete = None if stop in (None, "stop", "tool_call") else f"the reply stopped early: {stop}"
-        return replace(_bill(used), text=result.output, served_model=result.response.model_name, incomplete=incomplete)
+        answer = result.output
+        if call.typed and not isinstance(answer, str):
+            with suppress(TypeError):
+                answer = typed_json(answer, partial(_written, result.response))
+        return replace(_bill(used), text=answer, served_model=result.response.model_name, incomplete=incomplete)
 
     def describe(self) -> str:
         return "pydantic-ai"
@@ -92,6 +106,18 @@ def _message(turn: Turn) -> messages.ModelMessage:
     if turn.role == "user":
         return messages.ModelRequest([messages.UserPromptPart(turn.text)])
     return messages.ModelResponse([messages.TextPart(turn.text)])
+
+
+def _content(part: Part) -> str | messages.BinaryContent:
+    return part if isinstance(part, str) else messages.BinaryContent(part.data, media_type=part.media_type)
+
+
+def _written(response: messages.ModelResponse) -> Iterator[str]:
+    """What the model wrote of an output. pydantic-ai has it put a list under `response`."""
+    for text in (*(part.args_as_json_str() for part in response.tool_calls), response.text or ""):
+        yield text
+        with suppress(ValueError, LookupError, TypeError):
+            yield json.dumps(json.loads(text)["response"])
 
 
 def _bill(used: RunUsage) -> Reply:

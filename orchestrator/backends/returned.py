@@ -2,15 +2,15 @@
 
 import math
 from contextlib import suppress
-from dataclasses import is_dataclass
 from typing import Any
 
-from msgspec import Struct, ValidationError, convert
+from msgspec import ValidationError, convert
 from msgspec.structs import asdict
 
+from orchestrator.backends.typed_json import is_record, typed_json
 from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import CallError
-from orchestrator.core.outputs import as_json
+from orchestrator.core.outputs import allows_null, as_json
 
 # These libraries' responses are models and dataclasses too, but they hold the answer and are not it.
 _CLIENTS = ("agents", "anthropic", "google", "langchain_core", "litellm", "openai", "pydantic_ai")
@@ -19,13 +19,14 @@ _FAULTS = (TypeError, ValueError, RecursionError, ValidationError)
 
 def as_reply(returned: Any, call: Call) -> Reply:
     """A typed value becomes its JSON. Raises `CallError`, with whatever can be read of the cost."""
-    is_typed = call.schema is not None
+    schema = call.schema
     if not isinstance(returned, Reply):
-        if not (isinstance(returned, str) or _is_record(returned) or (is_typed and returned is not None)):
+        is_wanted = schema is not None and (returned is not None or allows_null(schema))
+        if not (is_wanted or isinstance(returned, str) or _is_record(returned)):
             raise CallError(f"the back end returned a {type(returned).__name__}; return text or a Reply")
         returned = Reply(returned)
     try:
-        return _sound(returned, _text(returned.text, is_typed))
+        return _sound(returned, _text(returned.text, call))
     except _FAULTS as error:
         raise CallError(f"the back end's Reply is malformed: {error}", spent=_bill(returned)) from None
 
@@ -33,20 +34,18 @@ def as_reply(returned: Any, call: Call) -> Reply:
 def _is_record(value: Any) -> bool:
     if isinstance(value, list):
         return bool(value) and all(map(_is_record, value))
-    return not isinstance(value, type) and (
-        isinstance(value, Struct) or is_dataclass(value) or hasattr(value, "model_dump")
-    )
+    return is_record(value)
 
 
-def _text(answer: Any, is_typed: bool) -> str:
+def _text(answer: Any, call: Call) -> str:
     if isinstance(answer, str):
         # Joining makes plain text of a subclass, such as an enum's member.
         return "".join((answer, ""))
-    if isinstance(answer, bytes) or (answer is None and not is_typed):
+    if isinstance(answer, bytes) or (answer is None and call.schema is None):
         raise TypeError(f"its text is {'None' if answer is None else 'bytes'}")
     if type(answer).__module__.partition(".")[0] in _CLIENTS:
         raise TypeError(f"its text is a whole {type(answer).__name__}; give the answer that is in it")
-    return as_json(answer)
+    return typed_json(answer) if call.typed else as_json(answer)
 
 
 def _sound(reply: Reply, text: str) -> Reply:

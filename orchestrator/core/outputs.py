@@ -4,7 +4,7 @@ msgspec reads every type but pydantic's, so pydantic is imported only by a progr
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import lru_cache, partial
@@ -48,6 +48,10 @@ class OutputType:
         options = list(_options(self.schema, self.schema))
         self._is_text = any(option.get("type") == "string" and not _labels(option) for option in options)
         self._is_scalar = not any(option.get("type") in ("object", "array") for option in options)
+        members = [one for option in options for one in _options(option.get("items") or option, self.schema)]
+        records = [one for one in members if one.get("properties")]
+        self._names = {name for one in records for name in one["properties"]}
+        self._may_be_unread = any(not (one.get("required") or one.get("additionalProperties")) for one in records)
         self._labels = {_bare(label): label for option in options for label in _labels(option)}
         spellings = [text.casefold() for text in self._labels]
         self._folded = {text.casefold(): self._labels[text] for text in self._labels}
@@ -67,9 +71,12 @@ class OutputType:
     def value(self, reply: str) -> Any:
         """Raises `MisfitError`, or whatever a fault in the type's own validators raises."""
         try:
-            return self._validate(self._json(reply))
+            value = self._validate(text := self._json(reply))
         except (ValueError, AssertionError, RecursionError, msgspec.DecodeError) as error:
             raise MisfitError(*self._faults(error)) from None
+        if self._may_be_unread:
+            _refuse_unread(value, json.loads(text), self._names)
+        return value
 
     def fits(self, reply: str) -> bool:
         try:
@@ -133,6 +140,26 @@ def as_json(value: Any, unknown: Callable[[Any], Any] | None = None) -> str:
         return unknown(inner)
 
     return msgspec.json.encode(value, enc_hook=plain).decode()
+
+
+def allows_null(schema: Mapping[str, Any]) -> bool:
+    """Whether it names null among its values, as that of an optional type does."""
+    members = (schema, *schema.get("anyOf", ()))
+    return any(isinstance(one, Mapping) and None in _labels(one) for one in members)
+
+
+def _refuse_unread(value: Any, written: Any, names: Set[str]) -> None:
+    """A record whose fields all have defaults would take any object: an apology, a wrapper, or its own schema."""
+    if isinstance(value, list) and isinstance(written, list):
+        for pair in zip(value, written, strict=False):
+            _refuse_unread(*pair, names)
+    elif isinstance(written, dict) and written:
+        # pydantic may have found a field under another alias, or through a validator.
+        is_read = names & written.keys() or getattr(value, "model_fields_set", isinstance(value, dict) and value)
+        if "properties" not in names and isinstance(written.get("properties"), dict) and "type" in written:
+            raise MisfitError("the reply is a schema, where a value that fits the schema is wanted")
+        if not is_read:
+            raise MisfitError(clip(f"the reply has none of the fields {', '.join(sorted(names))}", 400))
 
 
 def _is_pydantics(kind: Any, seen: set[int]) -> bool:

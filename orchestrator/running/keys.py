@@ -24,6 +24,15 @@ _NOT_FOR_ONE_TASK = (
 )
 _OF_THE_RUN = ("inputs", "budget_usd", "deadline", "escalate", "fail_fast", "wait", "out")
 
+# What other libraries call these.
+_ELSEWHERE = {
+    **dict.fromkeys(("response_model", "response_format", "result_type", "schema"), " Give the type as `output`."),
+    **dict.fromkeys(("system", "system_prompt", "instructions"), " That is the `prompt` of an `agent`, from `agents`."),
+    **dict.fromkeys(("retries", "max_retries"), " Each rung of the `ladder` is one attempt, and may be given twice."),
+    **dict.fromkeys(("temperature", "top_p", "seed", "model_settings"), " Put it in a rung's or back end's `params`."),
+    "concurrency": " Give it to the `Orchestrator`.",
+}
+
 
 class Keys(TypedDict, total=False):
     """`budget_usd` covers the whole of a `map`, not each item."""
@@ -78,7 +87,7 @@ def task_and_options(method: str, keys: Mapping[str, Any], **own: Any) -> tuple[
         elif key in Task.__struct_fields__ and key not in _NOT_FOR_ONE_TASK:
             fields[key] = value
         else:
-            hint = did_you_mean(key, (*MapKeys.__optional_keys__, "output"))
+            hint = _ELSEWHERE.get(key) or did_you_mean(key, (*MapKeys.__optional_keys__, "output"))
             raise TypeError(
                 f"`{method}` has no key '{key}'.{' Give `run` a `Task`.' if key in _NOT_FOR_ONE_TASK else hint}"
             )

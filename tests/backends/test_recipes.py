@@ -1,5 +1,8 @@
 """Agents of pydantic-ai and OpenAI's Agents SDK behind a ladder, with the real libraries against the loopback mock."""
 
+import base64
+import json
+
 import pydantic
 import pydantic_ai
 import pytest
@@ -7,6 +10,7 @@ import pytest
 import agents
 from orchestrator import InputError, OpenAIAgentsBackend, Orchestrator, PydanticAIBackend, Rung, Usage
 from orchestrator.project.prices import Prices
+from tests.support.documents import pdf, png
 from tests.support.mock_api import Answer, Drop, HttpError, MockApi, ToolCall, in_turn
 
 SMALL, LARGE = "gpt-6-luna", "gpt-6.2-sol"
@@ -128,3 +132,36 @@ async def test_a_missing_key_is_refused_before_the_run(library, monkeypatch):
 async def test_pydantic_ai_needs_each_rungs_provider():
     with pytest.raises(InputError, match=f"provider:{SMALL}"):
         await Orchestrator(with_pydantic_ai(None)[0]).ask("x", model=SMALL)
+
+
+async def test_an_agents_model_gets_the_contents_of_attached_files(run, tmp_path):
+    files = {"a.pdf": pdf("Census"), "b.png": png(), "c.txt": b"470,000 live here"}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    task, (request,) = await run("470,000", attach=[tmp_path / name for name in files])
+    sent = json.dumps(request.body)
+    assert (task.status, "470,000 live here" in sent) == ("succeeded", True)
+    assert f"data:application/pdf;base64,{base64.b64encode(files['a.pdf']).decode()}" in sent
+    assert f"data:image/png;base64,{base64.b64encode(files['b.png']).decode()}" in sent
+
+
+async def test_a_file_that_an_agents_model_cannot_read_is_refused(run, tmp_path):
+    (tmp_path / "a.bin").write_bytes(bytes(range(256)))
+    with pytest.raises(InputError, match=r"a\.bin"):
+        await run("470,000", attach=tmp_path / "a.bin")
+
+
+@pytest.mark.parametrize("library", [with_pydantic_ai])
+@pytest.mark.parametrize("is_list", [False, True])
+async def test_a_validator_that_converts_an_agents_output_is_applied_once(run, is_list):
+    class Thousands(pydantic.BaseModel):
+        people: int
+
+        @pydantic.field_validator("people")
+        @classmethod
+        def whole(cls, people):
+            return people * 1000
+
+    kind, written = (list[Thousands], {"response": [{"people": 470}]}) if is_list else (Thousands, {"people": 470})
+    task, _ = await run(ToolCall("final_result", written), output_type=kind, output=kind)
+    assert (task.value[0] if is_list else task.value).people == 470_000

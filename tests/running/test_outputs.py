@@ -306,3 +306,71 @@ def test_pydantic_is_imported_only_for_its_own_types():
 async def test_a_mistyped_key_is_named():
     with pytest.raises(TypeError, match=r"no key 'ladders'\. Did you mean 'ladder'"):
         await replying("x").ask("x", ladders=LADDER)
+
+
+class Loose(pydantic.BaseModel):
+    title: str = ""
+    total: int | None = pydantic.Field(None, alias="Total")
+
+
+@dataclass
+class LoosePlain:
+    title: str = ""
+    total: int | None = None
+
+
+@pytest.mark.parametrize("kind", [Loose, LoosePlain, Loose | None])
+@pytest.mark.parametrize(
+    "lazy",
+    ['{"error": "I cannot read it"}', '{"invoice": {"total": 3}}', json.dumps(Loose.model_json_schema())],
+)
+async def test_a_record_of_defaults_is_not_made_from_an_object_that_is_something_else(kind, lazy):
+    result = await replying(lazy, '{"total": 3, "note": "spare"}').ask("Read", ladder=LADDER, output=kind)
+    assert (result.value.total, len(result.attempts)) == (3, 2)
+
+
+async def test_such_a_record_may_be_empty_and_is_looked_at_in_a_list_too():
+    result = await replying('[{"sum": 3}]', "[{}]").ask("Read", ladder=LADDER, output=list[LoosePlain])
+    assert (result.value, result.attempts[0].reason) == (
+        [LoosePlain()],
+        "the reply has none of the fields title, total",
+    )
+
+
+async def test_a_returned_value_is_kept_whatever_its_serializers_do():
+    class Login(pydantic.BaseModel):
+        password: pydantic.SecretStr
+        hint: str = pydantic.Field(exclude=True)
+        since: datetime.date
+
+        @pydantic.field_serializer("since")
+        def short(self, since):
+            return since.strftime("%d/%m")
+
+    login = Login(password="swordfish", hint="a fish", since=datetime.date(2020, 1, 2))
+    assert (await replying(login).ask("Read", output=Login)).value == login
+    assert (await replying([login]).ask("Read", output=list[Login])).value == [login]
+
+
+async def test_a_returned_value_is_never_converted_twice():
+    @dataclass
+    class Price:
+        cents: int
+
+        def __post_init__(self):
+            self.cents *= 100
+
+    result = await replying(Reply(Price(3), cost_usd=0.5)).ask("Read", ladder=LADDER, output=Price)
+    assert (result.status, result.value, result.cost_usd) == ("failed", None, 0.5)
+    assert "return the JSON that it was made from" in result.reason
+
+
+async def test_a_function_may_return_none_for_an_optional_type():
+    result = await replying(None).ask("Find", output=Plain | None)
+    assert (result.status, result.output) == ("succeeded", "null")
+
+
+@pytest.mark.parametrize(("key", "ours"), [("response_model", "`output`"), ("temperature", "`params`")])
+async def test_another_librarys_keyword_is_answered_with_ours(key, ours):
+    with pytest.raises(TypeError, match=ours):
+        await replying("x").ask("Sort", **{key: 0})
