@@ -49,6 +49,7 @@ _STYLES = {"✓": "green", "✗": "red", "↑": "yellow", "‖": "yellow", "↻"
 class Progress:
     def __init__(self) -> None:
         self._total = 0
+        self._unsized: set[str] = set()
         self._ended: Counter[e.Status] = Counter()
         self._spend = Spend()
         self._counted = time.monotonic()
@@ -72,6 +73,10 @@ class Progress:
         self._spend.add(event)
         if type(event) is e.RunStarted:
             self._total = len(event.needs) - len(event.batches) + sum(size or 0 for size in event.batches.values())
+            self._unsized = {name for name, size in event.batches.items() if size is None}
+        elif type(event) is e.BatchOpened and event.batch in self._unsized:
+            self._unsized.remove(event.batch)
+            self._total += event.size or 0
         elif type(event) is e.TaskFinished:
             self._ended[event.status] += 1
             self._tick()

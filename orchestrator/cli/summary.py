@@ -134,7 +134,9 @@ class Summary:
                 statuses = Counter[e.Status]()
                 for (status, _), count in batch.paths.items():
                     statuses[status] += count
-                mark = "✓" if set(statuses) == {"succeeded"} else "✗"
+                mark = MARKS[
+                    next(status for status in ("failed", "exhausted", "succeeded", "skipped") if statuses[status])
+                ]
                 rows.append((f"{mark} {name}[…]", tally(statuses), "", dollars(batch.cost_usd)))
                 below.append(_batch_lines(batch))
             elif result := run.tasks.get(name):
@@ -263,7 +265,7 @@ class JsonReport:
                 yield declared, _encode(task_view(run.tasks[declared]))
                 continue
             spans = self._spans[declared]
-            for index in range(max(self._sizes[declared] or 0, len(spans) // 2)):
+            for index in range(max(run.batches.get(declared) or self._sizes[declared] or 0, len(spans) // 2)):
                 name = f"{declared}[{index}]"
                 size, offset = spans[2 * index : 2 * index + 2] or (0, 0)
                 spooled = os.pread(self._spool.fileno(), size, offset)

@@ -14,8 +14,8 @@ from orchestrator.git.command import Git, nul_separated
 from orchestrator.git.merged_tasks import TRAILER, WITHDRAWN, fingerprint, item_digest
 from orchestrator.git.run_branch import Branch, printable
 
-_KEYS = tuple(f"Orchestrator-{name}" for name in ("Run", "Item", "Needs", "Undoes", "Restores"))
-_RUN, _ITEM, _NEEDS, _UNDOES, _RESTORES = _KEYS
+_KEYS = tuple(f"Orchestrator-{name}" for name in ("Run", "Item", "Needs", "Undoes", "Restores", "Follows"))
+_RUN, _ITEM, _NEEDS, _UNDOES, _RESTORES, _FOLLOWS = _KEYS
 
 
 class _Accepted(Struct):
@@ -37,8 +37,22 @@ class _Accepted(Struct):
 def trailers(task: Task, run: str) -> str:
     """The end of the message of a task's commit."""
     item = f"\n{_ITEM}: {item_digest(task)}" if task.batch else ""
-    needs = "".join(f"\n{_NEEDS}: {' '.join(name.split())}" for name in task.needs)
+    needs = "".join(
+        f"\n{_FOLLOWS if name == task.follows else _NEEDS}: {' '.join(name.split())}" for name in task.needs
+    )
     return f"{TRAILER}: {fingerprint(task)}\n{_RUN}: {run}{item}{needs}"
+
+
+def _onward(names: set[str], *edges: dict[str, set[str]]) -> set[str]:
+    """The groups that the edges lead to from these, directly or not."""
+    found: set[str] = set()
+    waiting = list(names)
+    while waiting:
+        name = waiting.pop()
+        new = {other for each in edges for other in each.get(name, ())} - found
+        found |= new
+        waiting += new
+    return found
 
 
 class EarlierWork:
@@ -48,6 +62,7 @@ class EarlierWork:
         self.warnings: list[str] = []
         self._branch = branch
         self._dependants: dict[str, set[str]] = {}
+        self._followers: dict[str, set[str]] = {}
         self._accepted: dict[str, _Accepted] = {}
         fields = (f"%(trailers:key={key},valueonly,separator=%x02)" for key in (TRAILER, *_KEYS))
         form = "--format=" + "%x01".join(("%H", *fields))
@@ -56,13 +71,14 @@ class EarlierWork:
         entries = branch.git.paths("log", "--topo-order", "--reverse", form, *later)
         # A commit that names no run is this run's if it is among the attempts.
         ours = set(branch.git("for-each-ref", "--format=%(objectname)", branch.refs).split()) if entries else ()
-        for commit, mark, its_run, item, needs, undone, restored in (entry.split("\x01") for entry in entries):
+        for commit, mark, its_run, item, needs, undone, restored, leader in (entry.split("\x01") for entry in entries):
             if work := self._accepted.get(undone or restored):
                 work.withdrawn = bool(undone)
             elif mark and (its_run == run or (not its_run and commit in ours)):
                 self._accepted[commit] = _Accepted(commit, mark, item)
                 for name in needs.split("\x02"):
                     self._dependants.setdefault(name, set()).add(self._accepted[commit].group)
+                self._followers.setdefault(leader, set()).add(self._accepted[commit].group)
 
     def concerns(self, task: Task) -> bool:
         return bool(self._superseded_by(task))
@@ -77,20 +93,23 @@ class EarlierWork:
             return []
         name, _, prompt = fingerprint(task).rpartition(" ")
         group = task.batch or name
-        redone: set[str] = set()
-        waiting = [group]
-        while waiting:
-            new = self._dependants.get(waiting.pop(), set()) - redone
-            redone |= new
-            waiting += new
+        followers = _onward({group}, self._followers)
+        direct = {each for one in (group, *followers) for each in self._dependants.get(one, ())}
+        redone = direct | _onward(direct, self._dependants, self._followers)
         found, item = [], task.batch and item_digest(task)
-        for work in reversed(self._accepted.values()):
+        # Of the batches that follow this one, only the same items are redone.
+        items: set[tuple[str, str]] = set()
+        for work in self._accepted.values():
             # An item's name is its position, which another item may have had before.
             same = work.task == name and (not task.batch or work.item == item)
             reworded = task.batch and work.group == group and not work.fingerprint.endswith(prompt)
-            if not work.withdrawn and (same or reworded or work.group in redone):
+            place = (work.task.removeprefix(work.group), work.item)
+            if same or reworded:
+                items.add(place)
+            follows = work.group in followers and place in items
+            if not work.withdrawn and (same or reworded or follows or work.group in redone):
                 found.append(work)
-        return found
+        return found[::-1]
 
     def settle(self, standing: Collection[str], tasks: Collection[str]) -> None:
         """Make the branch hold the `standing` commits, and no other earlier work of these tasks."""

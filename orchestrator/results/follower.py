@@ -95,7 +95,7 @@ class RunFollower:
         if type(event) is e.TaskStarted or type(event) is e.TaskFinished:
             # A batch that is skipped whole stands in place of its items.
             return event.task in self.started.batches or (type(event) is e.TaskStarted and event.redo is not None)
-        return type(event) is e.RunStarted
+        return type(event) is e.RunStarted or type(event) is e.BatchOpened
 
     def _every_task(self) -> dict[str, TaskResult]:
         """A batch whose size is not known yet stands as the items that have begun."""

@@ -140,6 +140,8 @@ class ActiveRuns(Struct, eq=False):
             session.on_result = on_result if writer or takers else None
             go = import_module("orchestrator.temporal.client").drive if prepared.options.temporal else self.drive
             run: Run = await go(prepared, session)
+            if writer:
+                writer.ended(run)
             return run
         finally:
             if writer:

@@ -43,6 +43,13 @@ def without_secrets(order: Order, secrets: Secrets) -> dict[str, Any]:
         name: [sent(f"item of {name}[{index}]", item) for index, item in enumerate(items)]
         for name, items in whole["items"].items()
     }
+    leaders = {task["name"]: task.get("follows") for task in whole["tasks"]}
+    for name in filter(leaders.get, leaders):
+        first = name
+        while leaders[first]:
+            first = leaders[first]
+        for index, item in enumerate(whole["items"].get(first, ())):
+            sent(f"item of {name}[{index}]", item)
     rest["setup"] |= {
         "inputs": sent("inputs", whole["setup"]["inputs"]),
         "backends": sent("backends", whole["setup"]["backends"], exact=False),

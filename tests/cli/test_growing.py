@@ -13,6 +13,12 @@ from tests.support.programs import REPOSITORY, orchestrate
 
 RESEARCH = (REPOSITORY / "examples/research.yaml", "--input", "topic=tides")
 TRIAGE = (REPOSITORY / "examples/triage.yaml", "--input", "message=It broke.")
+ECHOED = """\
+backend: {type: command, argv: [head, -n1]}
+tasks:
+  plan: {prompt: "[1, 2, 3]"}
+  work: {needs: plan, for_each: "{{ needs.plan }}", when: "{{ item != 2 }}", prompt: "Do {{ item }}"}
+"""
 
 
 def run_against(answer, *arguments):
@@ -50,6 +56,16 @@ def test_the_message_is_classified_and_takes_one_branch():
     assert [task["status"] for task in tasks.values()] == ["succeeded", "succeeded", "skipped", "succeeded"]
     assert len(requests) == 4 and "Make a polite letter of this: Send it back." in requests[-1].text
     assert "kind said 'Refund.'" in orchestrate("show").stdout
+
+
+def test_a_finished_run_replaces_its_results_and_a_paused_one_counts_its_whole_list():
+    Path("flow.yaml").write_text(ECHOED)
+    for _ in range(2):
+        done = orchestrate("run", "flow.yaml", "--out", "o.csv")
+    assert [path.name for path in Path().glob("o.*")] == ["o.csv"]
+    assert "✓ work[…]" in done.stdout
+    Path("flow.yaml").write_text(ECHOED + "  more: {follows: gate}\n  gate: {follows: work, approval: true}\n")
+    assert json.loads(orchestrate("run", "flow.yaml", "--json").stdout)["tasks"]["more[2]"]["status"] == "pending"
 
 
 def test_a_dry_run_says_what_it_cannot_know_and_counts_the_most():

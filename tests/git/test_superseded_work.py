@@ -55,3 +55,13 @@ async def test_changing_a_task_back_restores_the_work_of_its_reused_result(repo,
     await land(Worktrees(str(repo), "r1"), "echo 1 > second", CHANGED)
     await Worktrees(str(repo), "r1").settle({first}, {"fix"})
     assert files_at(repo, BRANCH) == FILES | {"first": "1"}
+
+
+async def test_an_item_that_is_redone_takes_only_its_own_followers_work_with_it(repo, trees):
+    rows, reviews = Task("rows"), Task("reviews", needs=["rows"], follows="rows")
+    for index, item in enumerate("xy"):
+        await land(trees, f"echo 1 > {item}", rows.for_item(index, item))
+        await land(trees, f"echo 2 >> {item}", reviews.for_item(index, item))
+    await land(trees, "echo 1 > sum", Task("sum", needs=["reviews"]))
+    await land(Worktrees(str(repo), "r1"), "test ! -e y; echo 3 > y", rows.for_item(1, "y"))
+    assert files_at(repo, BRANCH) == FILES | {"x": "1\n2", "y": "3"}

@@ -19,7 +19,8 @@ def test_prompts_items_and_inputs_arrive_as_they_do_locally(cluster, projects):
             "for_each": [token, "[redacted:DEPLOY_TOKEN]", {token: text}],
             "env": {"NOTE": text},
             "checks": [{"command": ["sh", "-c", 'test "$NOTE" = "$0"', text]}],
-        }
+        },
+        "next": {"follows": "each", "prompt": "do:ok {{ item }}"},
     }
     local, sent = (projects(at, tasks, env={"DEPLOY_TOKEN": token, **SETTING}) for at in (None, cluster.address))
     for project in (local, sent):
