@@ -186,9 +186,10 @@ def rows():
         yield Row(f"show --html of {tasks}", saving, "s", target=None if usual else 4)
     for feature, (make, usual) in FEATURES.items():
         for size in (usual, 10 * usual):
-            with TemporaryDirectory() as folder, chromium() as browser:
+            with TemporaryDirectory() as folder:
                 name = make(folder, size)
-                opened, panel, found = browsing(browser, folder, name)
+                with chromium() as browser:
+                    opened, panel, found = browsing(browser, folder, name)
             about = feature.format(size)
             yield Row(f"dashboard: open {about}", opened, "s", target=1 if size == usual else 10)
             yield Row(f"dashboard: open a task of {about}", panel, "s", target=1)
