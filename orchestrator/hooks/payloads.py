@@ -12,6 +12,7 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.results.evidence import answer_lines, evidence_of, why_unverified
 from orchestrator.results.json_views import evidence_view
 from orchestrator.results.markdown import task_markdown
+from orchestrator.results.resuming import resume_command
 from orchestrator.results.values import Run, TaskResult
 from orchestrator.results.words import dollars, on_one_line, tally
 
@@ -47,7 +48,7 @@ class Payloads:
         if len(branches := {task["branch"] for task in tasks} - {None}) == 1:
             fields["branch"] = branches.pop()
         if event == "paused":
-            fields["next"] = [f"Go on with: orchestrate resume {self._run}"]
+            fields["next"] = [f"Go on with: {resume_command(self._run, run.reason)}"]
         said = f"run {run.status} ({tally(run.counts) or 'no tasks'}; cost {dollars(run.cost_usd)})"
         return self._encoded(event, f"{said}: {fields['reason']}" if fields["reason"] else said, fields)
 

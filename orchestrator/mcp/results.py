@@ -11,6 +11,7 @@ from orchestrator.core.events import Status
 from orchestrator.core.findings import clip
 from orchestrator.results.evidence import answer_lines, set_answers
 from orchestrator.results.json_views import run_head, task_view
+from orchestrator.results.resuming import resuming
 from orchestrator.results.values import Run
 
 MAX_RESULT = 40_000
@@ -94,4 +95,5 @@ def _next(run: Run) -> str | None:
     asking = [result for result in run.tasks.values() if result.question]
     approving = f"`orchestrate approve {run.run} TASK` for each `question`, then " * bool(asking)
     answers = [line for result in asking[:_MOST_TASKS] if set_answers(result) for line in answer_lines(run.run, result)]
-    return "\n".join([f"A person can go on with {approving}`orchestrate resume {run.run}`.", *answers])
+    first, command, _ = resuming(run)
+    return "\n".join([*first, f"A person can go on with {approving}`{command}`.", *answers])

@@ -26,8 +26,13 @@ def resuming(run: Run) -> Resuming:
         first.append("First set that price, or it will pause again.")
     if short := next((name for name, one in run.tasks.items() if _is_short(one.status, one.reason)), None):
         first.append(f"First raise the `budget_usd` of each task that ran out of it, such as {short}.")
-    budget = _larger_budget(reason)
-    return Resuming(first, f"orchestrate resume {run.run}{f' --budget {budget:.12g}' if budget else ''}", budget)
+    return Resuming(first, resume_command(run.run, reason), _larger_budget(reason))
+
+
+def resume_command(run: str, reason: str | None) -> str:
+    """`reason` is why the run paused."""
+    budget = _larger_budget(reason or "")
+    return f"orchestrate resume {run}{f' --budget {budget:.12g}' if budget else ''}"
 
 
 def _is_short(status: str, reason: str | None) -> bool:

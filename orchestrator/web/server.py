@@ -40,6 +40,8 @@ def serve(project: Project, port: int | None, table: TunedTable | None, announce
         sys.setswitchinterval(0.0005)
         # Reading a run sets off garbage collections, which need not walk the imported modules again.
         gc.freeze()
+        # Nor need they walk a big run again and again as it is read, which took a quarter of the time.
+        gc.set_threshold(200_000)
         announce(f"http://{HOST}:{port}/?token={token}")
         uvicorn.Server(config).run([listener])
 
