@@ -48,6 +48,8 @@ def load_phase(
         if source.stages:
             return _workflow(milestone, milestone.tasks())
         site.refuse_what_worktrees_lack()
+        if setup and not site.checkout:
+            raise InputError("--setup prepares worktrees, and these plans run in your own files. Run it yourself.")
         _choose_phases(milestone, through)
         # A fault in a later phase's plans is found now, and not in the middle of the night.
         with Milestone(site, replace(copy.deepcopy(source), is_preview=True)) as whole:

@@ -1,7 +1,6 @@
 """Reading one GSD plan file. Most are not well-formed XML and some not valid YAML, so the reading is by scanning."""
 
 import re
-import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,20 +8,19 @@ from typing import Any
 from msgspec import Struct
 
 from orchestrator.core.errors import InputError
-from orchestrator.gsd.searches import Said, as_meant
-from orchestrator.workflow.documents import parse_yaml, read_text, split_front_matter, unfenced
+from orchestrator.gsd.commands import command_in, decoded, is_a_sentence, is_for_a_person
+from orchestrator.gsd.searches import MOST_SEARCHES, Said, as_meant
+from orchestrator.workflow.documents import parse_yaml, read_text, split_front_matter
 
 MAX_PLAN_SIZE = 2**20
 
 # A tag in backticks is prose about tags.
 _TAG = re.compile(r"(?<!`)<(/?)(task|verify|automated|human-check)(\s[^<>]{0,500})?>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\b(type|gate)\s*=\s*["']?([\w:-]+)""")
-_ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'"}
-_ENTITY = re.compile("|".join(_ENTITIES))
 _KEY_LINE = re.compile(r"([ \t]*+)(-[ \t]*+)?((?:([A-Za-z][\w-]*+)[ \t]*+:(?=[\s\[]|$))?(.*))")
 _KEYS = frozenset(("wave", "depends_on", "files_modified", "autonomous", "must_haves", "status"))
 _FAILS_WHEN = re.compile(r"</automated>\s{0,80}<fails_when>(.{1,2000}?)</fails_when>", re.DOTALL)
-_AIMS = re.compile(r"<(done|acceptance_criteria)>(.{0,8000}?)</\1>", re.DOTALL)
+_AIMS = re.compile(r"<(done|acceptance_criteria)>((?:[^<]|<(?!/?\1>))*+)")
 _LONGEST_JUDGED = 4000
 _AIM = re.compile(r"<(?:name|done)>([^<]*+)", re.IGNORECASE)
 _RED = re.compile(r"\bRED\b|(?i:\bfailing tests?\b)")
@@ -71,6 +69,8 @@ class Plan(Struct):
     # By command, what it means where its exit code would say otherwise.
     meant: dict[str, str] = {}
     human_checks: list[str] = []
+    # The human checks that stand in an `<automated>`. They are in no prompt, which is part of a stored digest.
+    by_hand: list[str] = []
     checkpoints: list[Checkpoint] = []
     warnings: list[str] = []
 
@@ -113,8 +113,8 @@ def parse_plan(text: str) -> Plan:
     _scan_tasks(plan)
     for found in _FAILS_WHEN.finditer(text):
         written = text[max(found.start() - _LONGEST_JUDGED, 0) : found.start()].rpartition("<automated>")[2]
-        if (command := _command(written)) in plan.commands:
-            plan.fails_when[command] = " ".join(_decoded(found[1]).split())
+        if (command := command_in(written)) in plan.commands:
+            plan.fails_when[command] = " ".join(decoded(found[1]).split())
     return plan
 
 
@@ -235,24 +235,31 @@ def _artifact(item: Any) -> Artifact | None:
 
 def _scan_tasks(plan: Plan) -> None:
     # The index of the current task's first command, and the indexes of commands that expect failing tests (TDD's red).
-    first, red = 0, set[int]()
+    first, red, by_hand = 0, set[int](), list[str]()
     for name, attributes, body in _elements(plan.text):
         if name == "task":
             _read_searches(plan, body)
             aim = " ".join(_AIM.findall(body))
             if _RED.search(aim) and "GREEN" not in aim:
                 red.update(at for at in range(first, len(plan.commands)) if _EXPECTS_FAILURE.search(plan.commands[at]))
-            first = len(plan.commands)
+            # A checkpoint asks its person already.
+            plan.by_hand += () if attributes.get("type", "").startswith("checkpoint") else by_hand
+            first, by_hand = len(plan.commands), []
         if name == "task" and (kind := attributes.get("type", "")).startswith("checkpoint"):
-            question = _decoded(re.sub(r"</?[\w-]+(?:\s[^<>]{0,200})?>", "", body))
+            question = decoded(re.sub(r"</?[\w-]+(?:\s[^<>]{0,200})?>", "", body))
             lines = filter(None, map(str.strip, question.splitlines()))
             plan.checkpoints.append(Checkpoint(kind.partition(":")[2], attributes.get("gate", ""), "\n".join(lines)))
         elif name == "human-check":
-            plan.human_checks.append(_decoded(body).strip())
+            plan.human_checks.append(decoded(body).strip())
         elif name == "unclosed":
             plan.warnings.append("an <automated> is never closed, so it is not run")
-        elif name == "automated" and (command := _command(body)):
+        elif name == "automated" and (command := command_in(body)):
             plan.commands.append(command)
+        elif name == "automated" and is_for_a_person(body):
+            by_hand.append(decoded(body).strip())
+        elif name == "automated" and is_a_sentence(body):
+            plan.warnings.append(f"`{' '.join(body.split())[:80]}` is no command, so it is left to the verifier")
+    plan.by_hand += by_hand
     # Red steps are dropped, unless the plan ends on one and so is meant to leave its tests failing.
     if red and len(plan.commands) - 1 not in red:
         plan.warnings += [f"`{plan.commands[at]}` expects failing tests, so it is not run" for at in sorted(red)]
@@ -264,9 +271,13 @@ def _scan_tasks(plan: Plan) -> None:
 
 def _read_searches(plan: Plan, task: str) -> None:
     parts = [part.partition("</automated>") for part in task.split("<automated>")[1:]]
-    notes = {_command(body) or "": note.partition("</verify>")[0] for body, _, note in parts}
+    notes = {command_in(body) or "": note.partition("</verify>")[0] for body, _, note in parts}
     notes = {command: note for command, note in notes.items() if re.search(r"grep |\brg ", command)}
-    aims = _decoded("\n".join(text for _, text in _AIMS.findall(task)))[:_LONGEST_JUDGED] if notes else ""
+    aims = (
+        decoded("\n".join(text for _, text in _AIMS.findall(task)))[:_LONGEST_JUDGED]
+        if 0 < len(notes) <= MOST_SEARCHES
+        else ""
+    )
     for command, note in notes.items():
         plan.meant.pop(command, None)
         if "<fails_when>" not in note and (meant := as_meant(command, Said(note, aims, len(notes) == 1))) != command:
@@ -301,18 +312,3 @@ def _elements(text: str) -> Iterator[tuple[str, dict[str, str], str]]:
 
 def _starts_line(text: str, at: int) -> bool:
     return text[max(0, at - 80) : at].rstrip(" \t").endswith("\n")
-
-
-def _command(body: str) -> str | None:
-    command = textwrap.dedent(body).strip()
-    if command.startswith("<![CDATA[") and command.endswith("]]>"):
-        command = command[9:-3].strip()
-    else:
-        command = _decoded(unfenced(command))
-    if command.count("`") == 2 and command[0] == command[-1] == "`":
-        command = command[1:-1].strip()
-    return None if re.match(r"MISSING\b(?![_=])|$", command, re.IGNORECASE) else command
-
-
-def _decoded(text: str) -> str:
-    return _ENTITY.sub(lambda entity: _ENTITIES[entity[0]], text)

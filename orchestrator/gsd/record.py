@@ -35,7 +35,7 @@ def record(site: Site, planning: Planning, tasks: PlanTasks, run: Run, last: str
     unchecked = [
         name
         for name, plan in plans.items()
-        if not (site.config.verifier or plan.human_checks or plan.checkpoints)
+        if not (site.config.verifier or plan.human_checks or plan.by_hand or plan.checkpoints)
         and (not (tasks.test_command or plan.commands or plan.artifacts) or _did_nothing(run.tasks.get(name)))
     ]
     files = {

@@ -42,7 +42,8 @@ def note_to(result: TaskResult | None) -> str:
 def open_human_checks(plans: Mapping[str, Plan], verified: TaskResult | None) -> list[str]:
     """The plans' human checks, and the verifier's own, that no person has been asked about."""
     asked = " ".join(" ".join(answers_to(verified)).lower().split())
-    checks = {" ".join(check.split()): name for name, plan in plans.items() for check in plan.human_checks if check}
+    written = ((name, check) for name, plan in plans.items() for check in (*plan.human_checks, *plan.by_hand))
+    checks = {" ".join(check.split()): name for name, check in written if check}
     left = [f"{name}: {check}" for check, name in checks.items() if check.lower().rstrip(".") not in asked]
     section = _FOR_A_PERSON.search(verifiers_report(verified))
     own = section[2].strip() if section and not _FOR_A_PERSON.search("\n".join(answers_to(verified))) else ""

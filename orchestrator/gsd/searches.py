@@ -7,12 +7,16 @@ authors read the output, and say in words what they want of it. Such a search is
 import re
 import shlex
 from contextlib import suppress
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from orchestrator.gsd.script import Command, NotAScriptError, Statement, parse_script
 
 # `either` is for a plan that says both, whose search is left to the verifier.
 _Wanted = Literal["nothing", "either", None]
+
+# Past this many in a task, a script or a pattern, the task's words are not read, so that the time stays linear.
+MOST_SEARCHES = 40
 
 _SEARCHES = ("grep", "egrep", "rg")
 _TAKES_A_VALUE = re.compile(r"-[ABCmgt]|--(?:include|exclude|exclude-dir|glob|type)")
@@ -32,7 +36,7 @@ _COMPILER = re.compile(
     r"(?!.*--(?:list|show|help|print|trace|explain|version))"
 )
 _BUILD = re.compile(r"(?:(?:npm|pnpm|yarn|bun)(?: run)?|cargo|go|swift|dotnet) (?:build|lint) ")
-_COMPLAINT = re.compile(r"(?i)(?:\W*(?:errors?|warn(?:ings?)?|fail(?:ed)?))+\W*")
+_COMPLAINT = re.compile(r"(?i)(?:\W*+(?:errors?|warn(?:ings?)?|fail(?:ed)?))++\W*")
 _COMPILER_IS_CONTENT = re.compile(r"(?i)success|found 0|\b(?:no|0) (?:error|issue|problem)|finished|passed|version")
 _FILLER = (
     r"(?:(?:raw|remaining|more|hard-?coded|legacy|old|stale|any|the|references? to|calls? to|uses? of"
@@ -98,7 +102,9 @@ def as_meant(command: str, said: Said) -> str:
             continue
         # An `echo` or a comment may say it too.
         aside = command[statements[place].end :].partition("\n")[0]
-        own = Said(said.note if is_alone else "", said.aims, is_alone and said.is_alone)
+        own = Said(
+            said.note if is_alone else "", said.aims * (len(statements) <= MOST_SEARCHES), is_alone and said.is_alone
+        )
         text = command[search.start : search.end]
         if wanted := _wanted(search, own, aside):
             judged = f"! {text}" if wanted == "nothing" else f"{{ {text} || test $? = 1; }}"
@@ -182,10 +188,10 @@ def _by_criteria(search: _Search, aims: str) -> _Wanted:
 def _by_prose(search: _Search, aims: str) -> _Wanted:
     """From such as "No `oldName` remains"."""
     prose = re.sub(r"""`(?:! *)?(?:grep|rg) [^`\n]*`[^\n]*|[`"'*]""", "", aims)
-    choices = (re.sub(r"\\b|\\(?=\W)", "", each) for each in re.split(r"\\?\|", search.pattern))
+    choices = (re.sub(r"\\b|\\(?=\W)", "", each) for each in re.split(r"\\?\|", search.pattern)[:MOST_SEARCHES])
     votes = set()
-    for choice in (choice for choice in choices if len(choice) > 2):
-        for found in re.finditer(rf"(?<![\w-]){re.escape(choice)}(?![\w-])", prose):
+    for choice in (choice for choice in choices if len(choice) > 2 and choice in prose):
+        for found in islice(re.finditer(rf"(?<![\w-]){re.escape(choice)}(?![\w-])", prose), 10):
             before = prose[max(found.start() - 80, 0) : found.start()]
             after = re.split(r"[;\n]|\. ", prose[found.end() : found.end() + 200], maxsplit=1)[0]
             votes.add(any(lead.search(before) and rest.match(after) for lead, rest in _DENIALS))

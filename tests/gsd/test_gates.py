@@ -74,7 +74,7 @@ async def test_another_homes_checkout_means_the_tasks_tree(tmp_path, command):
         (plan("true; cd mobile; ! grep -r old ."), "changes to mobile"),
         (plan("! grep -q old /Users/ada/store/b.py"), "a command names /Users/ada/store/b.py"),
         (plan(must_haves=artifacts("/Users/ada/store/b.py")), "an artifact names /Users/ada/store/b.py"),
-        (plan("Check that it doesn't crash"), "is not a shell command"),
+        (plan("make test (it doesn't crash)"), "is not a shell command"),
     ],
 )
 def test_a_gate_that_cannot_test_the_tasks_tree_is_refused(text, named):
@@ -160,6 +160,11 @@ def test_an_xcode_project_is_tested_as_its_plans_test_it_but_in_full():
     whole = "xcodebuild test -scheme Shop -destination 'platform=iOS Simulator,name=iPhone 17'"
     assert load(plan(f"{whole} -only-testing:Till 2>&1 | tail"), setup="true").tasks[-1].checks[-2].name == whole
     assert "Xcode's tests are not run" in load(plan("xcodebuild build -scheme Shop")).warnings[0]
+
+
+def test_setup_is_refused_where_there_are_no_worktrees():
+    with pytest.raises(InputError, match="--setup prepares worktrees"):
+        load(plan("true"), setup="true", config={"workflow": {"use_worktrees": False}})
 
 
 def test_tests_that_cannot_run_are_named_in_a_warning():

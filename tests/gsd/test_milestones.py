@@ -275,3 +275,8 @@ def test_a_verified_phase_is_not_paid_for_again_before_or_after_the_merge(tmp_pa
     commit(repo, {f"{BASKET}/01-02-PLAN.md": plan_for("handle", "test -f handle")})
     report("phase", "1", *RUN, cwd=repo)
     assert called(agent) == ["01-01 executor", "verify verifier", "01-02 executor", "verify verifier"]
+
+
+def test_a_manual_step_in_place_of_a_command_is_put_to_a_person(tmp_path):
+    repo, _ = project(tmp_path, {f"{BASKET}/01-01-PLAN.md": plan_for("basket", "MANUAL: lift it")}, verifier=False)
+    assert "01-01: MANUAL: lift it" in report("phase", "1", *RUN, cwd=repo, code=3)["tasks"]["confirm-01"]["question"]

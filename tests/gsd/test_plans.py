@@ -175,3 +175,25 @@ def test_a_step_that_expects_failing_tests_is_no_gate_once_the_plan_has_made_the
     )
     assert red in parse_plan(first).commands
     assert red in parse_plan(task("Refuse bad input", red) + second).commands
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "commands", "by_hand"),
+    [
+        ("auto", "MANUAL - open the page (on a phone)", [], True),
+        ("auto", "Manually feel the tick", [], True),
+        ("auto", "N/A - a human must confirm it", [], True),
+        ("checkpoint:human-verify", "MANUAL - see above", [], False),
+        ("auto", "n/a.", [], False),
+        ("auto", "todo add milk", ["todo add milk"], False),
+        ("auto", "Run a UI test that shows the newest first.", [], False),
+        ("auto", "Run these from the root:\n```sh\ntest -f a &amp;&amp; true\n```", ["test -f a && true"], False),
+        ("auto", "grep a b | wc -l should return 0", ["grep a b | wc -l # should return 0"], False),
+        ("auto", "jest -t 'it should be empty'", ["jest -t 'it should be empty'"], False),
+        ("auto", "Rscript tests/all.R now", ["Rscript tests/all.R now"], False),
+        ("auto", "manual/check.sh", ["manual/check.sh"], False),
+    ],
+)
+def test_words_in_place_of_a_command_are_never_run(kind, written, commands, by_hand):
+    plan = parse_plan(f'<task type="{kind}"><verify><automated>{written}</automated></verify></task>')
+    assert (plan.commands, plan.by_hand) == (commands, [written] * by_hand)

@@ -37,6 +37,7 @@ def passes(tmp_path, plan):
         ('test -f a.ts && grep -n oldName a.ts || echo "CLEAN"', "", ""),
         ('grep -q oldName a.ts && echo "still there" || echo clean', "", ""),
         ("grep -c oldName a.ts", "<expected>0</expected>", ""),
+        ("grep oldName a.ts | wc -l should return 0", "", ""),
         ("grep -rn oldName a.ts src", "\nExpect zero matches.", ""),
         ("grep oldName a.ts | wc -l", "The grep MUST return 0.", ""),
         ('grep -n oldName a.ts; echo "Exit: $?"', "<manual>The grep should return empty.</manual>", ""),
