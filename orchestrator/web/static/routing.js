@@ -45,8 +45,8 @@ function row({ name, phase, tier, routes, levels, disabled, max_escalations, fal
       h("span.path.wraps", routes.map(step)),
       fallbacks.length > 0 && h("small", `on a limit: ${fallbacks.join(", ")}`),
     ],
-    tier ?? "none",
-    phase ?? "none",
+    h("span.word", tier ?? "none"),
+    h("span.word", phase ?? "none"),
     h("code", judged ? `auto, or else ${rules}` : rules),
     disabled || !max_escalations ? "1" : `up to ${max_escalations + 1}`,
   ];

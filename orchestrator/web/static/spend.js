@@ -84,7 +84,7 @@ export function spendReport(report, ofRun = false) {
       note("no task had a ladder to climb, so there is no top model to compare with."),
     h(
       "div.columns",
-      Object.entries(breakdowns).map(([name, totals]) => breakdown(name, totals, report.known_cost_usd)),
+      Object.entries(breakdowns).map(([name, totals]) => breakdown(name, totals, report)),
     ),
     report.auto && autoRecord(report.auto),
   ];
@@ -125,10 +125,10 @@ function comparison(top, report) {
   );
 }
 
-function breakdown(title, totals, whole) {
+function breakdown(title, totals, { cost_usd, known_cost_usd: whole }) {
   const item = ([name, one]) => {
     const share = one.known_cost_usd / whole;
-    const size = h("small", some(one.calls, "call"), whole > 0 && `, ${percent(share)}`);
+    const size = h("small", some(one.calls, "call"), cost_usd > 0 && one.cost_usd != null && `, ${percent(share)}`);
     return amount([name || "default model", size], total(one), share);
   };
   return card(`By ${title}`, null, h("ul.amounts", Object.entries(totals).map(item)));
