@@ -273,11 +273,8 @@ def _read_searches(plan: Plan, task: str) -> None:
     parts = [part.partition("</automated>") for part in task.split("<automated>")[1:]]
     notes = {command_in(body) or "": note.partition("</verify>")[0] for body, _, note in parts}
     notes = {command: note for command, note in notes.items() if re.search(r"grep |\brg ", command)}
-    aims = (
-        decoded("\n".join(text for _, text in _AIMS.findall(task)))[:_LONGEST_JUDGED]
-        if 0 < len(notes) <= MOST_SEARCHES
-        else ""
-    )
+    stated = _AIMS.findall(task) if 0 < len(notes) <= MOST_SEARCHES else []
+    aims = decoded("\n".join(text for _, text in stated))[:_LONGEST_JUDGED]
     for command, note in notes.items():
         plan.meant.pop(command, None)
         if "<fails_when>" not in note and (meant := as_meant(command, Said(note, aims, len(notes) == 1))) != command:

@@ -32,9 +32,10 @@ _GOOD_NEWS = re.compile(
 )
 _COMPILER = re.compile(
     r"(?:npx |bunx |sh |uv run |python3? -m |(?:npm|pnpm|yarn|bun) (?:--filter \S+ |-\S+ )*(?:exec |run )?|\S*/)?"
-    r"(?:tsc|vue-tsc|mypy|pyright|eslint|type-?check|cargo (?:check|clippy)|go vet) "
+    r"(?:tsc|vue-tsc|mypy|pyright|eslint|type-?check|cargo (?:check|clippy)) "
     r"(?!.*--(?:list|show|help|print|trace|explain|version))"
 )
+_AN_ERROR = r"error( TS|:|\[)|  error  "
 _BUILD = re.compile(r"(?:(?:npm|pnpm|yarn|bun)(?: run)?|cargo|go|swift|dotnet) (?:build|lint) ")
 _COMPLAINT = re.compile(r"(?i)(?:\W*+(?:errors?|warn(?:ings?)?|fail(?:ed)?))++\W*")
 _COMPILER_IS_CONTENT = re.compile(r"(?i)success|found 0|\b(?:no|0) (?:error|issue|problem)|finished|passed|version")
@@ -91,7 +92,7 @@ def as_meant(command: str, said: Said) -> str:
         return command
     searches = [_search_in(statement, command) for statement in statements]
     is_alone = sum(map(bool, searches)) == 1
-    meant = command
+    meant, aims = command, said.aims if len(statements) <= MOST_SEARCHES else ""
     for place, search in reversed([*enumerate(searches)]):
         if not search or "<<" in command:
             continue
@@ -102,12 +103,13 @@ def as_meant(command: str, said: Said) -> str:
             continue
         # An `echo` or a comment may say it too.
         aside = command[statements[place].end :].partition("\n")[0]
-        own = Said(
-            said.note if is_alone else "", said.aims * (len(statements) <= MOST_SEARCHES), is_alone and said.is_alone
-        )
+        own = Said(said.note if is_alone else "", aims, is_alone and said.is_alone)
         text = command[search.start : search.end]
         if wanted := _wanted(search, own, aside):
             judged = f"! {text}" if wanted == "nothing" else f"{{ {text} || test $? = 1; }}"
+            if not (search.pattern or search.counts) and _COMPILER.match(search.source):
+                # `grep -v` leaves the errors that count, but also whatever else was printed.
+                judged += f" | grep -E '{_AN_ERROR}'"
             meant = meant[: search.start] + judged + meant[end:]
     return meant
 
@@ -155,7 +157,7 @@ def _wanted(search: _Search, said: Said, aside: str) -> _Wanted:
         return "nothing"
     if search.is_quiet:
         return None
-    if search.pattern and _COMPILER.match(search.source):
+    if (search.pattern or not search.counts) and _COMPILER.match(search.source):
         return None if _COMPILER_IS_CONTENT.search(search.pattern) else "nothing"
     if _BUILD.match(search.source) and _COMPLAINT.fullmatch(search.pattern):
         return "nothing"

@@ -34,6 +34,7 @@ def passes(tmp_path, plan):
         ('sh tsc 2>&1 | grep -c error || echo "0 errors"', "", ""),
         ("sh tsc 2>&1 | grep 'error TS' | grep -v b.ts | wc -l", "", ""),
         ("sh tsc 2>&1 | grep a.ts | head -5", "", ""),
+        ("sh tsc 2>&1 | grep -v node_modules | head -20", "", ""),
         ('test -f a.ts && grep -n oldName a.ts || echo "CLEAN"', "", ""),
         ('grep -q oldName a.ts && echo "still there" || echo clean', "", ""),
         ("grep -c oldName a.ts", "<expected>0</expected>", ""),
