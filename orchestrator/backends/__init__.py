@@ -14,5 +14,9 @@ def create_backend(spec: BackendSpec) -> Backend:
     if spec.type not in TYPES:
         hint = did_you_mean(spec.type, TYPES) or f" The types are {', '.join(TYPES)}."
         raise InputError(f"unknown back end '{spec.type}'.{hint}", at=("backend",))
+    if spec.batch and spec.type not in ("anthropic", "openai"):
+        raise InputError(
+            f"`batch` works only on anthropic and openai back ends, and this is {spec.type}.", at=("backend",)
+        )
     backend: Backend = import_module(f"{__name__}.{spec.type}").create(spec)
     return backend

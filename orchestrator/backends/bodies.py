@@ -12,10 +12,14 @@ from orchestrator.processes.children import MAX_OUTPUT
 # OpenAI wraps each of up to 128,000 tokens in an event of some 250 bytes.
 MAX_STREAM = 3 * MAX_OUTPUT
 MAX_ERROR = 2**20
+# What a request accepts when it asks for a file, which goes to disk and has no limit.
+DOWNLOAD = "application/binary"
 
 
 async def limit_body(response: httpx2.Response) -> None:
     """A response hook for the client. Past the limit a reply raises `CallError`, and an error's body just ends."""
+    if response.is_success and response.request.headers.get("accept") == DOWNLOAD:
+        return
     response.stream = _Body(response)
     response.headers.pop("content-encoding", None)
 

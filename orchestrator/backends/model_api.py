@@ -149,6 +149,36 @@ class ModelApi(RequestBuilder):
             response.raise_for_status()
         return response
 
+    async def send(
+        self, method: str, path: str, accept: str = "application/json", stream: bool = False, **given: Any
+    ) -> "httpx2.Response | None":
+        """A request that asks no model, with what is `given` to httpx2's `Request`. None stands for 404.
+
+        An error is `UNBILLED` only if the server has surely done nothing.
+        """
+        if self._client is None:
+            await self.aopen()
+        headers = self._headers.copy()
+        headers["Accept"] = accept
+        if "files" in given:
+            del headers["Content-Type"]
+        request = self._http.Request(method, self.endpoint.url + path, headers=headers, **given)
+        request.extensions["timeout"] = self._timeout
+        try:
+            await request.aread()
+            response: httpx2.Response = await self._transport.send(request, stream=True)
+            if not (response.is_success and stream):
+                async with aclosing(response):
+                    await response.aread()
+        except (self._http.RequestError, OSError) as error:
+            raise self._lost(error) from None
+        if response.is_success or response.status_code == 404:
+            return response if response.is_success else None
+        refusal = self._refusal(response)
+        if response.status_code >= 500 or response.status_code in (408, 409, 499):
+            refusal.spent = UNCOUNTED
+        raise refusal
+
     def check(self, routes: Sequence[Route], cwd: str) -> None:
         self.endpoint.check_url()
         catalog = load_catalog()
@@ -170,7 +200,7 @@ class ModelApi(RequestBuilder):
             self._client = self._new_client()
 
     def describe(self) -> str:
-        return f"POST {self.endpoint.shown}{self.path()}"
+        return f"POST {self.endpoint.shown}{self.path()}" + ", in batches at half price" * self.batched
 
     async def aopen(self) -> None:
         """The import takes a second, so it runs in a thread, once, while tasks on other back ends go on."""

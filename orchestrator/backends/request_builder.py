@@ -49,7 +49,7 @@ class RequestBuilder(Backend):
     sends_files = True
 
     def __init__(self, spec: BackendSpec) -> None:
-        self.spec = spec
+        self.spec, self.batched = spec, spec.batch
         self.endpoint = Endpoint(self.vendor, spec)
         # The empty string is a runtime with no ids: what `haiku` means on another server, only the user knows.
         self.runtime = "" if self.endpoint.custom else self.vendor.runtime

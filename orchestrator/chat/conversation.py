@@ -193,7 +193,10 @@ class Conversation:
                 **self._options,
             )
             async with orchestrator:
-                result = (await orchestrator.run([Task(name, prompt=text, template=False, **fields)])).tasks[name]
+                prepared = orchestrator.prepare([Task(name, prompt=text, template=False, **fields)])
+                if prepared.is_batched:
+                    raise InputError("with `batch: true` a reply can take a day. Chat on a back end without it.")
+                result = (await orchestrator.run(prepared)).tasks[name]
         if result.judgement:
             self._rated = name
         return result

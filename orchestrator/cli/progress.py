@@ -17,7 +17,7 @@ from orchestrator.core.samples import MATCH_TOP, Stage
 from orchestrator.core.steps import AGREE
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.activity import doing
-from orchestrator.results.waiting import Wait, Waiting
+from orchestrator.results.waiting import Wait, Waiting, batch_wait
 from orchestrator.results.words import MARKS, rung
 
 if TYPE_CHECKING:
@@ -63,6 +63,8 @@ class Progress:
         # The batches with `match_top`, and their items whose latest answer was merely not trusted.
         self._stages: dict[str, Stage | None] = {}
         self._untrusted: set[str] = set()
+        # When each of the providers' batches last got a line.
+        self._batch_said_at: dict[str, float] = {}
 
     def say(self, line: str) -> None:
         # A closed pipe or terminal is no reason to abandon paid work.
@@ -86,13 +88,26 @@ class Progress:
         elif self._acted and isinstance(event, e.CallEnded):
             self._acted.pop(event.task, None)
             self._said_at.pop(event.task, None)
-        if self._is_routine_for_match_top(event):
+        if type(event) is e.ProviderBatch:
+            self._hear_of_batch(event)
+            return
+        if (type(event) is e.AttemptStarted and event.request) or self._is_routine_for_match_top(event):
             return
         if (self._held_up or type(event) is e.TaskPaused) and self._is_part_of_a_wait(event):
             return
         routine = event.level in ("info", "debug") and type(event) not in (e.RunStarted, e.Retrying, e.TaskStarted)
         if not (routine and self._total > _MANY) and (line := self._line(event)):
             self.say(line)
+
+    def _hear_of_batch(self, event: e.ProviderBatch) -> None:
+        """A provider's batch gets the lines that its calls would."""
+        self._waiting.add(event)
+        if event.state == "sent" and event.time >= self._batch_said_at.get(event.key, -math.inf) + _REMINDER:
+            self._batch_said_at[event.key] = event.time
+            self.say(f"‖ {batch_wait(event).said(event.time)}")
+        elif event.state == "ended" and event.key in self._batch_said_at:
+            del self._batch_said_at[event.key]
+            self.say(f"  batch {event.id} has ended")
 
     def _is_part_of_a_wait(self, event: e.Event) -> bool:
         """A wait gets a line for all of its tasks together, and their rounds of tries get none."""
@@ -207,7 +222,10 @@ class LiveProgress(Progress):
 
     def hear(self, event: e.Event) -> None:
         if type(event) is e.AttemptStarted:
-            self._working[event.task] = (_call(event), event.time)
+            if event.request:
+                self._working.pop(event.task, None)
+            else:
+                self._working[event.task] = (_call(event), event.time)
             self._waiting.add(event)
             return
         if type(event) is e.Replied and event.task in self._working:

@@ -72,7 +72,10 @@ def command(
             view["tasks"][name]["decision"] = decisions[name]
         print_json(view)
         return
-    now = [*(wait.said(time.time()) for wait in waits), *_at_work(result)]
+    now = [
+        *(wait.said(time.time()) for wait in waits),
+        *(() if any(wait.kind == "batch" for wait in waits) else _at_work(result)),
+    ]
     print(plain(Summary.of(result, needs).overview(result, now)))
     for part in () if brief else _attempts(result, decisions, logs, every=full or task is not None):
         print(f"\n{plain(part)}")

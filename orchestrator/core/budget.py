@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from orchestrator.core.events import Event, Judged, NoReply, Replied
+from orchestrator.core.events import Event, Judged, NoReply, ProviderBatch, Replied
 
-CHARGES = frozenset({Replied, NoReply, Judged})
+CHARGES = frozenset({Replied, NoReply, Judged, ProviderBatch})
 
 # Sums of cents are not exact in binary.
 _SLACK = 1e-9
@@ -56,6 +56,8 @@ class Spend(Struct, gc=False):
         elif type(event) is Judged:
             self.known_usd += event.judgement.cost_usd or 0.0
             self.unpriced_calls += event.judgement.cost_usd is None
+        elif type(event) is ProviderBatch:
+            self.known_usd += event.unclaimed_usd
 
 
 class Quote(Struct, frozen=True):

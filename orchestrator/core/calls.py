@@ -16,6 +16,8 @@ Role = Literal["producer", "checker"]
 
 # Models that mean "let the back end choose".
 NO_MODEL = ("inherit", "")
+# What both vendors charge for any token in a batch, as a share of its usual price.
+BATCH_RATE = 0.5
 
 
 class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -209,6 +211,8 @@ class Backend(Protocol):
     reads_pdf_text: bool = False
     # Whether it acts on `Call.cache_key`.
     caches_prompts: bool = False
+    # Whether its calls go through its vendor's batch API.
+    batched: bool = False
 
     async def __call__(self, call: Call, /) -> Reply | str: ...
 

@@ -26,6 +26,8 @@ RunStatus = Literal["succeeded", "failed", "paused", "running", "interrupted", "
 Cause = Literal["transient", "quota", "login", "budget", "withdrawn", "lost", "machine"]
 Redo = Literal["changed", "new", "dependency", "retry"]
 PauseKind = Literal["person", "stopped"] | Cause
+# A provider's batch is `collected` once what came of its calls is recorded, and `removed` once its files are deleted.
+BatchState = Literal["sending", "sent", "ended", "collected", "removed"]
 
 
 class Event(Struct, kw_only=True, tag_field="event", omit_defaults=True, gc=False):
@@ -133,6 +135,25 @@ class ItemCounted(Event, tag="item counted"):
     trusted: bool = False
     place: int | None = None
     answers: tuple[Answer, ...] = ()
+
+
+class ProviderBatch(Event, tag="provider batch"):
+    """All that is known of a batch of calls at a provider. `key` is our name for it, and `id` is the provider's."""
+
+    key: str
+    state: BatchState
+    vendor: str
+    model: str
+    backend: str | None = None
+    calls: int = 0
+    done: int = 0
+    id: str = ""
+    sent_at: float = 0.0
+    # The account's newest batch before this one, and when it was made by the provider's clock.
+    after: str = ""
+    after_created: float = 0.0
+    # As it is collected: what was paid for calls whose tasks had changed meanwhile.
+    unclaimed_usd: float = 0.0
 
 
 class TaskEvent(Event):
@@ -289,6 +310,8 @@ class AttemptStarted(AttemptEvent, tag="attempt started"):
     index: int | None = None
     reserved_usd: float = 0.0
     rungs: tuple[str, ...] = ()
+    # For a call that goes in a provider's batch, the id of its request. Such a call outlasts the process.
+    request: str = ""
 
 
 class AttemptFinished(AttemptEvent, tag="attempt finished"):
@@ -342,6 +365,7 @@ AnyEvent = (
     | BatchOpened
     | SamplePlanned
     | ItemCounted
+    | ProviderBatch
     | Acted
     | TaskStarted
     | Judged

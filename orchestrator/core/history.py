@@ -129,6 +129,8 @@ class History(Struct, gc=False):
     accepted: str = ""
     # The present call as it stood when its last try ended with no reply.
     cut_short: AttemptRecord | None = None
+    # The id of the call in flight, if it is in a provider's batch.
+    request: str = ""
 
     @property
     def ended(self) -> bool:
@@ -183,6 +185,7 @@ def _started(history: History, event: e.AttemptStarted) -> None:
         event.index,
         event.reserved_usd,
     )
+    history.request = event.request
     if before := history.cut_short:
         history.in_flight.actions, history.in_flight.actions_left_out = before.actions, before.actions_left_out
 
@@ -215,6 +218,7 @@ def _replied(history: History, event: e.Replied) -> None:
     if event.hindered or event.held:
         call.hindered, call.held = event.hindered, event.held
     history.in_flight = history.cut_short = None
+    history.request = ""
     history.refusals = ()
     history.outgrown_usd, history.tries = 0.0, 0
     history.escalated = history.approved = False
@@ -240,7 +244,7 @@ def _no_reply(history: History, event: e.NoReply) -> None:
     if call := history.in_flight:
         call.reason, call.cost_usd, call.seconds = event.reason, event.cost_usd, max(event.time - call.started, 0.0)
         history.cut_short = call
-    history.in_flight, history.tries = None, event.tries
+    history.in_flight, history.tries, history.request = None, event.tries, ""
     history.other_usd += event.cost_usd or 0.0
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
     if event.cause not in ("budget", "withdrawn", "lost", "machine"):

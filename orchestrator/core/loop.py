@@ -28,6 +28,8 @@ _Events = tuple[e.TaskEvent, ...]
 
 
 def next_step(task: Task, history: History, policy: Policy) -> Step:
+    if history.request:
+        return _collect(task, history, policy)
     if not history.attempts:
         return _first_step(task, history, policy)
     attempt = history.attempts[-1]
@@ -62,6 +64,22 @@ def next_step(task: Task, history: History, policy: Policy) -> Step:
 
 def _ladder_of(task: Task, history: History, policy: Policy, call: AttemptRecord) -> Ladder:
     return policy.ladder(task, history.judgement) if call.index is None else policy.ladder(task.checker(call.index))
+
+
+def _collect(task: Task, history: History, policy: Policy) -> Spawn:
+    """A call in a provider's batch is paid for, so it stands however the routing has changed since."""
+    call = history.in_flight
+    assert call is not None and call.rule
+    ladder = policy.ladder(task, history.judgement) if call.rule == AGREE else _ladder_of(task, history, policy, call)
+    alike = (r for r in (*ladder.routes, *ladder.fallbacks) if (r.model, r.backend) == (call.model, call.backend))
+    route = replace(next(alike, Route(call.model, backend=call.backend)), effort=call.effort, rule=call.rule)
+    step = Spawn(ladder.agent, call.attempt, route, call.feedback, checker_index=call.index, tries=history.tries)
+    step.batched, step.request, step.since, step.fallback = True, history.request, call.started, bool(history.refusals)
+    if step.by_checker:
+        step.output = history.attempts[-1].reply
+    else:
+        step.wants_confidence = _wants_confidence(task, ladder, step)
+    return step
 
 
 def _first_step(task: Task, history: History, policy: Policy) -> Step:
@@ -220,11 +238,14 @@ def _spawn(task: Task, history: History, ladder: Ladder, step: Spawn, events: _E
         if step.attempt == 0 and len(ladder.routes) > 1:
             step.rungs = ladder.models
         if task.checks or task.match_top or task.trial:
-            is_weighed = task.match_top is not None and step.attempt < len(ladder.routes) - 1
-            step.wants_confidence = is_weighed or task.reads_confidence
+            step.wants_confidence = _wants_confidence(task, ladder, step)
     if history.answers and step.route.rule != AGREE:
         step.feedback = "\n\n".join(filter(None, (step.feedback, *history.answers)))
     return step
+
+
+def _wants_confidence(task: Task, ladder: Ladder, step: Spawn) -> bool:
+    return (task.match_top is not None and step.attempt < len(ladder.routes) - 1) or task.reads_confidence
 
 
 def _checkpoint(task: Task, history: History) -> str | None:

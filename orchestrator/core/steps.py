@@ -53,6 +53,10 @@ class Spawn(Step):
     wants_confidence: bool = False
     # For a call that works on files: what every try at it shares, and no other call of the run has.
     key: str = ""
+    # Whether the call goes in a provider's batch. With a `request` it went at the time `since`, and is only read.
+    batched: bool = False
+    request: str = ""
+    since: float = 0.0
 
     @property
     def by_checker(self) -> bool:

@@ -27,6 +27,8 @@ class BackendSpec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
     # Added to each request of an API back end. `${NAME}` in a header is that environment variable.
     params: Mapping[str, Any] = {}
     headers: Mapping[str, str] = {}
+    # Whether calls go through the vendor's batch API: at half the price, and within a day.
+    batch: bool = False
 
 
 class Workflow(Struct, frozen=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -30,6 +31,9 @@ from orchestrator.engine.work_dirs import WorkDirs
 from orchestrator.processes.machine import raise_trouble_behind, trouble_in
 from orchestrator.routing.router import Router
 
+if TYPE_CHECKING:
+    from orchestrator.engine.batching.batch_call import BatchCaller
+
 
 class LocalExecutor:
     def __init__(
@@ -41,9 +45,11 @@ class LocalExecutor:
         secrets: Secrets,
         now: Callable[[], float],
         inputs: CallInputs | None = None,
+        batches: "BatchCaller | None" = None,
     ) -> None:
         """`inputs` is for a run that has attachments or calls a model's API."""
         self._inputs = inputs
+        self._batches = batches
         self._caller = caller
         self._context = context
         self._judge = judge
@@ -60,7 +66,7 @@ class LocalExecutor:
                 call = self._context.call(task, asked, needs, step)
                 if task.attach and self._inputs:
                     await self._inputs.for_quote(task, needs, call, self._caller.backend_of(step.route))
-                return self._caller.quote(call, step.route)
+                return self._caller.quote(call, step.route, step.batched)
         return Quote("", 0.0)
 
     async def spawn(self, task: Task, needs: Needs, step: Spawn, host: Host, reserved: float = 0.0) -> e.CallEnded:
@@ -87,9 +93,10 @@ class LocalExecutor:
         try:
             call = self._context.call(task, asked, needs, step)
             started.prompt = self._secrets.redact(call.prompt)
-            if step.key or task.env:
+            if (step.key or task.env) and not step.batched:
                 await self._dirs.place_call(task, needs, step, call, self._caller.backend_of(route).edits_files)
-            if self._inputs and route.rule != CHECK_FIRST.rule:
+            # A reply that is paid for is read even if its files have gone since.
+            if self._inputs and route.rule != CHECK_FIRST.rule and not step.request:
                 await self._inputs.complete(task, asked, needs, call, self._caller.backend_of(route), host)
         except Exception as error:
             raise_trouble_behind(error)
@@ -103,6 +110,8 @@ class LocalExecutor:
             state.load = self._inputs.loaded
         if route.rule == CHECK_FIRST.rule:
             host.record(started)
+        elif step.batched and self._batches:
+            await self._batches.exchange(state, step, host)
         else:
             try:
                 await self._caller.try_once(state, host)
@@ -125,7 +134,7 @@ class LocalExecutor:
         else:
             reply = self._cleaned(task, state.reply, replied, host)
             if reply.usage and (reply.usage.cache_read_tokens or reply.usage.cache_write_tokens):
-                replied.cache_saved_usd = self._caller.cache_saving(route, reply)
+                replied.cache_saved_usd = self._caller.cache_saving(route, reply, step.batched)
             reading = (reply, agent, asked.verdict or agent.verdict, bool(asked.checks), asked is not task)
             if agent.markers and has_own_markers(agent):
                 try:

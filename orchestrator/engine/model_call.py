@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from orchestrator.backends.returned import as_reply
 from orchestrator.core import events as e
 from orchestrator.core.budget import Quote
-from orchestrator.core.calls import Backend, Call, Reply, Usage
+from orchestrator.core.calls import BATCH_RATE, Backend, Call, Reply, Usage
 from orchestrator.core.errors import (
     AccountError,
     CallError,
@@ -86,7 +86,7 @@ class ModelCaller:
         self._retries = retries
         self._now = now
 
-    def quote(self, call: Call, route: Route) -> Quote:
+    def quote(self, call: Call, route: Route, batched: bool = False) -> Quote:
         backend = self._backends[route.backend].backend
         if backend.enforces_budget:
             return Quote(route.model, None, True)
@@ -94,6 +94,8 @@ class ModelCaller:
         most, tier = backend.most_usage(call), backend.tier_asked(call)
 
         def cost(usage: Usage | None) -> float | None:
+            if batched:
+                return (whole := prices.cost(route.model, usage)) and whole * BATCH_RATE
             return prices.cost(route.model, usage, tier) if tier else prices.most_cost(route.model, usage)
 
         most_usd = cost(most)
@@ -102,13 +104,13 @@ class ModelCaller:
         reply_usd = most_usd - (cost(replace(most, output_tokens=0)) or 0.0)
         return Quote(route.model, most_usd, max_tokens=most.output_tokens, reply_usd=reply_usd)
 
-    def cache_saving(self, route: Route, reply: Reply) -> float:
+    def cache_saving(self, route: Route, reply: Reply, batched: bool = False) -> float:
         """A coding agent's cache is its own doing, and is not counted."""
         if not (reply.usage and self.backend_of(route).caches_prompts):
             return 0.0
         prices, plain = self._prices[route.backend], Usage(reply.usage.input_tokens, reply.usage.output_tokens)
         paid, uncached = (prices.of_reply(route.model, replace(reply, usage=one)) for one in (reply.usage, plain))
-        return round((uncached or 0.0) - (paid or 0.0), 10)
+        return round(((uncached or 0.0) - (paid or 0.0)) * (BATCH_RATE if batched else 1), 10)
 
     def backend_of(self, route: Route) -> Backend:
         return self._backends[route.backend].backend
@@ -121,24 +123,23 @@ class ModelCaller:
             hold = partial(self._hold, state, step, host)
             await self._retries.repeat(first, partial(self.try_once, state, host), hold, step.tries)
         except _ReservationSpentError as error:
-            self._refuse(state, "withdrawn", "it may have been billed, so its repeat is reserved anew")
-            assert state.refusal is not None
-            state.refusal.tries = error.args[0]
+            reason = "it may have been billed, so its repeat is reserved anew"
+            self.refuse(state, "withdrawn", reason).tries = error.args[0]
         except TransientError as error:
             if self._retries.is_usage_limit(error):
-                self._refuse(state, "quota", str(error), error.retry_after)
+                self.refuse(state, "quota", str(error), error.retry_after)
             else:
-                self._refuse(state, "transient", f"still failing after {self._retries.tries} tries: {error}")
+                self.refuse(state, "transient", f"still failing after {self._retries.tries} tries: {error}")
         except AccountError as error:
-            self._refuse(state, error.kind, str(error), error.retry_after)
+            self.refuse(state, error.kind, str(error), error.retry_after)
         except ShareSpentError as error:
             if state.call.budget_usd:
-                self._refuse(state, "budget", str(error))
+                self.refuse(state, "budget", str(error))
             else:
                 # The limit was the back end's own, and a larger share of ours would not help.
                 state.failure = failure_of(error, self._secrets)
         except WithdrawnError:
-            self._refuse(state, "withdrawn", "the run changed between tries")
+            self.refuse(state, "withdrawn", "the run changed between tries")
 
     def try_once(self, state: CallState, host: Host) -> Awaitable[None]:
         pooled = self._backends[state.route.backend]
@@ -233,10 +234,11 @@ class ModelCaller:
         if step.budgeted and (state.earlier_usd or state.lost_tries):
             raise _ReservationSpentError(tries)
 
-    def _refuse(self, state: CallState, cause: e.Cause, reason: str, retry_after: float | None = None) -> None:
+    def refuse(self, state: CallState, cause: e.Cause, reason: str, retry_after: float | None = None) -> e.NoReply:
         refusal = state.refusal = e.NoReply(*state.charge(), cause)
         refusal.reason = _as_reason(self._secrets.redact(reason))
         refusal.resets_at = None if retry_after is None else self._now() + retry_after
+        return refusal
 
 
 def failure_of(error: BaseException, secrets: Secrets) -> Finding:

@@ -24,6 +24,7 @@ from orchestrator.core.tasks import SIGNALS, Task
 from orchestrator.core.waits import ANY_OUTAGE
 from orchestrator.core.workflows import Workflow
 from orchestrator.engine.backend_pool import BackendPool
+from orchestrator.engine.batch_routes import check_batch_route
 from orchestrator.engine.config_watcher import ConfigWatcher, auto_overlay
 from orchestrator.engine.extras_checks import check_extras
 from orchestrator.engine.prepared_run import PreparedRun
@@ -230,6 +231,8 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
         for caller in callers_of(task):
             for route in routes_of(prepared, caller):
                 spec = prepared.specs.get(route.backend)
+                if spec and spec.batch:
+                    check_batch_route(prepared, task, caller, route)
                 if route.rung is not None or (spec and (spec.params or spec.headers)):
                     with checking(*(("backend",) if route.rung is None else ("tasks", task.name, "ladder"))):
                         check_extras(caller, route, prepared.backends[route.backend], spec)

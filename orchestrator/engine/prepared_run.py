@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from orchestrator.attachments.files import AttachedFiles
 
 DEFAULT_CONCURRENCY = 8
+# How many of a run's tasks may wait for providers' batches at once.
+MOST_PARKED = 200_000
 
 
 class PreparedRun(Struct, dict=True):
@@ -67,6 +69,11 @@ class PreparedRun(Struct, dict=True):
     @property
     def deadline(self) -> float | None:
         return self.options.deadline or self.workflow.deadline
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether any of its back ends has `batch: true`."""
+        return any(backend.batched for backend in self.backends.values())
 
     @cached_property
     def needs(self) -> dict[str, Sequence[str]]:

@@ -21,6 +21,13 @@ class WithdrawnError(Exception):
     """The run changed while a call waited its turn, so the step must be decided again."""
 
 
+class ParkedError(Exception):
+    """The call is in a provider's batch, or waits for money that one holds. Its task is taken up again later."""
+
+    def __init__(self, request_bytes: int = 0) -> None:
+        self.request_bytes = request_bytes
+
+
 class WorkerLostError(Exception):
     """The machine that had the step is gone. The step is decided again."""
 

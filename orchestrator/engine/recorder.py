@@ -59,14 +59,14 @@ class Recorder:
         if reduce := REDUCERS.get(kind):
             task = event.task  # type: ignore[attr-defined]
             reduce(self.histories.get(task) or self._unreached[task], event)
-            if kind in CHARGES:
-                self.spend.add(event)
-                if self._shared_spend:
-                    self._shared_spend.add(event)
         elif type(event) is e.Notice:
             if event.reason in self.noticed:
                 return
             self.noticed.add(event.reason)
+        if kind in CHARGES:
+            self.spend.add(event)
+            if self._shared_spend:
+                self._shared_spend.add(event)
         if self.store:
             self.store.append(event)
         if kind in self._subscribers.by_kind:
@@ -158,7 +158,9 @@ class Recorder:
 
 def lost_calls(histories: Mapping[str, History]) -> list[e.NoReply]:
     """The end of each call that was in flight when the run was cut short. It may have been billed, so it is charged."""
-    calls = ((name, history.in_flight) for name, history in histories.items() if history.in_flight)
+    calls = (
+        (name, history.in_flight) for name, history in histories.items() if history.in_flight and not history.request
+    )
     return [_lost(name, call) for name, call in calls]
 
 

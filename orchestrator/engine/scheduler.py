@@ -5,6 +5,7 @@ Temporal replays this, so it does no I/O of its own and depends on no set's orde
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import anyio.lowlevel
 from msgspec.structs import replace
@@ -25,6 +26,9 @@ from orchestrator.results.run_state import run_status
 from orchestrator.results.values import Run
 from orchestrator.routing.router import Router
 from orchestrator.sampling.tally import summary_lines, summary_of
+
+if TYPE_CHECKING:
+    from orchestrator.engine.batching.parked_tasks import ParkedTasks
 
 # A back end that never awaits would otherwise keep timers, signals and other workers from running.
 _TASKS_BETWEEN_YIELDS = 256
@@ -48,6 +52,7 @@ class Scheduler:
         keep: bool = True,
         held: Collection[str] = (),
         reached: Collection[str] = (),
+        parked: "ParkedTasks | None" = None,
     ) -> None:
         self.recorder = recorder
         self.record = recorder.record
@@ -61,6 +66,7 @@ class Scheduler:
         self._executor = executor
         self._limits = limits
         self._flow = flow
+        self._parked = parked
         self._held = held
         self._policy = prepared.policy.current()
         self._failed_fast = self._has_shelved = False
@@ -71,14 +77,17 @@ class Scheduler:
             from orchestrator.engine.growth import UsableReplies
 
             executor = UsableReplies(executor, self.tasks.growth)
-        self._runner = TaskRunner(prepared, self, executor, limits, recorder.store is not None)
+        self._runner = TaskRunner(prepared, self, executor, limits, recorder.store is not None, parked)
         if prepared.pace:
             prepared.pace.on_change = self._read_again
 
     async def run(self) -> None:
         """Return when no task can go further. `finish` follows, unless the run was suspended."""
         try:
-            await self._workers.run()
+            if self._parked:
+                await self._parked.run_beside(self._workers, self, self._take_result)
+            else:
+                await self._workers.run()
         except BaseException:
             self.halt("the run was cancelled")
             raise
@@ -101,6 +110,7 @@ class Scheduler:
         reason = why if status == "paused" or self._failed_fast else None
         matches = {name: summary_of(recorder.samples[name]) for name in self.tasks.sampled if name in recorder.samples}
         notes = (*(line for entry in matches.items() for line in summary_lines(*entry)), *notes) if matches else notes
+        notes = (*notes, *self._parked.notes) if self._parked else notes
         self.record(e.RunFinished(status, recorder.spend.cost_usd, batches, reason, notes, matches))
         name = self._prepared.workflow.name
         run = Run(recorder.run, name, status, tasks, recorder.spend, counts, reason, notes, matches, batches)
@@ -124,6 +134,8 @@ class Scheduler:
         self.halt(reason)
         self.draining = True
         self.withdraw()
+        if now and self._parked:
+            self._parked.cancel_batches()
         if now and not self.over and not self._executor.abandon():
             self._workers.abort()
 
@@ -194,9 +206,11 @@ class Scheduler:
         return self.halted or self.held_batches.get(task.batch or "")
 
     def _has_ready(self) -> bool:
-        return self.halted is None and self.tasks.has_ready()
+        return self.halted is None and (self._parked or self.tasks).has_ready()
 
     def _expects_more(self) -> bool:
+        if self._parked and self._parked.expects_more() and self.halted is None:
+            return True
         pace = self._prepared.pace
         return pace is not None and pace.is_holding and self.halted is None and not self._has_shelved
 
@@ -208,12 +222,14 @@ class Scheduler:
     async def _work(self) -> None:
         """One worker. It leaves its slot to a worker that is back from a wait, or to another run."""
         workers, slots, flow = self._workers, self._workers.slots, self._flow
+        parked = self._parked
+        take = (parked or self.tasks).take
         while self.halted is None and not slots.returning:
             if flow and flow.is_behind:
                 with suppress(WithdrawnError):
                     await flow.catch_up(self)
                 continue
-            if not (taken := self.tasks.take()):
+            if not (taken := take()):
                 return
             task, history = taken
             if flow:
@@ -234,18 +250,33 @@ class Scheduler:
             elif history.status == "failed" and not history.attempts and self._prepared.options.fail_fast:
                 self._fail_fast(task)
             if history.status not in ("pending", "paused"):
-                if task.batch and task.batch not in self._hopeless.cleared and not task.trial:
-                    self.hold_batch(task.batch, self._hopeless.note(task.batch, history, is_new))
-                if task.match_top and task.batch:
-                    self.tasks.sampled[task.batch].ended(task, history, is_new)
-                self.tasks.settle(task, history)
-            else:
+                self._file_ended(task, history, is_new)
+            elif not (parked and parked.holds(task)):
                 await self._set_aside(task, history)
             self._settled += 1
             if self._settled % _TASKS_BETWEEN_YIELDS == 0:
                 await anyio.lowlevel.checkpoint()
             if len(slots.queued) > (workers in slots.queued):
                 return
+
+    def _file_ended(self, task: Task, history: History, is_new: bool) -> None:
+        if task.batch and task.batch not in self._hopeless.cleared and not task.trial:
+            self.hold_batch(task.batch, self._hopeless.note(task.batch, history, is_new))
+        if task.match_top and task.batch:
+            self.tasks.sampled[task.batch].ended(task, history, is_new)
+        self.tasks.settle(task, history)
+
+    async def _take_result(self, task: Task, is_here: bool) -> None:
+        """File a task that was parked as the run stopped, with the result of its call if that is here."""
+        history, policy = self.recorder.histories[task.name], self.policy()
+        if is_here:
+            sampled = self.tasks.sampled[task.batch] if task.match_top and task.batch else None
+            own = sampled.policy_for(task, history, policy) if sampled else policy
+            await self._runner.take_result(task, history, self.tasks.graph.outputs(task), own)
+        if history.ended:
+            self._file_ended(task, history, True)
+        else:
+            self.tasks.leave(task, history)
 
     def _fail_fast(self, task: Task) -> None:
         self._failed_fast = True
@@ -255,7 +286,7 @@ class Scheduler:
         name = task.batch or ""
         batch = self.tasks.sampled[name]
         self.hold_batch(name, batch.obstacle(self.policy()))
-        if name not in self.held_batches:
+        if name not in self.held_batches or history.request:
             await self._runner.run(task, history, needs, lambda: batch.policy_for(task, history, self.policy()))
 
     async def _set_aside(self, task: Task, history: History) -> None:

@@ -13,9 +13,10 @@ from msgspec import Struct
 from orchestrator.auto.judge import AutoJudge
 from orchestrator.auto.load_families import check_bindings
 from orchestrator.core.digests import Digests
-from orchestrator.core.errors import JournalError
+from orchestrator.core.errors import InputError, JournalError
 from orchestrator.core.events import Approved, Event, Notice
 from orchestrator.core.extensions import Extension
+from orchestrator.engine.budget_gate import BudgetGate
 from orchestrator.engine.call_folders import CallFolders
 from orchestrator.engine.call_inputs import CallInputs
 from orchestrator.engine.executor import LocalExecutor
@@ -43,6 +44,7 @@ from orchestrator.results.run_state import RunState
 from orchestrator.results.values import Run
 
 if TYPE_CHECKING:
+    from orchestrator.engine.batching.parked_tasks import ParkedTasks
     from orchestrator.engine.check_runs import KeptRuns
 
 # How often a run hears other processes, and commits the events that no attempt has had to wait for.
@@ -89,6 +91,8 @@ async def drive(prepared: PreparedRun, session: Session) -> Run:
 
         with prepared.secrets.in_use():
             check_branches(prepared, _context(prepared, session))
+    if session.journal is None and prepared.is_batched:
+        raise InputError("`batch: true` needs a journal, or a crash would lose what is paid for. Pass `journal`.")
     allow_open_files(prepared.concurrency)
     writer = earlier = None
     with ExitStack() as cleanup:
@@ -155,14 +159,16 @@ async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watc
         held = [history.attempts[-1].held for history in histories if history.attempts and history.attempts[-1].held]
         workspaces, kept = Worktrees(prepared.cwd, session.run, held=held), KeptRuns()
     limits = session.resources.limits(prepared, recorder.spend, session.nested)
+    executor, parked = _executor(prepared, session, workspaces, kept, recorder, limits.gate)
     scheduler = Scheduler(
         prepared,
         recorder,
-        _executor(prepared, session, workspaces, kept),
+        executor,
         limits,
         flow=session.flow,
         on_result=session.on_result,
         keep=session.keep,
+        parked=parked,
     )
     if session.on_start:
         session.on_start(scheduler)
@@ -204,23 +210,32 @@ async def _run(prepared: PreparedRun, session: Session, recorder: Recorder, watc
 
 
 def _executor(
-    prepared: PreparedRun, session: Session, workspaces: Workspaces | None, kept: "KeptRuns | None"
-) -> LocalExecutor:
+    prepared: PreparedRun,
+    session: Session,
+    workspaces: Workspaces | None,
+    kept: "KeptRuns | None",
+    recorder: Recorder,
+    gate: BudgetGate,
+) -> tuple[LocalExecutor, "ParkedTasks | None"]:
     pool, specs = session.resources.backends, prepared.specs
-    caller = ModelCaller(
-        {name: pool.entry(backend, specs.get(name)) for name, backend in prepared.backends.items()},
-        {name: prepared.prices.of_backend(specs.get(name)) for name in prepared.backends},
-        prepared.secrets,
-        session.retries,
-        prepared.clock.now,
-    )
+    backends = {name: pool.entry(backend, specs.get(name)) for name, backend in prepared.backends.items()}
+    prices = {name: prepared.prices.of_backend(specs.get(name)) for name in prepared.backends}
+    secrets, retries, clock = prepared.secrets, session.retries, prepared.clock
+    caller = ModelCaller(backends, prices, secrets, retries, clock.now)
+    batches = parked = None
+    if prepared.is_batched or (recorder.earlier and recorder.earlier.has_batched_calls):
+        from orchestrator.engine.batching import batch_call, collector, parked_tasks
+
+        sender = collector.Collector(backends, retries, clock, secrets, prepared.retry_failed)
+        batches = batch_call.BatchCaller(sender, caller, backends, prices, secrets, retries, clock)
+        parked = parked_tasks.ParkedTasks(prepared, recorder, gate, sender, batches)
     context = _context(prepared, session)
     judge = session.judge or judge_for(prepared, session.resources)
     dirs = WorkDirs(context, session.run, workspaces, kept)
     inputs = None
     if prepared.attached or any(backend.sends_files for backend in prepared.backends.values()):
         inputs = CallInputs(context, SharedStarts(prepared.tasks, prepared.sizes), prepared.attached)
-    return LocalExecutor(caller, context, judge, dirs, prepared.secrets, prepared.clock.now, inputs)
+    return LocalExecutor(caller, context, judge, dirs, secrets, clock.now, inputs, batches), parked
 
 
 def _context(prepared: PreparedRun, session: Session) -> TaskContext:

@@ -121,14 +121,18 @@ class TaskQueue:
     def settle(self, task: Task, history: History, halted: str | None = None) -> None:
         """File a task that has gone as far as it can, and release or skip what waited for it."""
         if history.status in ("pending", "paused"):
-            if history.status == "pending" and history.attempts:
+            if history.status == "pending" and history.attempts and not history.request:
                 self._recorder.record(e.TaskPaused(task.name, "stopped", halted or "stopped"))
-            self.paused[task.name] = task
-            self._report(task, history)
+            self.leave(task, history)
             return
         self._count(task, history)
         if skipped := self.graph.finish(task, history):
             self._skip(skipped)
+
+    def leave(self, task: Task, history: History) -> None:
+        """File a task that has not ended, as it stands."""
+        self.paused[task.name] = task
+        self._report(task, history)
 
     def results(self) -> tuple[dict[str, int | None], dict[str, TaskResult], Counter[e.Status]]:
         """The size of each batch, each task's result, and the number of tasks with each status."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import anyio
 from msgspec.structs import replace
@@ -15,15 +15,27 @@ from orchestrator.core.history import History
 from orchestrator.core.loop import next_step
 from orchestrator.core.replies import checker_finished
 from orchestrator.core.routes import Policy
-from orchestrator.core.steps import Finish, Judge, Merge, Pause, RunCheck, Seal, Spawn, Step
+from orchestrator.core.steps import Finish, Judge, Merge, Note, Pause, RunCheck, Seal, Spawn, Step
 from orchestrator.core.tasks import Task
 from orchestrator.core.waits import Waits
+from orchestrator.engine.budget_gate import Wait
 from orchestrator.engine.machine_waits import MachineWaits
 from orchestrator.engine.prepared_run import PreparedRun
-from orchestrator.engine.protocols import Executor, Host, Needs, WithdrawnError, WorkerLostError, WorkerUnfitError
+from orchestrator.engine.protocols import (
+    Executor,
+    Host,
+    Needs,
+    ParkedError,
+    WithdrawnError,
+    WorkerLostError,
+    WorkerUnfitError,
+)
 from orchestrator.engine.recorder import lost_calls
 from orchestrator.engine.resources import Limits
 from orchestrator.routing.router import Router
+
+if TYPE_CHECKING:
+    from orchestrator.engine.batching.parked_tasks import ParkedTasks
 
 # A task that has lost this many workers is probably what kills them.
 _MOST_LOSSES = 3
@@ -57,8 +69,15 @@ class TaskRunner:
     """Each method that performs a step says whether the task goes on after it."""
 
     def __init__(
-        self, prepared: PreparedRun, run: RunInProgress, executor: Executor, limits: Limits, is_stored: bool
+        self,
+        prepared: PreparedRun,
+        run: RunInProgress,
+        executor: Executor,
+        limits: Limits,
+        is_stored: bool,
+        parked: "ParkedTasks | None" = None,
     ) -> None:
+        self._parked = parked
         self._is_stored = is_stored
         self._run = run
         self._record = run.record
@@ -93,6 +112,8 @@ class TaskRunner:
                     troubled.pop(task.name, None)
             except MachineError as error:
                 goes_on = await self._wait_out(task, error)
+            except ParkedError:
+                break
             except WithdrawnError:
                 goes_on = not self._run.draining
             except WorkerLostError as error:
@@ -110,6 +131,24 @@ class TaskRunner:
             troubled.pop(task.name, None)
         if task.workspace == "worktree":
             await self._executor.release(task)
+
+    async def take_result(self, task: Task, history: History, needs: Needs, policy: Policy) -> None:
+        """For a run that has stopped: record the result of a batched call, and what follows from it at once."""
+        while True:
+            step = next_step(task, history, policy)
+            check = task.checks[step.index] if type(step) is RunCheck else None
+            is_quick = type(step) in (Note, Finish) or (check and not (check.command or check.function))
+            if not (is_quick or history.request):
+                return
+            for event in step.events:
+                self._record(event)
+            if type(step) is Finish:
+                return
+            await (
+                self._spawn(task, history, needs, step)
+                if type(step) is Spawn
+                else self._perform(task, history, needs, step)
+            )
 
     async def _wait_out(self, task: Task, error: MachineError) -> bool:
         moment = self._machine.next_try(task.name, error, self._at_work)
@@ -139,9 +178,16 @@ class TaskRunner:
         return True
 
     async def _spawn(self, task: Task, history: History, needs: Needs, step: Spawn) -> bool:
-        run = self._run
+        run, parked = self._run, self._parked
+        if parked:
+            if step.request:
+                await self._collect(task, history, needs, step, parked)
+                return True
+            step.batched = parked.is_batched(step.route)
         # A checker belongs to an attempt that is in flight, so a stop lets it run.
-        if (run.halted or task.batch in run.held_batches) and not (step.by_checker and run.can_store()):
+        if (run.halted or task.batch in run.held_batches) and (
+            step.batched or not (step.by_checker and run.can_store())
+        ):
             return False
         if step.escalating:
             self._record(step.escalating)
@@ -150,6 +196,8 @@ class TaskRunner:
         ):
             self._record(self._with_wait(step, known))
             return True
+        if parked and step.batched:
+            return await self._submit(task, history, needs, step, parked)
         if self._edits_files or task.workspace == "worktree":
             step.key = call_key(task, history)
         if not self._budgeted and task.budget_usd is None:
@@ -181,6 +229,33 @@ class TaskRunner:
         elif step.key:
             await self._executor.answered(task, step.key)
         return True
+
+    async def _submit(self, task: Task, history: History, needs: Needs, step: Spawn, parked: "ParkedTasks") -> bool:
+        """Raises `ParkedError`, unless the call cannot be made."""
+        quote, reserved = None, 0.0
+        if self._budgeted or task.budget_usd is not None:
+            quote = await self._executor.quote(task, needs, step)
+            amount = await self._reserve(task, history, quote, partial(parked.park_for_money, task))
+            parked.offer_money()
+            if amount is None:
+                return False
+            reserved = amount
+        try:
+            self._note(step, await self._executor.spawn(task, needs, step, self._run, reserved))
+        except ParkedError as error:
+            parked.park(task, history.request, step.route, reserved if quote else None, error.request_bytes)
+            quote = None
+            raise
+        finally:
+            if quote:
+                self._limits.gate.release(quote, reserved)
+        return True
+
+    async def _collect(self, task: Task, history: History, needs: Needs, step: Spawn, parked: "ParkedTasks") -> None:
+        """It waits for no commit, since the provider keeps the results until they are stored."""
+        reserved = parked.claim(task, step.request)
+        self._note(step, await self._executor.spawn(task, needs, step, self._run, reserved))
+        parked.settle(step.request)
 
     def _note(self, step: Spawn, ended: e.CallEnded) -> None:
         if type(ended) is e.NoReply:
@@ -219,12 +294,12 @@ class TaskRunner:
             await self._run.sync()
         return True
 
-    async def _reserve(self, task: Task, history: History, quote: Quote) -> float | None:
+    async def _reserve(self, task: Task, history: History, quote: Quote, wait: Wait | None = None) -> float | None:
         """The money set aside for a call, or None once the task has been paused for want of it."""
         left = None if task.budget_usd is None else task.budget_usd - history.charged_usd
         rivals = self._run.rivals() if quote.enforced else 1
         quote = replace(quote, outgrown_usd=history.outgrown_usd)
-        answer = await self._limits.gate.reserve(quote, left, rivals, self._run.wait)
+        answer = await self._limits.gate.reserve(quote, left, rivals, wait or self._run.wait)
         if not isinstance(answer, Denial):
             return answer
         if answer.scope == "run":

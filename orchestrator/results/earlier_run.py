@@ -11,6 +11,10 @@ class EarlierRun(RunState):
     def has_unclaimed(self) -> bool:
         return bool(self.by_digest)
 
+    @property
+    def has_batched_calls(self) -> bool:
+        return bool(self.provider_batches) or any(history.request for history in self.by_digest.values())
+
     def claim(self, digest: str) -> History | None:
         return self.by_digest.pop(digest, None)
 

@@ -174,6 +174,7 @@ class _RunReader(RunState):
             e.NoReply: self._no_reply,
             e.Checked: self._checked,
             e.Judged: self._judged,
+            e.ProviderBatch: self._batch_noted,
         }
         add = self.add
         for event in events:
@@ -247,6 +248,11 @@ class _RunReader(RunState):
         if call or event.cost_usd != 0:
             agent = call.agent if call else "(unknown)"
             self._ledger.calls.append(CallCost(agent, event.model, "no reply", event.cost_usd, event.lost_tries))
+
+    def _batch_noted(self, event: e.ProviderBatch) -> None:
+        self.add(event)
+        if event.unclaimed_usd:
+            self._ledger.calls.append(CallCost("(changed tasks)", event.model, "no reply", event.unclaimed_usd))
 
     def _checked(self, event: e.Checked) -> None:
         self.add(replace(event, findings=""))

@@ -66,6 +66,8 @@ class RunState:
         # Also holds work that a changed workflow no longer names, which was paid for all the same.
         self.by_digest: dict[str, History] = {}
         self.samples: dict[str, Sample] = {}
+        # The batches of which a provider may still have something, by key.
+        self.provider_batches: dict[str, e.ProviderBatch] = {}
         # The sizes that only the run could tell.
         self._opened: dict[str, int | None] = {}
         self._dependants: dict[str, list[str]] | None = None
@@ -94,6 +96,11 @@ class RunState:
         elif type(event) is e.BatchOpened:
             self._opened[event.batch] = event.size
             self.unbind(event.batch)
+        elif type(event) is e.ProviderBatch:
+            self.spend.add(event)
+            self.provider_batches[event.key] = event
+            if event.state == "removed":
+                del self.provider_batches[event.key]
         elif type(event) is e.RunStarted:
             self.started, self.finished, self._dependants = event, None, None
         elif type(event) is e.RunFinished:
@@ -118,7 +125,11 @@ class RunState:
         """The calls in flight at a crash, by task. They may have been billed, which only a resume records."""
         if live or self.finished or not self.started or self.started.options.temporal:
             return []
-        return [(name, history.in_flight) for name, history in self.histories.items() if history.in_flight]
+        return [
+            (name, history.in_flight)
+            for name, history in self.histories.items()
+            if history.in_flight and not history.request
+        ]
 
     def stored(self, digest: str) -> History | None:
         """The latest history of the work with this digest."""

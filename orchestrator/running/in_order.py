@@ -16,13 +16,15 @@ class InOrder:
     `has_item` says whether the batch's source can be asked for its next item.
     """
 
-    def __init__(self, concurrency: int, has_item: Callable[[], bool] = lambda: True) -> None:
+    def __init__(
+        self, concurrency: int, has_item: Callable[[], bool] = lambda: True, most_ahead: int = MOST_AHEAD
+    ) -> None:
         self.is_holding = False
         self.on_change: Callable[[], None] = lambda: None
         # What the source raised.
         self.error: Exception | None = None
         self._has_item = has_item
-        self._near, self._far = 2 * concurrency, max(MOST_AHEAD, 4 * concurrency)
+        self._near, self._far = 2 * concurrency, max(most_ahead, 4 * concurrency)
         # The index of the result that is due, those of the items at work, and the results that wait.
         self._due = 0
         self._begun: set[int] = set()

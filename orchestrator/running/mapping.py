@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from orchestrator.core.digests import Digests
 from orchestrator.core.errors import InputError, PausedError
-from orchestrator.engine.prepared_run import PreparedRun
+from orchestrator.engine.prepared_run import MOST_PARKED, PreparedRun
 from orchestrator.journal.store import Journal
 from orchestrator.results.values import Run, TaskResult
 from orchestrator.running.async_items import AsyncItems
 from orchestrator.running.handle import RunHandle
-from orchestrator.running.in_order import InOrder
+from orchestrator.running.in_order import MOST_AHEAD, InOrder
 from orchestrator.workflow.templates import is_template
 
 # A stream that must be read to its end before the first call may turn out to have none.
@@ -83,7 +83,8 @@ async def results_of(
     prepared = await prepare()
     source = prepared.tasks[0].for_each
     stream = source if isinstance(source, AsyncItems) else None
-    order = InOrder(prepared.concurrency, lambda: stream is None or stream.is_ready)
+    most_ahead = MOST_PARKED if prepared.is_batched else MOST_AHEAD
+    order = InOrder(prepared.concurrency, lambda: stream is None or stream.is_ready, most_ahead)
     handle = start(replace(prepared, pace=order), order.add)
     assert handle.task is not None
     handle.task.add_done_callback(lambda _: order.close())

@@ -14,7 +14,7 @@ from struct import Struct as Layout
 from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.core.calls import Backend, Call, Reply
+from orchestrator.core.calls import BATCH_RATE, Backend, Call, Reply
 from orchestrator.core.errors import CallError, ShareSpentError, TransientError
 from orchestrator.core.tasks import Check, batch_of
 from orchestrator.simulation.scenario import Outage, Scenario, trouble_rates
@@ -77,8 +77,8 @@ class FakeModels:
         """A number from 0 to 1 that is the same throughout the run."""
         return self._draw(f"chance\0{about}")[0]
 
-    async def answer(self, call: Call, share: float | None) -> Reply:
-        """`share` is the cost at which the back end would stop."""
+    async def answer(self, call: Call, share: float | None, rate: float = 1.0) -> Reply:
+        """`share` is the cost at which the back end would stop, and `rate` the part of the price that it charges."""
         scenario, model = self._scenario, self._profiles[call.model]
         checking = call.role == "checker"
         about = f"{call.task}\0{model.entry}\0{call.role}"
@@ -95,7 +95,7 @@ class FakeModels:
             size *= math.exp(spread * (_normal(length) - spread / 2))
         if stopped := share is not None and model.cost_usd * size > share:
             size = share / model.cost_usd
-        cost = model.cost_usd * size
+        cost = model.cost_usd * size * rate
         self.spent_usd += cost
         if trouble < model.hang_rate:
             await asyncio.Future()
@@ -141,10 +141,11 @@ class FakeBackend(Backend):
 
     def __init__(self, like: Backend, world: FakeModels | None = None) -> None:
         self.runtime, self.enforces_budget, self._world = like.runtime, like.enforces_budget, world
+        self.rate: float = like.rate if isinstance(like, FakeBackend) else BATCH_RATE if like.batched else 1.0
 
     async def __call__(self, call: Call, /) -> Reply:
         assert self._world is not None
-        return await self._world.answer(call, call.budget_usd if self.enforces_budget else None)
+        return await self._world.answer(call, call.budget_usd if self.enforces_budget else None, self.rate)
 
 
 def simulated_check(check: Check, index: int, scenario: Scenario, timeline: Timeline) -> Check:

@@ -85,6 +85,9 @@ class CrashableStore:
 class Observed:
     """A back end or a judge whose calls are `note`d. One that is `real` may wait on a server."""
 
+    # Virtual time cannot wait for a provider's batch, so each call is made by itself.
+    batched = False
+
     def __init__(self, called: Any, real: bool, note: Callable[[Call], None] | None = None) -> None:
         self._called, self._real, self._note = called, real, note
 

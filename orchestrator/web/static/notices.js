@@ -44,7 +44,7 @@ function goingOn({ resuming: { first, command, budget_usd }, counts, from_python
 const WAITS = {
   quota: "Waiting for a usage limit, until",
   transient: "Waiting out an outage, next try at",
-  batch: "Waiting for a provider's batch, next look at",
+  batch: "Waiting for a batch, due by",
 };
 
 /** The reason is a provider's own text, so it is not read as prose. */
