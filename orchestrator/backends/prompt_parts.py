@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.attachments import Attachment
 from orchestrator.core.calls import Call
+from orchestrator.core.prompts import schema_request
 
 # Text, or a file.
 Part = str | Attachment
@@ -43,7 +44,7 @@ class Prompt(Struct):
 
 def prompt_of(call: Call, file_parts: Callable[[Attachment], Sequence[Part]], ending: str = "") -> Prompt:
     """`file_parts` gives what is sent for a file. `ending` follows all else in the user's turn."""
-    if not (call.attachments or call.cache_key):
+    if not (call.attachments or call.cache_key or call.schema):
         return Prompt(call.system, (), (call.message,))
     shared: list[Part] = []
     own: list[Part] = []
@@ -51,7 +52,10 @@ def prompt_of(call: Call, file_parts: Callable[[Attachment], Sequence[Part]], en
         # An image has no field for its name, which a prompt about several may use.
         label = [f"{file.name}:\n"] if file.kind == "image" and len(call.attachments) > 1 else []
         (shared if file.shared and call.cache_key else own).extend((*label, *file_parts(file)))
-    bare, cut = replace(call, attachments=()), call.shared_start if call.cache_key else 0
+    if call.schema:
+        # Ahead of the prompt it is cached, and a small model attends to what it read last.
+        (shared if call.cache_key else own).append(f"{schema_request(call.schema)}\n\n")
+    bare, cut = replace(call, attachments=(), schema=None), call.shared_start if call.cache_key else 0
     if not call.prompt[:cut].strip():
         return Prompt(call.system, shared, [*own, _paragraphs(bare.message, ending)], call.cache_key)
     rest = call.prompt[cut:]

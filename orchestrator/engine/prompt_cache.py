@@ -114,7 +114,7 @@ class PromptCache:
 
 def _key(call: Call, *texts: str) -> str:
     """A vendor keeps a prefix apart for each model, effort and schema."""
-    about = (call.model, call.effort, call.params, call.only_json and call.schema, call.system, texts)
+    about = (call.model, call.effort, call.params, call.schema, call.system, texts)
     return blake2b(encoded(about), digest_size=16).hexdigest()
 
 

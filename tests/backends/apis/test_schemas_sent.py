@@ -64,6 +64,7 @@ async def test_a_schema_outside_the_strict_subset_is_asked_for_in_the_prompt(api
 async def test_a_compatible_server_gets_both_and_an_open_object_stays_open(api):
     _, request = await asked(api, {"type": "openai", "base_url": api.url}, OPEN)
     assert request.schema == OPEN | {"additionalProperties": True} and SENTENCE in request.text
+    assert request.text.endswith("Count.")
 
 
 async def test_an_output_type_is_closed_throughout(api, kind):
