@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from orchestrator.journal.writer import RunWriter
 
 _decode = msgspec.json.Decoder(AnyEvent).decode
-_PAGE = 5000
+# Few enough that a page is still in the processor's cache when it is read.
+_PAGE = 500
 
 
 def _opening(kind: type[Event]) -> bytes:
