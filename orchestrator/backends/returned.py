@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import ValidationError, convert
 from msgspec.structs import asdict
 
-from orchestrator.backends.typed_json import is_record, typed_json
+from orchestrator.backends.typed_json import typed_json
 from orchestrator.core.calls import Call, Reply
 from orchestrator.core.errors import CallError
-from orchestrator.core.outputs import allows_null, as_json
+from orchestrator.core.outputs import allows_null, as_json, is_record
 
 # These libraries' responses are models and dataclasses too, but they hold the answer and are not it.
 _CLIENTS = ("agents", "anthropic", "google", "langchain_core", "litellm", "openai", "pydantic_ai")

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from orchestrator.core.errors import InputError
-from orchestrator.core.outputs import OutputType, as_json, output_type
+from orchestrator.core.outputs import OutputType, as_json, is_record, output_type
 
 
 def typed_json(value: Any, sources: Callable[[], Iterable[str]] = tuple) -> str:
@@ -37,12 +37,6 @@ def typed_json(value: Any, sources: Callable[[], Iterable[str]] = tuple) -> str:
             "so return the JSON that it was made from"
         )
     return dumped
-
-
-def is_record(value: Any) -> bool:
-    return not isinstance(value, type) and (
-        isinstance(value, msgspec.Struct) or hasattr(value, "__dataclass_fields__") or hasattr(value, "model_dump")
-    )
 
 
 def _read_back(reader: OutputType, text: str) -> str | None:

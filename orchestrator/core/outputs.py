@@ -142,6 +142,12 @@ def as_json(value: Any, unknown: Callable[[Any], Any] | None = None) -> str:
     return msgspec.json.encode(value, enc_hook=plain).decode()
 
 
+def is_record(value: Any) -> bool:
+    return not isinstance(value, type) and (
+        isinstance(value, msgspec.Struct) or hasattr(value, "__dataclass_fields__") or hasattr(value, "model_dump")
+    )
+
+
 def allows_null(schema: Mapping[str, Any]) -> bool:
     """Whether it names null among its values, as that of an optional type does."""
     members = (schema, *schema.get("anyOf", ()))

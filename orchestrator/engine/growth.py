@@ -1,5 +1,6 @@
 """What replies decide of a run: which tasks run, the items of a batch, and who does each. No I/O, for Temporal."""
 
+import re
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from orchestrator.core.steps import Spawn
 from orchestrator.core.tasks import DEFAULT_MAX_ITEMS, Task
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Executor, Host, Needs
-from orchestrator.workflow.conditions import holds
+from orchestrator.workflow.conditions import holds, value_of
 from orchestrator.workflow.item_checks import item_checks
 from orchestrator.workflow.links import is_for_each_item, needs_read
 from orchestrator.workflow.templates import as_json, evaluate, from_json
@@ -20,6 +21,8 @@ from orchestrator.workflow.templates import as_json, evaluate, from_json
 _Spawning = Coroutine[Any, Any, e.CallEnded]
 
 _MOST_FAULTS = 5
+# A reply that is read as a number.
+_NUMERIC = re.compile(r"needs(?:\.\w+|\[[^]]+\])\s*(?:\|\s*trim\s*)?(?:\|\s*(?:int|float)\b|[<>]=?\s*-?\d)")
 _KINDS = {dict: "an object", str: "text", type(None): "null"}
 
 
@@ -41,7 +44,8 @@ class Growth:
             if len(task.listed_by) == 1 and task.listed_by[0] not in prepared.sizes:
                 self._lists.setdefault(task.listed_by[0], []).append(task)
             # Any other fault of a condition may be its author's, and a larger model would not mend that.
-            read = needs_read(str(task.when), task) if "fromjson" in str(task.when) else ()
+            is_parsed = "fromjson" in str(task.when) or _NUMERIC.search(str(task.when))
+            read = needs_read(str(task.when), task) if is_parsed else ()
             is_whole = task.name not in self._for_each_item
             if len(read) == 1 and (read[0] == task.follows or (is_whole and read[0] not in prepared.sizes)):
                 self._conditions.setdefault(read[0], []).append(task)
@@ -99,9 +103,10 @@ class Growth:
         for reader in self._conditions.get(name, ()):
             try:
                 asker = self.with_own_item(reader.for_item(task.index, task.item)) if task.batch else reader
-                evaluate(str(reader.when), self._given(asker, needs))
+                value_of(str(reader.when), self._given(asker, needs))
             except InputError as error:
-                return _cause(error), f"Reply with only JSON. It is read by: {reader.when}"
+                wanted = "JSON" if "fromjson" in str(reader.when) else "a number"
+                return _cause(error), f"Reply with only {wanted}. It is read by: {reader.when}"
         for reader in self._lists.get(name, ()):
             try:
                 if not self._is_left_out(reader, needs):
@@ -125,7 +130,9 @@ class Growth:
             raise InputError(f"there is no list to take: {_cause(error)}") from None
         if not isinstance(value, list):
             raise InputError(f"there is no list to take: it is {_KINDS.get(type(value), 'a single value')}.")
-        return value
+        # The blank lines of a reply are no items.
+        is_split = ".split" in (task.items_from or "")
+        return [item for item in value if not isinstance(item, str) or item.strip()] if is_split else value
 
     def _advice(self, batch: Task) -> str:
         fields = self._checks[batch.name].fields

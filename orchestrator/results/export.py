@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from orchestrator.core.errors import InputError, OutputError
+from orchestrator.core.outputs import as_json, is_record
 from orchestrator.core.tasks import Task
 from orchestrator.results.field_columns import FieldColumns
 from orchestrator.results.values import Run, TaskResult
@@ -176,7 +177,8 @@ def _values(task: Task, result: TaskResult) -> tuple[Any, ...]:
         output = unfenced(output)
     model = result.attempts[-1].model if result.attempts else None
     attempts = sum(not attempt.checks_only for attempt in result.attempts)
-    return task.name, task.item, result.status, output, model or None, attempts, result.cost_usd, result.verified
+    item = msgspec.json.decode(as_json(task.item, str)) if is_record(task.item) else task.item
+    return task.name, item, result.status, output, model or None, attempts, result.cost_usd, result.verified
 
 
 def _json_row(values: Sequence[Any]) -> bytes:

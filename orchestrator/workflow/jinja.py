@@ -1,6 +1,7 @@
 """Jinja, set up for `templates`, which imports this module only for a template that needs it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -14,11 +15,13 @@ from jinja2 import (
     meta,
     nodes,
 )
+from jinja2.filters import do_float, do_int
 from jinja2.utils import missing
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.findings import one_line
 from orchestrator.workflow.jinja_limits import MeteredEnvironment, bounded
+from orchestrator.workflow.short_answers import ShortAnswer, with_short_answers
 from orchestrator.workflow.templates import Reference, as_json, as_text, from_json
 
 _GUARDS = ("default", "d", "defined", "undefined")
@@ -69,9 +72,27 @@ def _printed(value: Any) -> str:
     return as_text(bounded(value))
 
 
+def _from_json(text: Any) -> Any:
+    if isinstance(text, ShortAnswer):
+        return with_short_answers(from_json(str(text)))
+    return text if text is _NOT_RUN else from_json(text)
+
+
+def _numeric(convert: Callable[..., Any]) -> Callable[..., Any]:
+    """In a condition, a reply that is no number is an error, unless the filter is given a default."""
+
+    def read(value: Any, *default: Any, **named: Any) -> Any:
+        if isinstance(value, ShortAnswer):
+            with suppress(*[ValueError] if default or named else ()):
+                value = value.number()
+        return convert(value, *default, **named)
+
+    return read
+
+
 # Comments are off, since `{#` is common in shell and Markdown and would swallow what follows it.
 _JINJA = _Environment(
-    {"tojson": as_json, "fromjson": lambda text: text if text is _NOT_RUN else from_json(text)},
+    {"tojson": as_json, "fromjson": _from_json, "int": _numeric(do_int), "float": _numeric(do_float)},
     undefined=_Undefined,
     finalize=_printed,
     keep_trailing_newline=True,

@@ -8,8 +8,10 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from types import BuiltinMethodType
 from typing import Any
 
+from orchestrator.core import outputs
 from orchestrator.core.errors import InputError
 from orchestrator.core.findings import one_line
 from orchestrator.core.json_values import json_value
@@ -121,6 +123,11 @@ def as_json(value: Any, indent: int | None = None) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
+    if outputs.is_record(value):
+        return json.loads(outputs.as_json(value, str))
+    # `plan.items` is the mapping's method where the reply lacks that field.
+    if isinstance(value, BuiltinMethodType):
+        raise TypeError(f"there is no value named '{value.__name__}'")
     return list(value) if isinstance(value, Iterable) else str(value)
 
 

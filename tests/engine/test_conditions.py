@@ -150,3 +150,49 @@ async def test_a_new_answer_takes_the_other_branch_on_resume():
 async def test_a_task_that_is_skipped_asks_for_no_approval():
     run = await Answering({"kind": "question"}).run([KIND, replace(REFUND, approval=True)])
     assert run.status == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("when", "yes", "no"),
+    [
+        ("needs.kind | trim == 'refund'", "Refund", "question"),
+        ("needs.kind | lower | trim == 'refund'", "**Refund.**", "question"),
+        ("needs.kind.strip().upper() in ['REFUND']", "Refund.", "question"),
+        ("needs.kind.startswith('refund')", "**Refund**, since it broke", "No refund"),
+        ("not needs.kind", "No, it is fine.", "Yes"),
+        ("needs.kind and true", "yes", "False"),
+        ("(needs.kind | fromjson).kind == 'refund'", '{"kind": "Refund"}', '{"kind": "question"}'),
+        ("'urgent' in (needs.kind | fromjson).tags", '{"tags": ["Urgent"]}', '{"tags": ["not urgent"]}'),
+        ("needs.kind | int > 5", "**8**", "3 out of 10"),
+        ("needs.kind | int(9) > 5", "high", "Score: 2"),
+        ("needs.kind | float >= 0.5", "**Score:** 0.9", ".4"),
+        ("needs.kind > 5", "8/10", "-8"),
+        ("5 < needs.kind", "10", "5."),
+        ("needs.kind >= '2026-01-01'", "2026-03-01", "2025-12-31"),
+    ],
+)
+async def test_a_reply_is_read_as_a_person_would_however_the_condition_is_written(when, yes, no):
+    for reply, status in ((yes, "succeeded"), (no, "skipped")):
+        run = await Answering({"kind": reply}).run([KIND, replace(REFUND, when=f"{{{{ {when} }}}}")])
+        assert run.tasks["refund"].status == status
+
+
+@pytest.mark.parametrize("when", ["{{ needs.kind | int > 5 }}", "{{ needs['kind'] > 5 }}"])
+@pytest.mark.parametrize("reply", ["Quite high", "Between 6 and 8", "1,200"])
+async def test_a_reply_that_is_no_number_is_its_writers_soft_failure_and_never_zero(when, reply):
+    run = await Answering({"kind": reply}).run([replace(KIND, ladder=["a", "b"]), replace(REFUND, when=when)])
+    kind = run.tasks["kind"]
+    assert (kind.status, kind.attempts[0].reason) == ("exhausted", f"{reply!r} is not a number.")
+    assert "Reply with only a number" in kind.attempts[1].feedback
+
+
+async def test_the_blank_lines_of_a_reply_are_no_items():
+    work = Task("work", needs=["kind"], for_each="{{ needs.kind.splitlines() }}", prompt="{{ item }}")
+    run = await Answering({"kind": "a\n\n \nb"}).run([KIND, work])
+    assert [result.item for result in run.batch("work")] == ["a", "b"]
+
+
+async def test_a_reply_that_lacks_the_field_items_is_told_so():
+    work = Task("work", needs=["kind"], for_each="{{ (needs.kind | fromjson).items }}", prompt="{{ item }}")
+    run = await Answering({"kind": '{"steps": [1]}'}).run([KIND, work])
+    assert "no value named 'items'" in run.tasks["kind"].reason

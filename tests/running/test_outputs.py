@@ -374,3 +374,11 @@ async def test_a_function_may_return_none_for_an_optional_type():
 async def test_another_librarys_keyword_is_answered_with_ours(key, ours):
     with pytest.raises(TypeError, match=ours):
         await replying("x").ask("Sort", **{key: 0})
+
+
+@pytest.mark.parametrize("kind", [Model, Plain, Packed])
+async def test_an_item_that_is_a_record_has_its_fields_as_json(kind, tmp_path):
+    calls, out = [], tmp_path / "out.jsonl"
+    results = replying("done", calls=calls).map("{{ item | tojson }}", [kind(queue="billing", priority=2)], out=out)
+    assert [result.status async for result in results] == ["succeeded"]
+    assert (calls[0].prompt, json.loads(out.read_text())["item"]) == (GOOD, json.loads(GOOD))
