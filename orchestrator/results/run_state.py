@@ -12,6 +12,7 @@ from orchestrator.core.history import REDUCERS, AttemptRecord, History
 from orchestrator.core.samples import Sample
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.values import Run, TaskResult, task_result
+from orchestrator.results.words import left_in_batches
 from orchestrator.sampling.tally import add_to_samples
 
 
@@ -119,7 +120,9 @@ class RunState:
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
         lost = len(self.lost_calls(live))
         spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost) if lost else self.spend
-        return Run(self.run, started.name, status, tasks, spend, counts, batches=started.batches)
+        waiting = 0 if live else sum(one.calls for one in self.provider_batches.values() if one.state != "collected")
+        notes = (left_in_batches(waiting),) if waiting else ()
+        return Run(self.run, started.name, status, tasks, spend, counts, notes=notes, batches=started.batches)
 
     def lost_calls(self, live: bool) -> list[tuple[str, AttemptRecord]]:
         """The calls in flight at a crash, by task. They may have been billed, which only a resume records."""

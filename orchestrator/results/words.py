@@ -22,6 +22,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def left_in_batches(calls: int, cancelled: bool = False) -> str:
+    going = "being cancelled" if cancelled else "not cancelled"
+    return f"With the provider, and {going}: {counted(calls, 'call')}. `resume` collects what is answered."
+
+
 def tally(counts: Mapping[Any, int]) -> str:
     """Such as `3 succeeded, 1 failed`."""
     return ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)

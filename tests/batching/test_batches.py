@@ -111,6 +111,15 @@ async def test_spent_credit_pauses_the_items_that_met_it(api, vendor):
     assert (dict(run.counts), api.sizes) == ({"succeeded": 1, "paused": 2}, [3])
 
 
+async def test_with_wait_a_usage_limit_is_slept_through_once_and_not_for_each_few_items(api, vendor, monkeypatch):
+    monkeypatch.setattr("orchestrator.engine.worker_pool._MOST_WAITING", 2)
+    api.handler = lambda request: HttpError(402, "Your credit balance is too low") if len(api.made) == 1 else "good"
+    events = []
+    run = await vendor.orchestrator(wait=True, concurrency=2, subscribers=[events.append]).run(vendor.task(40))
+    assert run.status == "succeeded" and sum(api.sizes) == 80
+    assert 900 <= events[-1].time - events[0].time < 1800
+
+
 async def test_a_schema_that_is_refused_goes_into_the_prompt_for_every_item(api, vendor):
     api.handler = lambda request: HttpError(400, "Invalid schema") if request.schema else '{"n": 1}'
     schema = {

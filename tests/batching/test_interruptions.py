@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from orchestrator.journal.store import Journal
+from orchestrator.results.run_state import RunState
 from tests.support.batched import run_until_killed, sent
 from tests.support.mock_api import Drop, HttpError
 
@@ -49,6 +50,17 @@ async def test_stop_now_cancels_and_keeps_what_was_finished(api, vendor):
     again = [*range(3, 9)]
     assert run.status == "succeeded" and run.cost_usd == pytest.approx(api.bill)
     assert sorted(item for item, model in sent(api.submitted[9:]) if model == vendor.ladder[0]) == again
+
+
+async def test_a_run_that_died_says_what_is_with_the_provider_and_writes_nothing_off(api, vendor):
+    first = await stopped(vendor, api, vendor.task(9))
+    with Journal("journal.db") as journal:
+        state = RunState(first.run)
+        for _, event in journal.events(first.run):
+            if event.event != "run finished":
+                state.add(event)
+    run = state.result()
+    assert (run.status, run.cost_usd, list(run.notes)) == ("interrupted", 0, list(first.notes))
 
 
 async def test_a_row_added_meanwhile_is_the_only_one_sent(api, vendor):

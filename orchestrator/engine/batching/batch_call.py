@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from orchestrator.backends.batches.api import NotRunError
+from orchestrator.core.accounts import CLOSED_SECONDS
 from orchestrator.core.calls import BATCH_RATE, Call, Reply
 from orchestrator.core.errors import AccountError, CallError, TransientError
 from orchestrator.core.secrets import Secrets
@@ -64,12 +65,16 @@ class BatchCaller:
             state.reply = self._collector.reply(state.call, step.request)
         except CallError as error:
             state.cost_usd = self._cost(route.backend, route.model, error.spent)
-            self._end_without_reply(state, error, step.tries)
+            is_old = self._clock.now() - self._collector.ended_at(step.request) > CLOSED_SECONDS
+            self._end_without_reply(state, error, step.tries, is_old)
         else:
             state.cost_usd = self._cost(route.backend, route.model, state.reply)
 
-    def _end_without_reply(self, state: CallState, error: CallError, tries: int) -> None:
-        if isinstance(error, AccountError):
+    def _end_without_reply(self, state: CallState, error: CallError, tries: int, is_old: bool) -> None:
+        if is_old and isinstance(error, AccountError | TransientError | NotRunError):
+            # Only a few hundred tasks can sleep at once. Those behind them must not sleep again on the same news.
+            self._caller.refuse(state, "withdrawn", str(error)).tries = tries
+        elif isinstance(error, AccountError):
             self._caller.refuse(state, error.kind, str(error), error.retry_after)
         elif not isinstance(error, TransientError | NotRunError):
             state.failure = failure_of(error, self._secrets)

@@ -129,6 +129,9 @@ class Collector:
     def has_ended(self, request: str) -> bool:
         return self.batches[key_of(request)].job.has_ended
 
+    def ended_at(self, request: str) -> float:
+        return self.batches[key_of(request)].job.ended_at
+
     def reply(self, call: Call, request: str) -> Reply:
         return self.batches[key_of(request)].job.reply(call, request)
 

@@ -25,7 +25,7 @@ from orchestrator.engine.protocols import ParkedError
 from orchestrator.engine.recorder import Recorder
 from orchestrator.engine.task_queue import TaskQueue
 from orchestrator.engine.worker_pool import WorkerPool
-from orchestrator.results.words import counted
+from orchestrator.results.words import left_in_batches
 
 # A parked task keeps its item and its prompt in memory, so no new task is begun beyond this or `MOST_PARKED`.
 _MOST_BYTES = 10**9
@@ -251,9 +251,8 @@ class ParkedTasks:
                 await file(task, False)
         await _all(collector.remove, [batch for batch in batches if batch.job.has_ended and not batch.waiting])
         if left := [batch for batch in collector.batches.values() if batch.waiting and batch.job.note.sent_at]:
-            calls = counted(sum(len(batch.waiting) for batch in left), "call")
-            going = "being cancelled" if all(batch.is_cancelled for batch in left) else "not cancelled"
-            self.notes.append(f"With the provider, and {going}: {calls}. `resume` collects what is answered.")
+            calls = sum(len(batch.waiting) for batch in left)
+            self.notes.append(left_in_batches(calls, all(batch.is_cancelled for batch in left)))
 
     async def _cancel(self, batch: Batch) -> None:
         await self._collector.cancel(batch)

@@ -43,6 +43,8 @@ class ProviderJob:
     def __init__(self, note: e.ProviderBatch, api: BatchApi | None, host: Recording, clock: Clock) -> None:
         self.note = note
         self.has_ended = False
+        # When this session learnt of its end.
+        self.ended_at = 0.0
         self.status: Status | None = None
         self._api, self._host, self._clock = api, host, clock
         self._results: Results | None = None
@@ -104,11 +106,11 @@ class ProviderJob:
             if self.status.done != self.note.done and not self.status.ended:
                 self.record("sent", done=self.status.done)
         self._results = await self._download(self.status)
-        self.has_ended = True
+        self.has_ended, self.ended_at = True, self._clock.now()
         self.record("ended", done=self.status.done)
 
     def end_with(self, error: CallError) -> None:
-        self.has_ended, self._error = True, error
+        self.has_ended, self.ended_at, self._error = True, self._clock.now(), error
         if self.note.sent_at and self.note.state in ("sending", "sent"):
             self.record("ended")
 
