@@ -47,7 +47,7 @@ from orchestrator.running.active_runs import ActiveRuns
 from orchestrator.running.blocking import each_of, wait_for
 from orchestrator.running.handle import STOP, RunHandle
 from orchestrator.running.keys import Keys, MapKeys, task_and_options
-from orchestrator.running.mapping import check_prompt, results_of, source_of, with_its_run
+from orchestrator.running.mapping import check_items_are_sent, check_prompt, results_of, source_of, with_its_run
 from orchestrator.running.preparer import AnyBackend, Preparer, Tasks
 from orchestrator.sources.resuming import find_earlier
 from orchestrator.workflow.convert import convert
@@ -195,6 +195,8 @@ class Orchestrator:
             source = await source_of(items, is_read_first=bool(keys.get("match_top") or self._options.temporal))
             task, options = task_and_options("map", keys, prompt=prompt, for_each=source, output=output)
             prepared = replace(self.prepare(task, **options), retry_failed=retry_failed)
+            if not isinstance(items, range):
+                check_items_are_sent(prepared)
             return with_its_run(prepared, self.journal, resume, self._runs.handles)
 
         def start(paced: PreparedRun, on_result: Callable[[TaskResult], None]) -> RunHandle:

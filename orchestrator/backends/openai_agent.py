@@ -15,6 +15,7 @@ from orchestrator.backends.agent_failures import RunKeywords, with_cost
 from orchestrator.backends.agent_prompt import user_turn
 from orchestrator.backends.failures import failure, read_error, retry_after
 from orchestrator.backends.prompt_parts import Block, Part, data_url
+from orchestrator.backends.typed_json import agents_answer
 from orchestrator.core.attachments import Attachment
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, ReportedUsage
 from orchestrator.core.errors import NotReadyError, TransientError
@@ -71,7 +72,8 @@ class OpenAIAgentsBackend(Backend):
             return replace(_bill(context), incomplete=str(error))
         except Exception as error:
             raise with_cost(error, _bill(context)) from error
-        return replace(_bill(context), text=result.final_output)
+        written = agents.ItemHelpers.text_message_outputs(result.new_items[-1:])
+        return replace(_bill(context), text=agents_answer(result.final_output, [written], call))
 
     def describe(self) -> str:
         return f"Agents SDK agent {self._agent.name}"

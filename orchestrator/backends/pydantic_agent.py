@@ -1,9 +1,7 @@
 """A pydantic-ai agent as a back end."""
 
-import json
-from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, suppress
-from functools import partial
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,7 +13,7 @@ from orchestrator.backends.agent_failures import RunKeywords, with_cost
 from orchestrator.backends.agent_prompt import user_turn
 from orchestrator.backends.failures import failure
 from orchestrator.backends.prompt_parts import Part
-from orchestrator.backends.typed_json import typed_json
+from orchestrator.backends.typed_json import agents_answer
 from orchestrator.core.attachments import Attachment
 from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, ReportedUsage, Turn
 from orchestrator.core.errors import CallError, InputError, NotReadyError, TransientError
@@ -70,10 +68,8 @@ class PydanticAIBackend(Backend):
         # Text that was cut off or filtered comes back as an ordinary result.
         stop = result.response.finish_reason
         incomplete = None if stop in (None, "stop", "tool_call") else f"the reply stopped early: {stop}"
-        answer = result.output
-        if call.typed and not isinstance(answer, str):
-            with suppress(TypeError):
-                answer = typed_json(answer, partial(_written, result.response))
+        written = [*(part.args_as_json_str() for part in result.response.tool_calls), result.response.text or ""]
+        answer = agents_answer(result.output, written, call)
         return replace(_bill(used), text=answer, served_model=result.response.model_name, incomplete=incomplete)
 
     def describe(self) -> str:
@@ -110,14 +106,6 @@ def _message(turn: Turn) -> messages.ModelMessage:
 
 def _content(part: Part) -> str | messages.BinaryContent:
     return part if isinstance(part, str) else messages.BinaryContent(part.data, media_type=part.media_type)
-
-
-def _written(response: messages.ModelResponse) -> Iterator[str]:
-    """What the model wrote of an output. pydantic-ai has it put a list under `response`."""
-    for text in (*(part.args_as_json_str() for part in response.tool_calls), response.text or ""):
-        yield text
-        with suppress(ValueError, LookupError, TypeError):
-            yield json.dumps(json.loads(text)["response"])
 
 
 def _bill(used: RunUsage) -> Reply:

@@ -1,6 +1,7 @@
 """The JSON that a returned value is kept as. Only that is stored, so it must be read back as the same value."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial, reduce
 from operator import or_
@@ -8,12 +9,13 @@ from typing import Any
 
 import msgspec
 
+from orchestrator.core.calls import Call
 from orchestrator.core.errors import InputError
 from orchestrator.core.outputs import OutputType, as_json, is_record, output_type
 
 
-def typed_json(value: Any, sources: Callable[[], Iterable[str]] = tuple) -> str:
-    """`sources` gives texts that the value may have been read from. Raises `TypeError` if no text gives it again."""
+def typed_json(value: Any, sources: Iterable[str] = ()) -> str:
+    """`sources` are texts that the value may have been read from. Raises `TypeError` if no text gives it again."""
     dumped = as_json(value)
     records = value if isinstance(value, list) else [value]
     if not records or not all(map(is_record, records)):
@@ -27,7 +29,7 @@ def typed_json(value: Any, sources: Callable[[], Iterable[str]] = tuple) -> str:
     if (once := read(dumped)) == fields:
         return dumped
     # A dump follows the type's serializers, which may hide, drop or respell a field.
-    for text in (fields, *sources()):
+    for text in (fields, *sources):
         if read(text) == fields:
             return text
     # A validator that only tidies a value, or stamps it with the time, does no harm by running again.
@@ -37,6 +39,23 @@ def typed_json(value: Any, sources: Callable[[], Iterable[str]] = tuple) -> str:
             "so return the JSON that it was made from"
         )
     return dumped
+
+
+def agents_answer(output: Any, written: Iterable[str], call: Call) -> Any:
+    """What another library's agent gave, with the help of what its model wrote last."""
+    if call.typed and not isinstance(output, str):
+        # `as_reply` reports the fault, with the cost.
+        with suppress(TypeError):
+            return typed_json(output, _unwrapped(written))
+    return output
+
+
+def _unwrapped(written: Iterable[str]) -> Iterator[str]:
+    """Both libraries have a model put a list under `response`."""
+    for text in written:
+        yield text
+        with suppress(ValueError, LookupError, TypeError):
+            yield json.dumps(json.loads(text)["response"])
 
 
 def _read_back(reader: OutputType, text: str) -> str | None:

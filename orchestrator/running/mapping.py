@@ -18,7 +18,7 @@ from orchestrator.results.values import Run, TaskResult
 from orchestrator.running.async_items import AsyncItems
 from orchestrator.running.handle import RunHandle
 from orchestrator.running.in_order import MOST_AHEAD, InOrder
-from orchestrator.workflow.templates import is_template
+from orchestrator.workflow.templates import is_template, references
 
 # A stream that must be read to its end before the first call may turn out to have none.
 MOST_READ_FIRST = 1_000_000
@@ -33,6 +33,19 @@ def check_prompt(prompt: str) -> None:
     """A prompt in the style of `str.format` would buy the same answer for every item."""
     if isinstance(prompt, str) and not is_template(prompt) and (found := _FORMAT_FIELD.search(prompt)):
         raise InputError(f"the prompt of `map` is a template: write {{{{ item }}}} in place of {found[0]}.")
+
+
+def check_items_are_sent(prepared: PreparedRun) -> None:
+    """A model's API gets an item only through a template. Other back ends may read `call.item`, or act for each."""
+    (task,) = prepared.tasks
+    if not all(name in prepared.specs and backend.sends_files for name, backend in prepared.backends.items()):
+        return
+    templates = (task.prompt, task.agent_from or "", *task.attached)
+    if not any(name == "item" for text in templates for name, *_ in references(text)):
+        raise InputError(
+            "the model would never see the items of `map`: write {{ item }} in the prompt. "
+            "To send one prompt many times, give a `range`."
+        )
 
 
 def is_stream(items: Any) -> bool:

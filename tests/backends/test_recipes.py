@@ -151,9 +151,8 @@ async def test_a_file_that_an_agents_model_cannot_read_is_refused(run, tmp_path)
         await run("470,000", attach=tmp_path / "a.bin")
 
 
-@pytest.mark.parametrize("library", [with_pydantic_ai])
 @pytest.mark.parametrize("is_list", [False, True])
-async def test_a_validator_that_converts_an_agents_output_is_applied_once(run, is_list):
+async def test_a_validator_that_converts_an_agents_output_is_applied_once(run, library, is_list):
     class Thousands(pydantic.BaseModel):
         people: int
 
@@ -163,5 +162,6 @@ async def test_a_validator_that_converts_an_agents_output_is_applied_once(run, i
             return people * 1000
 
     kind, written = (list[Thousands], {"response": [{"people": 470}]}) if is_list else (Thousands, {"people": 470})
-    task, _ = await run(ToolCall("final_result", written), output_type=kind, output=kind)
+    reply = ToolCall("final_result", written) if library is with_pydantic_ai else json.dumps(written)
+    task, _ = await run(reply, output_type=kind, output=kind)
     assert (task.value[0] if is_list else task.value).people == 470_000

@@ -382,3 +382,13 @@ async def test_an_item_that_is_a_record_has_its_fields_as_json(kind, tmp_path):
     results = replying("done", calls=calls).map("{{ item | tojson }}", [kind(queue="billing", priority=2)], out=out)
     assert [result.status async for result in results] == ["succeeded"]
     assert (calls[0].prompt, json.loads(out.read_text())["item"]) == (GOOD, json.loads(GOOD))
+
+
+async def test_a_map_whose_items_would_never_reach_a_models_api_is_refused():
+    with MockApi() as api:
+        async with Orchestrator({"type": "openai", "base_url": f"{api.url}/v1"}, {}) as orchestrator:
+            with pytest.raises(InputError, match="would never see the items"):
+                await anext(orchestrator.map("Classify this ticket.", ["No refund", "No sound"], model="small"))
+            assert not api.requests
+            repeats = orchestrator.map("Invent a ticket.", range(2), model="small")
+            assert [result.status async for result in repeats] == ["succeeded"] * 2
