@@ -7,6 +7,7 @@ An item's position is not part of it, so a row added to a file does not make the
 import re
 from collections.abc import Callable, Collection
 from hashlib import blake2b
+from operator import attrgetter, is_
 from typing import Any
 
 import msgspec
@@ -21,6 +22,21 @@ _INPUT = re.compile(rb"""\binputs\b(?:\.(\w+)|\[\\?["']([^"'\\]*))?""")
 # These choose the work. What they chose is in the digest as the item and the agent.
 _NOT_THE_WORK: dict[str, Any] = dict.fromkeys(("when", "max_items", "items_from", "agent_from"))
 _NOT_THE_WORK |= {"choose_from": (), "listed_by": (), "leader": ""}
+# Limits, permissions and order decide whether work gets done, not what it is, so they redo nothing.
+_LIMITS: dict[str, Any] = {
+    "timeout": DEFAULT_TIMEOUT,
+    "on_timeout": "fail",
+    "budget_usd": None,
+    "approval": False,
+    "allow": (),
+    "workspace": None,
+    "after": (),
+    "for_each": None,
+    "allow_failures": False,
+    "removable_tests": (),
+    "ignore_failures": (),
+}
+_limits_of = attrgetter(*_LIMITS)
 
 
 def _plain(value: Any) -> Any:
@@ -91,23 +107,11 @@ class Digests:
         self._stamps[name] = self._stamps.get(name, 0) ^ stamp
 
     def _definition(self, task: Task) -> bytes:
-        # Limits, permissions and order decide whether work gets done, not what it is, so they redo nothing.
-        work = replace(
-            task,
-            timeout=DEFAULT_TIMEOUT,
-            on_timeout="fail",
-            budget_usd=None,
-            approval=False,
-            allow=(),
-            workspace=None,
-            after=(),
-            for_each=None,
-            allow_failures=False,
-            removable_tests=(),
-            ignore_failures=(),
+        # The encoder leaves out a default only if it is that very object.
+        work = task if all(map(is_, _limits_of(task), _LIMITS.values())) else replace(task, **_LIMITS)
+        if task.branch:
             # Work on a branch of its own has another base, whatever that branch is called.
-            branch=task.branch and "own",
-        )
+            work = replace(work, branch="own")
         if task.is_decided_late:
             work = replace(work, **_NOT_THE_WORK)
         if task.attach is not None:
@@ -115,7 +119,7 @@ class Digests:
         # A header holds a key or names an account.
         if task.ladder and any(getattr(rung, "headers", None) for rung in task.ladder):
             work = replace(work, ladder=[replace(rung, headers=None) for rung in task.ladder])
-        if any(check.junit for check in task.checks):
+        if task.checks and any(check.junit for check in task.checks):
             work = replace(work, checks=[replace(check, junit=None) for check in task.checks])
         definition = encoded(work)
         if task.extras:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -41,6 +42,8 @@ from orchestrator.workflow.validate import prepare_tasks
 
 _ONE_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
 _WORKTREE_KEYS = ("setup", "keep_edits", "protected", "removable_tests", "ignore_failures", "branch")
+_ROUTING_KEYS = ("agent", "backend", "tier", "model", "effort", "ladder", "trial", "choose_from", "match_top")
+_settings_of = attrgetter(*_ROUTING_KEYS, *_WORKTREE_KEYS, "env", "workspace", "checks", "budget_usd", "extras")
 
 
 class Setup(Struct):
@@ -154,7 +157,11 @@ def check_limits(options: Options, workflow: Workflow | None = None) -> None:
 def _distinct(tasks: Sequence[Task]) -> list[Task]:
     """One of each set of tasks that are routed and checked alike: a large workflow has few."""
     distinct: dict[object, Task] = {}
+    before = None
     for t in tasks:
+        # Tasks that are made in a loop mostly differ from the one before in name, prompt and needs alone.
+        if before == (before := _settings_of(t)):
+            continue
         routing = (
             t.agent,
             t.backend,

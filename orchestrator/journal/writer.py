@@ -2,7 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 import anyio
@@ -20,6 +21,9 @@ from orchestrator.journal.reserve import Reserve
 
 _encode = msgspec.json.Encoder().encode
 _ROOM_POLL_SECONDS = 0.5
+# Starting a statement costs SQLite more than storing a row.
+_ROWS_TOGETHER = 32
+_INSERT_TOGETHER = "INSERT INTO events VALUES " + ", ".join(f"(?1 + {n}, ?{n + 2})" for n in range(_ROWS_TOGETHER))
 
 
 class RunWriter:
@@ -57,7 +61,7 @@ class RunWriter:
         """Return once everything appended so far is on disk."""
         commits = self._commits
         # Yielding lets every other attempt that is ready add its events first.
-        await anyio.lowlevel.checkpoint()
+        await self._checkpoint()
         while self._commits == commits:
             if self.failure:
                 raise self.failure
@@ -71,13 +75,18 @@ class RunWriter:
             await anyio.sleep(_ROOM_POLL_SECONDS)
         return None
 
+    @cached_property
+    def _checkpoint(self) -> Callable[[], Awaitable[None]]:
+        """`anyio.lowlevel.checkpoint` would look for the running loop each time."""
+        return anyio.lowlevel.current_token().backend_class.checkpoint
+
     def commit(self) -> None:
         if not (self._pending or self._stale or self._taken):
             return
         database = self._database
         try:
             with explained(self._path), transaction(database):
-                database.executemany("INSERT INTO events VALUES (?, ?)", enumerate(self._pending, self._next_id))
+                self._insert_pending()
                 if self._stale:
                     database.execute("UPDATE runs SET summary=? WHERE number=?", (_encode(self._summary), self._number))
                 if self._taken:
@@ -89,6 +98,13 @@ class RunWriter:
         self._pending, self._taken, self._stale = [], [], False
         self._commits += 1
         self._full_since = None
+
+    def _insert_pending(self) -> None:
+        pending, first = self._pending, self._next_id
+        whole = len(pending) - len(pending) % _ROWS_TOGETHER
+        for start in range(0, whole, _ROWS_TOGETHER):
+            self._database.execute(_INSERT_TOGETHER, (first + start, *pending[start : start + _ROWS_TOGETHER]))
+        self._database.executemany("INSERT INTO events VALUES (?, ?)", enumerate(pending[whole:], first + whole))
 
     def summarise(self, status: RunStatus, spend: Spend, counts: Mapping[Status, int], waiting: int = 0) -> None:
         summary = replace(
