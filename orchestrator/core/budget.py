@@ -32,7 +32,7 @@ class Spend(Struct, gc=False):
 
     @property
     def cost_usd(self) -> float | None:
-        unknown = self.unpriced_reply or (self.unpriced_calls and not self.dearest)
+        unknown = self.unpriced_reply or (self.unpriced_calls and not (self.dearest or self.known_usd))
         return None if unknown else round(self.known_usd, 10)
 
     @property
@@ -71,6 +71,8 @@ class Quote(Struct, frozen=True):
     # Where the task's `max_tokens` sets a part of `most_usd`: that limit, and that part.
     max_tokens: int = 0
     reply_usd: float = 0.0
+    # Whether a try goes on from the one before, so that a smaller share than that one's is not wasted.
+    continues: bool = False
 
 
 class Denial(Struct, frozen=True):
@@ -118,7 +120,7 @@ class Budget:
             likely = max(seen or 0.0, 2 * quote.outgrown_usd)
             if flying and run_left < likely:
                 return Denial("wait")
-            need = quote.outgrown_usd and quote.outgrown_usd + 2 * _SLACK
+            need = quote.outgrown_usd + 2 * _SLACK if quote.outgrown_usd and not quote.continues else 0.0
             amount = min(max(likely, run_left / max(rivals - flying, 1)), run_left, task_left)
         elif seen is not None:
             need = amount = seen
@@ -176,6 +178,14 @@ def _max_tokens_advice(quote: Quote, left_usd: float) -> str:
         f"; that allows for a reply of {quote.max_tokens:,} tokens, "
         f"so lowering the task's `max_tokens` to {fitting:,} or less would let it start"
     )
+
+
+def assumed_cost(reserved_usd: float, known_usd: float | None, request_usd: float | None) -> float:
+    """What a budget is charged for the unknown part of a try that broke off.
+
+    A share may be the whole budget, so an agent that reports each request is charged for only one more.
+    """
+    return min(max(reserved_usd - (known_usd or 0.0), 0.0), request_usd or math.inf)
 
 
 def price_advice(model: str) -> str:

@@ -229,6 +229,8 @@ class Acted(TaskEvent, tag="agent acted"):
     action: Action | None = None
     left_out: int = 0
     cost_usd: float | None = None
+    # What its next request is taken to cost. That alone is unknown if the call breaks off.
+    request_usd: float | None = None
 
 
 class CallEnded(TaskEvent):

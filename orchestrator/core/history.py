@@ -54,6 +54,7 @@ class AttemptRecord(Struct, gc=False):
     actions_left_out: int = 0
     hindered: bool = False
     held: str = ""
+    request_usd: float | None = None
 
     @property
     def passed(self) -> bool:
@@ -193,6 +194,7 @@ def _started(history: History, event: e.AttemptStarted) -> None:
 def _acted(history: History, event: e.Acted) -> None:
     if call := history.in_flight:
         call.cost_usd, call.actions_left_out = event.cost_usd, call.actions_left_out + event.left_out
+        call.request_usd = event.request_usd
         if event.action and len(call.actions) >= MOST_ACTIONS:
             call.actions = call.actions[: MOST_ACTIONS // 4] + call.actions[MOST_ACTIONS // 4 + 1 :]
             call.actions_left_out += 1

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from orchestrator.backends.returned import as_reply
 from orchestrator.core import events as e
-from orchestrator.core.budget import Quote
+from orchestrator.core.budget import Quote, assumed_cost
 from orchestrator.core.calls import BATCH_RATE, Backend, Call, Reply, Usage
 from orchestrator.core.errors import (
     AccountError,
@@ -60,12 +60,16 @@ class CallState(Struct, gc=False):
     seconds: float = 0.0
     # What on this machine caused the `failure`.
     trouble: MachineError | None = None
+    # What an agent's next request is taken to cost.
+    request_usd: float | None = None
     # Gives the call with the contents of its attachments.
     load: Callable[[Call, Backend], Awaitable[Call]] | None = None
 
     def charge(self) -> tuple[str, str, float | None, float, int]:
         """The fields of `CallEnded`."""
-        assumed = self.announcement.reserved_usd * (self.lost_tries + (self.cost_usd is None))
+        unknown = self.lost_tries + (self.cost_usd is None)
+        reserved = self.announcement.reserved_usd
+        assumed = unknown * assumed_cost(reserved, self.cost_usd, self.request_usd) if unknown else 0.0
         if self.cost_usd is None:
             return self.call.task, self.route.model, None, assumed + self.earlier_usd, self.lost_tries
         return self.call.task, self.route.model, self.cost_usd + self.earlier_usd, assumed, self.lost_tries
@@ -89,7 +93,7 @@ class ModelCaller:
     def quote(self, call: Call, route: Route, batched: bool = False) -> Quote:
         backend = self._backends[route.backend].backend
         if backend.enforces_budget:
-            return Quote(route.model, None, True)
+            return Quote(route.model, None, True, continues=backend.edits_files)
         prices = self._prices[route.backend]
         most, tier = backend.most_usage(call), backend.tier_asked(call)
 
@@ -207,10 +211,14 @@ class ModelCaller:
                 if scope.cancelled_caught:
                     state.failure = timeout_of(state.task, state.task.timeout)
                 state.cost_usd = self._cost(state.route, state.reply)
+            if reporter and state.cost_usd is None and state.reply is None and reporter.try_usd:
+                # Only the request that was under way is unknown.
+                state.cost_usd, state.lost_tries = reporter.try_usd, state.lost_tries + 1
             state.seconds = self._now() - start
         finally:
             if reporter:
                 reporter.close()
+                state.request_usd = reporter.request_usd
             if queued:
                 limiter.leave()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from orchestrator.core import events as e
-from orchestrator.core.budget import CHARGES, Spend
+from orchestrator.core.budget import CHARGES, Spend, assumed_cost
 from orchestrator.core.digests import Digests, definition_of, undone
 from orchestrator.core.findings import one_line
 from orchestrator.core.history import REDUCERS, AttemptRecord, History
@@ -167,5 +167,5 @@ def lost_calls(histories: Mapping[str, History]) -> list[e.NoReply]:
 def _lost(task: str, call: AttemptRecord) -> e.NoReply:
     """What the agent had reported of its cost is known, and the rest is not."""
     known = call.cost_usd
-    assumed = max(call.reserved_usd - (known or 0.0), 0.0)
+    assumed = assumed_cost(call.reserved_usd, known, call.request_usd)
     return e.NoReply(task, call.model, known, assumed, int(known is not None), reason="the run ended during the call")

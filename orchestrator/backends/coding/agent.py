@@ -22,7 +22,7 @@ from orchestrator.backends.coding.events import run_followed
 from orchestrator.backends.coding.grants import Grants
 from orchestrator.backends.coding.prompts import continuation
 from orchestrator.backends.failures import UNBILLED
-from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply
+from orchestrator.core.calls import NO_MODEL, Backend, Call, Progress, Reply
 from orchestrator.core.errors import AccountError, CallError, InputError, NotReadyError, TransientError
 from orchestrator.core.routes import Route
 from orchestrator.core.workflows import BackendSpec
@@ -105,6 +105,9 @@ class CodingAgent(Backend):
         if not (program := shutil.which(self.argv[0])):
             raise CallError(self._not_installed(), spent=UNBILLED)
         call = replace(call, asks_verdict=call.asks_verdict is not False)
+        if self.enforces_budget and call.budget_usd and call.report:
+            # Otherwise a stop before the first answer would be charged the whole share.
+            call.report(Progress(spent=UNBILLED))
         grants = Grants.of(call)
         sandboxed = not self._lacks_sandbox and await anyio.to_thread.run_sync(self.can_sandbox, grants)
         with TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True) as folder:

@@ -105,12 +105,26 @@ def test_so_does_a_cli_that_is_killed_for_want_of_memory(desk):
 def test_a_kill_costs_the_request_that_was_under_way(desk):
     reached = prepare(desk, Hang())
 
-    with start("run", "flow.yaml", env=desk.env, cwd=desk.repository) as run:
+    with start("run", "flow.yaml", "--budget=5", env=desk.env, cwd=desk.repository) as run:
         try:
             assert reached.wait(200)
             until(lambda: spent_so_far(desk) > 7.5 * cost_of_a_request(desk), 60)
         finally:
             run.kill()
     until(lambda: not desk.processes())
+
+    assert_paid_once(desk, command(desk, "resume"))
+
+
+@only("claude")
+def test_a_stop_before_the_first_answer_leaves_the_budget_for_the_resume(desk):
+    prepare(desk)
+    work, desk.api.handler = desk.api.handler, lambda request: Hang()
+
+    with start("run", "flow.yaml", "--budget=5", env=desk.env, cwd=desk.repository) as run:
+        until(lambda: desk.api.requests, 200)
+        orchestrate("stop", "--now", env=desk.env, cwd=desk.repository)
+        assert run.wait(60) == 3
+    desk.api.handler = work
 
     assert_paid_once(desk, command(desk, "resume"))
