@@ -53,7 +53,7 @@ class Accounts:
         """What this call would be told. A limit may be one model's own, so each fallback is tried once."""
         account = (backend, step.route.provider)
         known = self._standing((*account, step.route.model) if step.fallback else account, now)
-        unbilled = {"cost_usd": 0.0, "assumed_usd": 0.0, "lost_tries": 0}
+        unbilled = {"cost_usd": 0.0, "assumed_usd": 0.0, "lost_tries": 0, "advanced": False}
         return known and replace(known, task=task, model=step.route.model, time=0.0, run="", **unbilled)
 
     def reopen(self) -> None:

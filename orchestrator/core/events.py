@@ -291,6 +291,8 @@ class NoReply(CallEnded, tag="no reply"):
     tries: int = 0
     # Whether the run sleeps until `resets_at`, and then makes the call again.
     waits: bool = False
+    # Whether some of its requests were answered, in a conversation that the next try goes on with.
+    advanced: bool = False
 
 
 class AttemptEvent(TaskEvent):

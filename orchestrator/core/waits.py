@@ -11,11 +11,14 @@ _BLIND_WAIT = 900.0
 # The rest between two rounds of tries is a tenth of the outage so far, within these bounds.
 _LEAST_REST, _MOST_REST = 10.0, 300.0
 _MOST_BILLED_ROUNDS = 2
+# Each try has a timeout of its own, so nothing else would end a conversation that goes on for ever.
+_MOST_ADVANCING_ROUNDS = 50
 
 
 class _Trouble(Struct):
     since: float
     billed_rounds: int = 0
+    advancing_rounds: int = 0
 
 
 class Waits:
@@ -42,9 +45,12 @@ class Waits:
         trouble = self.troubled.setdefault(refusal.task, _Trouble(now))
         # A call that is billed for failing, round after round, is no outage. Under `--wait` only a known bill counts.
         billed = refusal.cost_usd or (refusal.lost_tries and self._outlast < ANY_OUTAGE)
-        trouble.billed_rounds = trouble.billed_rounds + 1 if billed else 0
+        trouble.billed_rounds = trouble.billed_rounds + 1 if billed and not refusal.advanced else 0
+        if refusal.advanced:
+            trouble.since, trouble.advancing_rounds = now, trouble.advancing_rounds + 1
         lasted = now - min(trouble.since, down_since)
-        refusal.waits = lasted < self._outlast and trouble.billed_rounds < _MOST_BILLED_ROUNDS
+        is_futile = trouble.billed_rounds >= _MOST_BILLED_ROUNDS or trouble.advancing_rounds >= _MOST_ADVANCING_ROUNDS
+        refusal.waits = lasted < self._outlast and not is_futile
         if not refusal.waits:
             refusal.resets_at = None
         elif (refusal.resets_at or 0) <= now:

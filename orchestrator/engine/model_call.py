@@ -62,6 +62,8 @@ class CallState(Struct, gc=False):
     trouble: MachineError | None = None
     # What an agent's next request is taken to cost.
     request_usd: float | None = None
+    # Whether a try that failed had some requests answered, which the next need not repeat.
+    advanced: bool = False
     # Gives the call with the contents of its attachments.
     load: Callable[[Call, Backend], Awaitable[Call]] | None = None
 
@@ -197,6 +199,7 @@ class ModelCaller:
                 cost = self._cost(state.route, error.spent) if error.spent else 0.0
                 state.earlier_usd += cost or 0.0
                 state.lost_tries += cost is None
+                state.advanced |= bool(state.call.state_dir and error.spent and error.spent.requests)
                 if state.call.state_dir or state.task.workspace == "worktree":
                     state.call = replace(state.call, interrupted=True)
                 raise
@@ -243,7 +246,7 @@ class ModelCaller:
             raise _ReservationSpentError(tries)
 
     def refuse(self, state: CallState, cause: e.Cause, reason: str, retry_after: float | None = None) -> e.NoReply:
-        refusal = state.refusal = e.NoReply(*state.charge(), cause)
+        refusal = state.refusal = e.NoReply(*state.charge(), cause, advanced=state.advanced)
         refusal.reason = _as_reason(self._secrets.redact(reason))
         refusal.resets_at = None if retry_after is None else self._now() + retry_after
         return refusal

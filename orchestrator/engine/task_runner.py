@@ -259,6 +259,8 @@ class TaskRunner:
 
     def _note(self, step: Spawn, ended: e.CallEnded) -> None:
         if type(ended) is e.NoReply:
+            if ended.advanced:
+                self._accounts.answered(self._backend(step), step)
             if self._accounts.close(self._backend(step), step, self._with_wait(step, ended), self._clock.now()):
                 self._run.withdraw()
         elif self._accounts.failing or self._waits.troubled:

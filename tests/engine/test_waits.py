@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator import Reply, Retries, Task, TransientError
+from orchestrator import Reply, Retries, Task, TransientError, Usage
 from orchestrator.testing import Harness
 
 LADDER = ["small", "large"]
@@ -99,3 +99,28 @@ async def test_a_mended_check_is_watched_anew():
 async def test_a_batch_with_a_success_or_no_cost_or_nothing_left_runs_to_its_end(script, count):
     run = await Harness(script, {}, concurrency=1).run(rows({"matches": "yes"}, count))
     assert (run.status, run.counts.keys() & {"paused", "pending"}) == ("failed", set())
+
+
+def agent_that_gets_on(requests, **options):
+    """A coding agent in a bad hour: each try has one request answered, and the next refused."""
+
+    async def agent(call):
+        calls.append(call)
+        if len(calls) < requests:
+            raise TransientError("overloaded", spent=Reply(cost_usd=0.01, requests=(Usage(100, 20),)))
+        return Reply("Done", cost_usd=0.01)
+
+    agent.edits_files, calls = True, []
+    return Harness(backend=agent, config={}, **options), calls
+
+
+@pytest.mark.parametrize("options", [{}, {"wait": True}, {"budget_usd": 5}])
+async def test_a_conversation_that_gets_on_between_overloads_is_not_paused(options):
+    harness, calls = agent_that_gets_on(100, **options)
+    run = await harness.run([Task("a", workspace="shared")])
+    assert (run.status, len(calls), run.cost_usd) == ("succeeded", 100, 1)
+
+
+async def test_but_one_that_never_ends_is():
+    harness, calls = agent_that_gets_on(10**6, wait=True)
+    assert ((await harness.run([Task("a", workspace="shared")])).status, len(calls)) == ("paused", 300)
