@@ -6,7 +6,7 @@ from textwrap import indent
 from orchestrator.core.evidence import MAX_NAMES
 from orchestrator.core.findings import one_line
 from orchestrator.core.steps import AGREE
-from orchestrator.results.activity import action_line, action_tally
+from orchestrator.results.activity import action_line, action_tally, cut_short_usd
 from orchestrator.results.check_logs import CheckLogs
 from orchestrator.results.evidence import evidence_lines
 from orchestrator.results.values import Attempt, TaskResult
@@ -36,6 +36,8 @@ def attempt_lines(result: TaskResult, logs: CheckLogs | None) -> Iterator[str]:
     elif call := result.cut_short:
         yield f"  attempt {call.attempt}: {call.agent} on {call.model}, no reply: {one_line(call.reason or '')}"
         yield from _action_lines(call, "    ", full)
+    if (cut_usd := cut_short_usd(result)) > 0:
+        yield f"  tries that were cut short cost {dollars(cut_usd)}, which is in no line above"
 
 
 def _call_lines(title: str, call: Attempt, margin: str, full: bool) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from orchestrator.core.actions import Action
+from orchestrator.results.values import TaskResult
 from orchestrator.results.words import counted, dollars, on_one_line
 
 VERBS = {"command": "ran", "edit": "edited", "read": "read", "tool": "used", "denied": "was denied"}
@@ -25,3 +26,9 @@ def action_tally(actions: Sequence[Action], left_out: int) -> str:
     kinds = Counter[str](action.kind for action in actions)
     more = [f"{left_out:,} more that were not kept"] if left_out else []
     return ", ".join([*(counted(kinds[kind], noun) for kind, noun in _NOUNS.items() if kinds[kind]), *more])
+
+
+def cut_short_usd(result: TaskResult) -> float:
+    """What the tries cost that an attempt's own figure leaves out."""
+    judged = (result.judgement and result.judgement.cost_usd) or 0.0
+    return round(result.other_cost_usd - judged, 10)

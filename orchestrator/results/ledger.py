@@ -182,7 +182,7 @@ class _RunReader(RunState):
         for history, record in self._records.values():
             _copy_outcomes(history, record)
         for name, call in self.lost_calls(live):
-            self._no_reply(e.NoReply(name, call.model))
+            self._no_reply(e.NoReply(name, call.model, call.cost_usd, lost_tries=int(call.cost_usd is not None)))
 
     def ended(self, name: str, history: History) -> None:
         """No later event changes a finished history, so only its record is kept."""

@@ -9,7 +9,7 @@ from itertools import islice
 
 from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.findings import clip, one_line
-from orchestrator.results.activity import action_tally
+from orchestrator.results.activity import action_tally, cut_short_usd
 from orchestrator.results.evidence import LABELS, evidence_of, why_unverified
 from orchestrator.results.values import Attempt, Run, TaskResult
 from orchestrator.results.words import MARKS, counted, dollars, on_one_line, path, rung, tally
@@ -86,7 +86,10 @@ def _task_parts(result: TaskResult, heading: str) -> Iterator[str]:
     if result.attempts:
         yield f"{heading} Attempts"
         yield _listed(map(_attempt_line, result.attempts), len(result.attempts))
-        yield f"Cost: {dollars(result.cost_usd)}, for {counted(sum(not c.checks_only for c in result.calls), 'call')}."
+        calls = counted(sum(not call.checks_only for call in result.calls), "call")
+        cut_usd = cut_short_usd(result)
+        cut = f" Of that, {dollars(cut_usd)} went on tries that were cut short." if cut_usd > 0 else ""
+        yield f"Cost: {dollars(result.cost_usd)}, for {calls}.{cut}"
     if result.output and result.output.strip():
         yield f"{heading} The agent's own account\n\n{_block(result.output)}"
 

@@ -118,8 +118,10 @@ class RunState:
             ending = (finished.reason, finished.notes, finished.matches, finished.batches)
             return Run(self.run, started.name, finished.status, tasks, self.spend, counts, *ending)
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
-        lost = len(self.lost_calls(live))
-        spend = replace(self.spend, unpriced_calls=self.spend.unpriced_calls + lost) if lost else self.spend
+        spend, lost = self.spend, [call.cost_usd or 0.0 for _, call in self.lost_calls(live)]
+        if lost:
+            known, unpriced = spend.known_usd + sum(lost), spend.unpriced_calls + len(lost)
+            spend = replace(spend, known_usd=known, unpriced_calls=unpriced)
         waiting = 0 if live else sum(one.calls for one in self.provider_batches.values() if one.state != "collected")
         notes = (left_in_batches(waiting),) if waiting else ()
         return Run(self.run, started.name, status, tasks, spend, counts, notes=notes, batches=started.batches)

@@ -5,6 +5,7 @@ import json
 
 from rich.console import Console
 
+from orchestrator import AccountError, Reply
 from orchestrator.cli.progress import LiveProgress, Progress
 from orchestrator.core import events as e
 from orchestrator.core.actions import Action
@@ -67,3 +68,14 @@ def test_a_terminal_keeps_each_task_to_one_line_with_its_latest_action_until_the
     assert ("fix  attempt 0 on haiku" in row, f"$2.00 so far, ran {AS_TEXT}" in row, row[-1]) == (True, True, "…")
     assert "so far" not in first_line_after(e.Replied("fix", "haiku"))
     assert console.file.getvalue() == ""
+
+
+def test_show_says_what_a_call_did_and_cost_before_it_was_cut_short():
+    with ActingRun() as run:
+        run.act("edit", "shop.py", 0.125)
+        run.fail(AccountError("logged out", "login", spent=Reply(cost_usd=0.125)))
+        shown = until(lambda: "no reply:" in (shown := orchestrate("show").stdout) and shown, 60)
+
+    assert "attempt 0: default on haiku, no reply: logged out\n    actions: 1 edit\n      edited shop.py" in shown
+    assert "tries that were cut short cost $0.1250" in shown
+    assert json.loads(orchestrate("show", "--json").stdout)["tasks"]["fix"]["cut_short"]["cost_usd"] == 0.125

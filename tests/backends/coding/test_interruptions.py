@@ -113,6 +113,7 @@ def test_a_kill_costs_the_request_that_was_under_way(desk):
             run.kill()
     until(lambda: not desk.processes())
 
+    assert json.loads(command(desk, "show").stdout)["known_cost_usd"] == pytest.approx(8 * cost_of_a_request(desk))
     assert_paid_once(desk, command(desk, "resume"))
 
 
