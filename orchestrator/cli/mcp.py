@@ -12,7 +12,7 @@ import click
 
 from orchestrator.cli.do import agent_options, evidence_options, task_of
 from orchestrator.cli.tracing import tracing
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, how_to_install
 from orchestrator.core.tasks import Check
 
 
@@ -33,7 +33,7 @@ def command(workflows: tuple[str, ...], checks: tuple[str, ...], **options: Any)
     fewer, and the options from --protect on.
     """
     if find_spec("mcp") is None:
-        raise InputError("the MCP server needs the `mcp` extra. Run `pip install 'tier-orchestrator[mcp]'`.")
+        raise InputError(f"the MCP server needs the `mcp` extra. {how_to_install('mcp')}")
     if not 0 <= (options["budget_usd"] or 0) < math.inf:
         raise InputError(f"--budget must be a number, 0 or more, not {options['budget_usd']}.")
     from orchestrator.core.events import Options

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from orchestrator.cli.format import warn
+from orchestrator.core.errors import how_to_install
 
 
 @contextmanager
@@ -18,7 +19,7 @@ def tracing() -> Iterator[list[Callable[[Any], None]]]:
 
             export = Export(_setting("EXPORTER_OTLP_TRACES_PROTOCOL") or _setting("EXPORTER_OTLP_PROTOCOL"))
         except ImportError:
-            warn("no traces are sent: they need the `otel` extra. Run `pip install 'tier-orchestrator[otel]'`.")
+            warn(f"no traces are sent: they need the `otel` extra. {how_to_install('otel')}")
         except (ValueError, OSError, RuntimeError) as error:
             warn(f"no traces are sent: {error}")
     try:

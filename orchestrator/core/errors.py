@@ -134,3 +134,8 @@ def _slips(one: str, other: str) -> int:
                 row[-1] = min(row[-1], rows[i - 1][j - 1] + 1)
         rows.append(row)
     return rows[-1][-1]
+
+
+def how_to_install(extra: str) -> str:
+    """The project is not published, so installing it by name would fetch someone else's package."""
+    return f"Run `pip install '.[{extra}]'` in your checkout of Tier Orchestrator."

@@ -7,7 +7,7 @@ writes its events into its history, and a client copies them from there into the
 
 from importlib.util import find_spec
 
-from orchestrator.core.errors import InputError
+from orchestrator.core.errors import InputError, how_to_install
 
 if find_spec("temporalio") is None:
-    raise InputError("Temporal needs an extra. Install it with: pip install 'tier-orchestrator[temporal]'")
+    raise InputError(f"Temporal needs an extra. {how_to_install('temporal')}")

@@ -91,4 +91,4 @@ def test_without_the_extra_a_warning_says_what_to_install(monkeypatch, capsys):
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
         with tracing() as subscribers:
             assert subscribers == []
-    assert "tier-orchestrator[otel]" in capsys.readouterr().err
+    assert "pip install '.[otel]'" in capsys.readouterr().err

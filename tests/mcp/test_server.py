@@ -156,7 +156,7 @@ def test_a_faulty_command_line_is_refused_before_serving(agent, args, words):
 def test_without_the_extra_the_command_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     result = CliRunner().invoke(main, ["mcp"])
-    assert (result.exit_code, "tier-orchestrator[mcp]" in result.stderr) == (2, True)
+    assert (result.exit_code, "pip install '.[mcp]'" in result.stderr) == (2, True)
 
 
 async def test_with_auto_on_the_preview_is_the_judged_route_that_the_task_then_takes(agent):
