@@ -39,6 +39,7 @@ def command(
     """Show a run's outcome, changes and evidence, and what each attempt did and cost."""
     from orchestrator.auto.decisions import decisions_of
     from orchestrator.cli.summary import Summary
+    from orchestrator.hooks.outbox import count_missed, missed_path
     from orchestrator.results.json_views import run_view
     from orchestrator.results.markdown import run_markdown
     from orchestrator.results.waiting import waits_of
@@ -65,9 +66,11 @@ def command(
         checked = (event for _, event in journal.events(result.run, kind=Checked))
         logs = CheckLogs(result, checked) if full or (as_json and not brief) else None
         waits = waits_of(result, (event for _, event in journal.events(result.run)))
+    missed = count_missed(result.run)
     if as_json:
         view = run_view(whole, full=not brief, logs=logs, only=result.tasks)
         view |= {"waits": waits} if waits else {}
+        view |= {"missed_by_hooks": {"events": missed, "file": str(missed_path(result.run))}} if missed else {}
         for name in decisions.keys() & view["tasks"].keys():
             view["tasks"][name]["decision"] = decisions[name]
         print_json(view)
@@ -76,6 +79,8 @@ def command(
         *(wait.said(time.time()) for wait in waits),
         *(() if any(wait.kind == "batch" for wait in waits) else _at_work(result)),
     ]
+    if missed:
+        now.append(f"A hook failed on, or did not get, {counted(missed, 'event')}: see {missed_path(result.run)}")
     print(plain(Summary.of(result, needs).overview(result, now)))
     for part in () if brief else _attempts(result, decisions, logs, every=full or task is not None):
         print(f"\n{plain(part)}")

@@ -35,6 +35,14 @@ def missed_path(run: str) -> Path:
     return _folder() / f"{_hashed(run)}-missed.jsonl"
 
 
+def count_missed(run: str) -> int:
+    try:
+        with missed_path(run).open("rb") as events:
+            return sum(1 for _ in events)
+    except OSError:
+        return 0
+
+
 def has_outbox(run: str) -> bool:
     """Whether a run of this id has one, for a journal in any place."""
     return any(_folder().glob(f"{_hashed(run)}-*.db"))

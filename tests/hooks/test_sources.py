@@ -135,3 +135,13 @@ def test_a_repository_cannot_add_a_hook():
     done = orchestrate("run", "flow.yaml")
     assert (done.returncode, "a project's settings cannot add hooks" in done.stderr) == (2, True)
     assert list(Path().rglob("ran")) == []
+
+
+@pytest.mark.parametrize(("hook", "missed"), [("exit 1", 2), ("true", 0)])
+def test_show_names_the_events_that_a_hook_failed_on(hook, missed):
+    flow()
+    assert orchestrate("run", "flow.yaml", "--hook", hook).returncode == 0
+
+    found = json.loads(orchestrate("show", "--json").stdout).get("missed_by_hooks", {"events": 0, "file": "none"})
+    assert found["events"] == len(heard(found["file"])) == missed
+    assert (f"2 events: see {found['file']}" in orchestrate("show").stdout) == bool(missed)
