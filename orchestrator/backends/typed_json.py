@@ -26,6 +26,9 @@ def typed_json(value: Any, sources: Iterable[str] = ()) -> str:
     except (InputError, TypeError, ValueError):
         return dumped
     read = partial(_read_back, reader)
+    # With its aliases it has the keys of the schema, which later tasks read as they would a model's reply.
+    if read(aliased := as_json(value, by_alias=True)) == fields:
+        return aliased
     if (once := read(dumped)) == fields:
         return dumped
     # A dump follows the type's serializers, which may hide, drop or respell a field.

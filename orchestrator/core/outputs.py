@@ -41,7 +41,7 @@ class OutputType:
             from pydantic import TypeAdapter
 
             adapter = TypeAdapter(kind)
-            # A value that a back end returns is written with its fields' names, whatever their aliases.
+            # A value that a back end returns may be written with its fields' names, whatever their aliases.
             self.schema, self._validate = adapter.json_schema(), partial(adapter.validate_json, by_name=True)
         else:
             self.schema, self._validate = _unwrapped(msgspec.json.schema(kind)), msgspec.json.Decoder(kind).decode
@@ -129,12 +129,12 @@ def output_type(kind: Any) -> OutputType:
 _output_type = lru_cache(maxsize=256)(OutputType)
 
 
-def as_json(value: Any, unknown: Callable[[Any], Any] | None = None) -> str:
+def as_json(value: Any, unknown: Callable[[Any], Any] | None = None, by_alias: bool = False) -> str:
     """Raises `TypeError` for an object with no JSON form, unless `unknown` gives it one."""
 
     def plain(inner: Any) -> Any:
         if hasattr(inner, "model_dump"):
-            return inner.model_dump(mode="json", by_alias=False, round_trip=True)
+            return inner.model_dump(mode="json", by_alias=by_alias, round_trip=True)
         if unknown is None:
             raise TypeError(f"a {type(inner).__name__} has no JSON form")
         return unknown(inner)

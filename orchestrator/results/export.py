@@ -86,7 +86,10 @@ class ResultWriter:
         if name not in self._offsets or self._failure:
             return
         values = _values(task, result)
-        row = self._encode((*values, *self._fields.cells(name, values[_OUTPUT])) if self._fields else values)
+        if self._fields:
+            output = _as_validated(result.value) if is_record(result.value) else values[_OUTPUT]
+            values = (*values, *self._fields.cells(name, output))
+        row = self._encode(values)
         offsets = self._offsets[name]
         offsets.extend([_ABSENT] * (index + 1 - len(offsets)))
         (self._paused.discard if result.ended else self._paused.add)((name, index))
@@ -179,6 +182,16 @@ def _values(task: Task, result: TaskResult) -> tuple[Any, ...]:
     attempts = sum(not attempt.checks_only for attempt in result.attempts)
     item = msgspec.json.decode(as_json(task.item, str)) if is_record(task.item) else task.item
     return task.name, item, result.status, output, model or None, attempts, result.cost_usd, result.verified
+
+
+def _as_validated(record: Any) -> str:
+    """A record's JSON with its defaults and its validators' changes, under the names that its schema has."""
+    fields = msgspec.json.decode(as_json(record, str))
+    for name, field in getattr(type(record), "__pydantic_fields__", {}).items():
+        for alias in getattr(field.validation_alias, "choices", [field.validation_alias]):
+            if isinstance(alias, str) and isinstance(fields, dict) and name in fields:
+                fields.setdefault(alias, fields[name])
+    return as_json(fields)
 
 
 def _json_row(values: Sequence[Any]) -> bytes:

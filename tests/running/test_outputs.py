@@ -1,5 +1,6 @@
 """`output` types, through `ask` and on a `Task`."""
 
+import csv
 import datetime
 import decimal
 import enum
@@ -392,3 +393,21 @@ async def test_a_map_whose_items_would_never_reach_a_models_api_is_refused():
             assert not api.requests
             repeats = orchestrator.map("Invent a ticket.", range(2), model="small")
             assert [result.status async for result in repeats] == ["succeeded"] * 2
+
+
+class Person(pydantic.BaseModel):
+    first_name: Annotated[str, pydantic.AfterValidator(str.title)] = pydantic.Field(alias="firstName")
+    visits: int = 1
+
+
+@pytest.mark.parametrize("reply", [Person(firstName="ann"), '{"firstName": "ann"}', '{"first_name": "ann"}'])
+async def test_the_columns_of_a_csv_hold_the_fields_of_the_value(reply, tmp_path):
+    async for _ in replying(reply).map("{{ item }}", [1], output=Person, out=tmp_path / "out.csv"):
+        pass
+    (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert (row["firstName"], row["visits"]) == ("Ann", "1")
+
+
+async def test_a_returned_value_has_the_keys_of_its_schema():
+    result = await replying([Person(firstName="Ann")]).ask("Who?", output=list[Person])
+    assert json.loads(result.output) == [{"firstName": "Ann", "visits": 1}]
