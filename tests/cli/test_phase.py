@@ -64,7 +64,7 @@ def test_a_phase_with_a_checkpoint_runs_pauses_is_approved_and_finishes(tmp_path
     assert added == {*plans, *(f"{PHASE}/{name}-SUMMARY.md" for name in plans), f"{PHASE}/03-VERIFICATION.md"}
     assert belongings(repo) == before
     git(repo, "merge", "-q", branch)
-    assert [*report(*RUN, "--dry-run", cwd=repo)["tasks"]] == ["verify"]
+    assert "is complete and verified" in orchestrate(*RUN, cwd=repo).stderr
 
 
 def test_the_next_run_builds_on_finished_plans_although_they_are_unmerged_and_have_no_summary(tmp_path):
@@ -76,7 +76,7 @@ def test_the_next_run_builds_on_finished_plans_although_they_are_unmerged_and_ha
     write(repo, phase({"03-02": plan("test -f 03-01 -a -f 03-02", depends_on="01")}))
     assert statuses(report(*RUN, cwd=repo)) == {"03-02": "succeeded", "verify": "succeeded"}
     assert len(agent.calls("03-01")) == 1
-    assert [*report(*RUN, "--dry-run", cwd=repo)["tasks"]] == ["verify"]
+    assert "is complete and verified" in orchestrate(*RUN, cwd=repo).stderr
     assert [*report(*RUN, "--dry-run", "--all", cwd=repo)["tasks"]] == ["03-01", "03-02", "verify"]
 
     git(repo, "branch", "-D", *run_branches(repo))
