@@ -143,7 +143,7 @@ class BeforeAfter(Struct, frozen=True):
             return doubt
         originals = self._tests_of(index, {path: (new, old) for path, (old, new) in changes.items()}, report)
         # A command that could not run without the work's new files had no earlier form.
-        if not question.after.tests and all(text is None for text in originals.values()):
+        if not (question.before.tests and question.after.tests) and all(text is None for text in originals.values()):
             return ""
         try:
             ran = await self.runs.alone_on(self.work.commit, originals, index, self.reply, self._commands(0, index))

@@ -48,6 +48,12 @@ async def test_a_fix_is_verified_and_says_where_it_is(tmp_path):
     assert git(project.repo, "rev-parse", result.branch) == result.commit
 
 
+async def test_a_check_may_name_a_test_file_that_the_task_is_to_write(tmp_path):
+    script = f"{FIX}; printf 'from shop import *\\ndef test_new():\\n    assert total(1, 1) == 2\\n' > test_new.py"
+    result = await Project(tmp_path, script).run({"command": PYTEST["command"] + " test_new.py"})
+    assert (result.verified, result.unverified, len(result.attempts)) == (True, None, 1)
+
+
 async def test_a_weakened_test_verifies_nothing(tmp_path):
     result = await Project(tmp_path, "sed -i 's/== 5/== -1/' test_shop.py").run(PYTEST)
     assert (result.status, result.verified) == ("succeeded", False)
