@@ -78,6 +78,8 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     agree: int | None = None
     # Set on the `schema` check that a task's `output` makes: the type whose own validator stands for the schema.
     output: Any = None
+    # A commit. The tests of a `command` that fail there too need not pass.
+    since: str | None = None
 
     @property
     def kind(self) -> str:

@@ -112,8 +112,25 @@ class BeforeAfter(Struct, frozen=True):
         if ran.results.passed and ran.results.tests and not unchanged:
             # The commit is likely to be the base of the next task or merge.
             self.runs.kept.keep(self.runs.key(work.commit, index), ran.results)
+        if rows["still_failing"] and (since := task.checks[index].since):
+            old_failures = await self._failing_on(since, index, ran.results)
+            rows["ignored"] += (test for test in rows["still_failing"] if test in old_failures)
+            rows["still_failing"] = [test for test in rows["still_failing"] if test not in old_failures]
         known = bool(base) or unchanged
         return self._finding(index, question, rows, ran.report, note or ran.report.note, doubt, known)
+
+    async def _failing_on(self, commit: str, index: int, now: Results) -> set[str]:
+        """Empty if no test passes `now`, since the runner may then have run none."""
+        if not any(result.outcome == "passed" for result in (now.tests or {}).values()):
+            return set()
+        key = self.runs.key(commit, index)
+        if not (results := self.runs.kept.get(key)):
+            try:
+                results = (await self.runs.alone_on(commit, {}, index, "", ())).results
+            except CallError:
+                return set()
+            self.runs.kept.keep(key, results)
+        return {test for test, result in (results.tests or {}).items() if result.outcome == "failed"}
 
     @property
     def _has_checker(self) -> bool:

@@ -136,7 +136,10 @@ class Milestone(ExitStack):
         # A branch that this run's planner wrote to is the run's own.
         if (draft := self.source.drafts.get(stage.folder)) and not stage.is_planned_here:
             own.append(draft)
-        stage.builds_on = joined(self.site, self.planning, phase, [*self._unmerged_before(phase), *own], tip)
+        earlier = self._unmerged_before(phase)
+        stage.builds_on = joined(self.site, self.planning, phase, [*earlier, *own], tip)
+        has_merged_work = any(how_finished(self.site, phase, name) is True for name in phase.plans)
+        stage.before = self.site.commit_before(stage.folder if has_merged_work else "", [tip] if tip else earlier)
         plans = [*tasks.plans.all.values()]
         stage.elsewhere = other_checkouts(plans, self.site.root, self.site.exists_in([*stage.builds_on, tip or "HEAD"]))
         self.find_tests(stage, [tip or "HEAD", *stage.builds_on])

@@ -34,6 +34,10 @@ def as_written(check: Check) -> str:
     return clip(check.name or label(check), 2000)
 
 
+def as_passed(check: Check) -> str:
+    return as_written(check) + " (less any test that failed before the phase too)" * bool(check.since)
+
+
 def how_finished(site: Site, phase: Phase, name: str) -> bool | str:
     """Whether a plan is finished, or the unmerged commit that finished it."""
     has_summary = phase.outcome(name) == "done"
@@ -96,7 +100,7 @@ class PlanTasks:
         checks, prompts = [*self.final_checks], phase_prompts()
         if self._site.config.verifier:
             meant = {command: text for plan in self.plans.all.values() for command, text in plan.fails_when.items()}
-            passed = [(as_written(check), meant.get(check.name or "", "")) for check in checks]
+            passed = [(as_passed(check), meant.get(check.name or "", "")) for check in checks]
             checks.append(Check(agent=prompts.verifier, prompt=verify_prompt(passed)))
         # A lone plan's gate has just passed on the final tree.
         elif len(self.plans.all) == len(self.due) == 1 and not self.test_command:
@@ -122,7 +126,10 @@ class PlanTasks:
         timeout = site.config.gate_timeout
         gates = [gate(plan, site.root, site.checkout, timeout, "", elsewhere) for plan in lasting(usable).values()]
         checks = [check for each in gates for check in each]
-        checks += [shell_check(self.test_command, site.checkout, timeout)] if self.test_command else []
+        if self.test_command:
+            checks.append(
+                replace(shell_check(self.test_command, site.checkout, timeout), since=self._stage.before or None)
+            )
         return [*{repr(check): check for check in checks}.values()]
 
     @cached_property

@@ -11,7 +11,7 @@ from orchestrator.git.superseded import trailers
 from orchestrator.gsd import reports
 from orchestrator.gsd.delivery import Delivery
 from orchestrator.gsd.folders import Phase, Planning, says_passed
-from orchestrator.gsd.plan_tasks import PlanTasks, as_written
+from orchestrator.gsd.plan_tasks import PlanTasks, as_passed
 from orchestrator.gsd.plans import Plans
 from orchestrator.gsd.roadmap import read_roadmap
 from orchestrator.gsd.site import Site
@@ -44,12 +44,14 @@ def record(site: Site, planning: Planning, tasks: PlanTasks, run: Run, last: str
         if delivery.read(summary := phase.path_of(phase.summary_path(name))) is None
     }
     notes = [_outcome(phase, not unchecked)]
+    if checked and checked.evidence and checked.evidence.ignored:
+        notes.append(f"These tests fail, as they did before phase {phase.number}: {checked.evidence.ignored}.")
     if not unchecked:
         changed = _state_files(planning, phase, completion_of(site, planning, phase, now), delivery)
         notes += _uncommitted(site, [*changed])
         files |= changed
     title = f"Phase {phase.number}" + (f": {entry.name}" if entry else "")
-    gates = [*map(as_written, tasks.final_checks)]
+    gates = [*map(as_passed, tasks.final_checks)]
     # GSD takes a report that is older than a summary for stale, so this is written last.
     files[path] = reports.verification(
         phase.folder.name, title, entry.goal if entry else "", run.run, now, checked, confirmed, gates, unchecked

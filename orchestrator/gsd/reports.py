@@ -98,6 +98,8 @@ def verification(
         if not checked or not checked.calls
         else "None.",
     ]
+    if checked and checked.evidence and (old := checked.evidence.ignored):
+        parts += (f"## Tests That Failed Before the Phase, and Still Do: {old.count}", _fenced("\n".join(old.names)))
     if checked and checked.evidence and checked.evidence.doubt:
         parts += ("## Doubts", _fenced(checked.evidence.doubt))
     if answers:

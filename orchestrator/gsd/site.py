@@ -85,6 +85,15 @@ class Site:
         listed = Git(self.checkout).ask("ls-tree", "-rz", "--name-only", f"{commit}:{self.in_checkout(folder)}") or ""
         return [name for name in listed.split("\0")[:-1] if ".." not in name.split("/")]
 
+    def commit_before(self, folder: str, starts: Sequence[str]) -> str:
+        """The newest of `starts`, or HEAD. For a phase that is partly merged, the commit that added its `folder`."""
+        if not self.checkout:
+            return ""
+        git = Git(self.root)
+        if folder:
+            return (git.ask("log", "--reverse", "--format=%H", "--", f":(literal){folder}") or "").partition("\n")[0]
+        return (git.ask("merge-base", "--independent", *starts or ["HEAD"]) or "").partition("\n")[0]
+
     def exists_in(self, commits: Sequence[str]) -> Exists:
         """Looks in the user's folder, and in these commits."""
 

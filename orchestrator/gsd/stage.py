@@ -20,6 +20,8 @@ class Stage(Struct, omit_defaults=True):
     builds_on: list[str] = []
     # The run's branch when the plans began.
     began_at: str = ""
+    # A commit with none of the phase's work, whose failing tests are not the phase's to mend.
+    before: str = ""
     # Whether each plan was finished at that time, or the unmerged commit that finished it.
     finished: dict[str, bool | str] = {}
     # Where each plan's executor is told to write its summary.

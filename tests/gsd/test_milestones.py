@@ -280,3 +280,22 @@ def test_a_verified_phase_is_not_paid_for_again_before_or_after_the_merge(tmp_pa
 def test_a_manual_step_in_place_of_a_command_is_put_to_a_person(tmp_path):
     repo, _ = project(tmp_path, {f"{BASKET}/01-01-PLAN.md": plan_for("basket", "MANUAL: lift it")}, verifier=False)
     assert "01-01: MANUAL: lift it" in report("phase", "1", *RUN, cwd=repo, code=3)["tasks"]["confirm-01"]["question"]
+
+
+@pytest.mark.parametrize("waves", [False, True])
+def test_the_last_task_mends_the_tests_that_the_phase_broke_and_not_those_that_failed_before(tmp_path, waves):
+    tests = "import os\ndef test_old(): assert 0\ndef test_fine(): pass\n"
+    tests += "def test_shelf(): assert os.path.exists('shelf')\n"
+    files = {"pyproject.toml": "", "test_shop.py": tests, "shelf": "", ".gitignore": "__pycache__\n"}
+    files[f"{BASKET}/01-02-PLAN.md"] = plan_for("handle", "test -f handle").replace("wave: 1", "wave: 2")
+    script = """case $ORCHESTRATOR_AGENT.$ORCHESTRATOR_TASK in
+    *.01-01) rm shelf;; gsd-executor.verify) touch shelf;; esac"""
+    repo, agent = project(tmp_path, files, script)
+    if waves:
+        report("phase", "1", "--wave", "1", *RUN, cwd=repo)
+        git(repo, "merge", "-q", *run_branches(repo))
+    run = report("phase", "1", *RUN, cwd=repo)
+    assert called(agent)[2:] == ["verify executor", "verify verifier"]
+    assert run["tasks"]["verify"]["verified"]
+    written = files_at(repo, f"orchestrator-{run['run']}")[f"{BASKET}/01-VERIFICATION.md"]
+    assert "Still Do: 1\n\n```text\n  test_shop.py::test_old\n" in written
