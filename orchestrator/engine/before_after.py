@@ -160,7 +160,10 @@ class BeforeAfter(Struct, frozen=True):
             return doubt
         originals = self._tests_of(index, {path: (new, old) for path, (old, new) in changes.items()}, report)
         # A command that could not run without the work's new files had no earlier form.
-        if not (question.before.tests and question.after.tests) and all(text is None for text in originals.values()):
+        written = self.runs.given(self.place, self.reply).render
+        line = command.shown(command.rendered_command(self.runs.task.checks[index], written))
+        needs_new_files = not question.after.tests or any(path.rpartition("/")[2] in line for path in originals)
+        if needs_new_files and all(text is None for text in originals.values()):
             return ""
         try:
             ran = await self.runs.alone_on(self.work.commit, originals, index, self.reply, self._commands(0, index))
