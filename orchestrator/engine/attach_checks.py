@@ -42,12 +42,14 @@ def check_attachments(prepared: PreparedRun, routes_of: Callable[[Task], Sequenc
 def refuse_bare_paths(prepared: PreparedRun, task: Task, routes: Sequence[Route]) -> None:
     """A model with no tools that is given only a file's name makes up what is in it."""
     blind = next((route for route in routes if prepared.backends[route.backend].sends_files), None)
-    if not (blind and task.template and any(name == "item" for name, *_ in references(task.prompt))):
+    if not blind:
         return
+    is_named = task.template and any(name == "item" for name, *_ in references(task.prompt))
     if path := next((item for item in prepared.items(task) if Path(prepared.cwd, item).is_file()), None):
+        gets = f"only the path '{path}', and cannot open it" if is_named else f"nothing of '{path}'"
         raise fault(
             ("tasks", task.name, "for_each"),
-            f"{blind.model or 'the model'} would get only the path '{path}', and cannot open it. "
+            f"{blind.model or 'the model'} would get {gets}. "
             'Add `attach: "{{ item }}"` to send each file, or `attach: []` if its name is all that you mean.',
         )
 

@@ -200,6 +200,7 @@ def test_a_glob_of_bare_paths_is_refused_unless_the_names_are_meant(api):
         return orchestrate("run", "w.yaml", env=env)
 
     assert "would get only the path 'a.pdf'" in run().stderr and not api.requests
+    assert "would get nothing of 'a.pdf'" in run(prompt="Extract the total.").stderr and not api.requests
     assert "gets only their paths" in run(for_each=["a.pdf"]).stderr
     meant = run(attach=[])
     assert meant.returncode == 0 and "path" not in meant.stderr
