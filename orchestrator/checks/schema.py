@@ -37,13 +37,20 @@ def verify(check: Check, cwd: str) -> None:
 
 async def run(check: Check, given: CheckInput) -> Finding:
     if check.output is not None:
-        return _read_as(check.output, given.output)
+        try:
+            value = output_type(check.output).value(given.output)
+        except MisfitError as error:
+            # The feedback leaves out the schema, which every call of such a task has.
+            return _flagged(error.faults)
+        if not isinstance(check.output, str):
+            return PASSED
     from jsonschema.exceptions import best_match
 
     schema = msgspec.json.encode(check.schema)
     validator = _validator(schema)
     try:
-        value = json.loads(json_value(given.output, check.schema or {}), parse_constant=_refuse_constant)
+        if check.output is None:
+            value = json.loads(json_value(given.output, check.schema or {}), parse_constant=_refuse_constant)
         errors = await time_limited(lambda: list(islice(validator.iter_errors(value), _MOST_FAULTS)), _SLOW)
         faults = [f"{best.json_path}: {clip(best.message, 400)}" for best in (best_match([one]) for one in errors)]
     except UnclearValueError as error:
@@ -54,15 +61,6 @@ async def run(check: Check, given: CheckInput) -> Finding:
     if not faults:
         return PASSED
     return _flagged(faults, f"Reply with only JSON that fits this schema: {schema.decode()}")
-
-
-def _read_as(kind: Any, output: str) -> Finding:
-    """The feedback leaves out the schema, which every call of such a task has."""
-    try:
-        output_type(kind).value(output)
-    except MisfitError as error:
-        return _flagged(error.faults)
-    return PASSED
 
 
 def _flagged(faults: Sequence[str], request: str = "") -> Finding:

@@ -16,6 +16,8 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.findings import clip, one_line
 from orchestrator.core.json_values import UnclearValueError, json_value
 
+WHAT_TO_GIVE = "Give a pydantic model, a dataclass, a msgspec struct, a `Literal`, or `list[...]` of one."
+
 _MOST_FAULTS = 20
 # msgspec would ignore these packages' constraints, and so pass a reply that breaks them.
 _PYDANTIC_PACKAGES = ("pydantic", "pydantic_core", "annotated_types")
@@ -32,12 +34,23 @@ class MisfitError(ValueError):
         self.faults = faults
 
 
+class _Fraction(float):
+    def is_integer(self) -> bool:
+        """A schema takes 3.0 for an integer, and msgspec does not."""
+        return False
+
+
 class OutputType:
-    """Make one with `output_type`."""
+    """Make one with `output_type`.
+
+    Where a type cannot go, the text of its schema stands for it. That finds a reply's JSON, which a check validates.
+    """
 
     def __init__(self, kind: Any) -> None:
         self._validate: Callable[[str], Any]
-        if _is_pydantics(kind, set()):
+        if isinstance(kind, str):
+            self.schema, self._validate = json.loads(kind), msgspec.json.Decoder(float_hook=_Fraction).decode
+        elif is_pydantics(kind, set()):
             from pydantic import TypeAdapter
 
             adapter = TypeAdapter(kind)
@@ -51,7 +64,10 @@ class OutputType:
         members = [one for option in options for one in _options(option.get("items") or option, self.schema)]
         records = [one for one in members if one.get("properties")]
         self._names = {name for one in records for name in one["properties"]}
-        self._may_be_unread = any(not (one.get("required") or one.get("additionalProperties")) for one in records)
+        is_open = any(one.get("type") == "object" and one not in records for one in members)
+        self._may_be_unread = not is_open and any(
+            not (one.get("required") or one.get("additionalProperties")) for one in records
+        )
         self._labels = {_bare(label): label for option in options for label in _labels(option)}
         spellings = [text.casefold() for text in self._labels]
         self._folded = {text.casefold(): self._labels[text] for text in self._labels}
@@ -120,10 +136,7 @@ def output_type(kind: Any) -> OutputType:
     except Exception as error:
         hint = " For a JSON Schema, use the check `schema`." if isinstance(kind, Mapping) else ""
         why = "it is no type" if isinstance(kind, Mapping | list | set) else one_line(str(error)).rstrip(".")
-        raise InputError(
-            f"cannot read replies as {one_line(repr(kind))}: {why}. "
-            f"Give a pydantic model, a dataclass, a msgspec struct, a `Literal`, or `list[...]` of one.{hint}"
-        ) from None
+        raise InputError(f"cannot read replies as {one_line(repr(kind))}: {why}. {WHAT_TO_GIVE}{hint}") from None
 
 
 _output_type = lru_cache(maxsize=256)(OutputType)
@@ -161,14 +174,14 @@ def _refuse_unread(value: Any, written: Any, names: Set[str]) -> None:
             _refuse_unread(*pair, names)
     elif isinstance(written, dict) and written:
         # pydantic may have found a field under another alias, or through a validator.
-        is_read = names & written.keys() or getattr(value, "model_fields_set", isinstance(value, dict) and value)
+        is_read = names & written.keys() or getattr(value, "model_fields_set", None)
         if "properties" not in names and isinstance(written.get("properties"), dict) and "type" in written:
             raise MisfitError("the reply is a schema, where a value that fits the schema is wanted")
         if not is_read:
             raise MisfitError(clip(f"the reply has none of the fields {', '.join(sorted(names))}", 400))
 
 
-def _is_pydantics(kind: Any, seen: set[int]) -> bool:
+def is_pydantics(kind: Any, seen: set[int]) -> bool:
     """Whether any part of the type is a class or a constraint of pydantic's."""
     if id(kind) in seen:
         return False
@@ -182,7 +195,7 @@ def _is_pydantics(kind: Any, seen: set[int]) -> bool:
         parts += [field.default for field in record.__dataclass_fields__.values()]
     if is_dataclass(record) or is_typeddict(record) or hasattr(record, "__required_keys__"):
         parts += get_type_hints(record, include_extras=True).values()
-    return any(_is_pydantics(part, seen) for part in parts)
+    return any(is_pydantics(part, seen) for part in parts)
 
 
 def _unwrapped(schema: dict[str, Any]) -> dict[str, Any]:

@@ -135,8 +135,8 @@ class Recorder:
     def _stands(self, task: Task, kept: History, skipped: bool = False, retry: bool = False) -> bool:
         if kept.status == "skipped":
             return skipped
-        # A type's validators can change while its schema stays the same.
-        if task.output is not None and kept.output is not None:
+        # A type's validators can change while its schema stays the same. Temporal has only the schema's text.
+        if not isinstance(task.output, str | None) and kept.output is not None:
             return output_type(task.output).fits(kept.output)
         if kept.ended:
             return kept.status == "succeeded" or not retry

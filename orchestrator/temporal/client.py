@@ -3,9 +3,11 @@
 import math
 import os
 import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 import anyio
 from msgspec.structs import replace
@@ -14,6 +16,7 @@ from temporalio.service import RPCError
 from orchestrator.auto.load_families import check_bindings
 from orchestrator.core import events as e
 from orchestrator.core.errors import InputError
+from orchestrator.core.tasks import Task
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.recorder import Recorder
 from orchestrator.engine.session import Session, take_answers
@@ -33,6 +36,7 @@ from orchestrator.temporal.payloads import addressee
 from orchestrator.temporal.run_spec import order_of, prepared_from, redacted, routing_of
 from orchestrator.temporal.snapshot import past_of
 from orchestrator.temporal.workflow import RunWorkflow, first_of
+from orchestrator.workflow.links import leaders_of
 
 _LOST_AFTER = "ORCHESTRATOR_LOST_AFTER"
 # Long enough to replay a whole execution on a busy machine.
@@ -41,6 +45,7 @@ _WORKFLOW_TASK = timedelta(seconds=30)
 
 async def drive(prepared: PreparedRun, session: Session) -> Run:
     """`engine.session.drive`, on Temporal. Results are given out at the end."""
+    prepared = replace(prepared, items=_kept(prepared.items))
     assert prepared.options.temporal is not None
     assert session.journal is not None
     run, resume, resources = session.run, prepared.resumes, session.resources
@@ -163,14 +168,31 @@ async def _start(attached: ClientSession, order: Order, continuation: Continuati
     await attached.stay(fresh=True)
 
 
+def _kept(read: Callable[[Task], Iterator[Any]]) -> Callable[[Task], Iterator[Any]]:
+    """A generator can be read only once, and its items are wanted again for the results."""
+    kept: dict[str, list[Any]] = {}
+
+    def items(task: Task) -> Iterator[Any]:
+        if task.name not in kept:
+            kept[task.name] = list(read(task))
+        return iter(kept[task.name])
+
+    return items
+
+
 def _result(prepared: PreparedRun, session: Session, past: EarlierRun, order: Order) -> Run:
     """Match each task to its history, in the workflow's order."""
     sent = prepared_from(order, prepared.policy, prepared.clock)
     nobody = Subscribers(past.run, (), sent.secrets, sent.clock.now)
     recorder = Recorder(past.run, sent.clock.now, nobody, None, AliasedDigests(sent.workflow, order.aliases), past)
     queue = TaskQueue(sent, recorder, lambda reason: None, session.on_result, session.keep)
+    own = {task.name: task for task in prepared.tasks}
+    items = {name: list(prepared.items(own[name])) for name in order.items}
     for task, history in queue.take_earlier():
-        queue.settle(task, history)
+        # The order has a type's schema and an item's JSON, and the caller gets its own back.
+        given = own[task.batch or task.name]
+        listed = items.get([given.name, *leaders_of(given, own)][-1]) if task.batch else None
+        queue.settle(replace(task, output=given.output, item=listed[task.index] if listed else task.item), history)
     _, tasks, counts = queue.results()
     left = e.RunFinished("interrupted", None, reason="this client has left, and Temporal has not confirmed the stop")
     end = past.finished or left

@@ -20,6 +20,7 @@ from orchestrator.project.prices import Prices
 from orchestrator.routing.router import Router
 from orchestrator.temporal.gaps import without_secrets
 from orchestrator.temporal.messages import Order, Routing, SentTask, Setup
+from orchestrator.temporal.outputs import without_type
 from orchestrator.workflow.links import batch_sizes
 
 _Message = TypeVar("_Message")
@@ -66,12 +67,16 @@ def whole_order(prepared: PreparedRun, run: str) -> Order:
         workflow.name,
         setup,
         replace(prepared.options, **limits, out=None),
-        [msgspec.to_builtins(replace(task, for_each=None)) for task in prepared.tasks],
-        {task.name: list(prepared.items(task)) for task in prepared.tasks if task.for_each is not None},
+        [msgspec.to_builtins(replace(without_type(task), for_each=None)) for task in prepared.tasks],
+        {task.name: [*map(_sent_item, prepared.items(task))] for task in prepared.tasks if task.for_each is not None},
         dict(workflow.agents),
         dict(workflow.config),
         outlast=prepared.outlast,
     )
+
+
+def _sent_item(item: Any) -> Any:
+    return item.model_dump(mode="json", by_alias=False) if hasattr(item, "model_dump") else item
 
 
 def routing_of(prepared: PreparedRun) -> Routing:
@@ -148,8 +153,6 @@ def _check_limits(prepared: PreparedRun) -> None:
     functions = (task.compare or any(check.function for check in task.checks) for task in prepared.tasks)
     if prepared.backends.keys() - prepared.specs.keys() or any(functions):
         raise InputError("a Python function cannot be sent to Temporal's workers. Use a `command` in its place.")
-    if any(task.output is not None for task in prepared.tasks):
-        raise InputError("an `output` type cannot be sent to Temporal's workers. Use a `schema` check in its place.")
     if prepared.concurrency > MOST_CONCURRENCY:
         raise InputError(f"a run on Temporal has a concurrency of at most {MOST_CONCURRENCY:,}. Start several runs.")
     if (count := len(prepared.tasks) + sum((size or 0) - 1 for size in prepared.most_items.values())) > MOST_TASKS:

@@ -1,11 +1,16 @@
 """An `Orchestrator` on Temporal: cancelling, sharing a budget, and answering from a reader."""
 
 import asyncio
+import datetime
+import sys
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import psutil
+import pydantic
 import pytest
 
-from orchestrator import Orchestrator
+from orchestrator import InputError, Orchestrator, Task
 from tests.support.programs import until
 
 PRICES = {"haiku": {"per_call": 0.01}}
@@ -119,3 +124,77 @@ def test_a_call_that_no_worker_has_reported_yet_is_charged_too(project, cluster,
     flow.touch("go")
     assert asyncio.run(orchestrator.resume("flow.yaml")).status == "succeeded"
     assert orchestrator.spent_usd == 0.02
+
+
+class Reading(pydantic.BaseModel):
+    count: int = pydantic.Field(ge=1)
+    day: datetime.date
+
+
+@dataclass
+class PlainReading:
+    count: int
+    day: datetime.date
+
+
+class Source(pydantic.BaseModel):
+    cheap: str
+    dear: str
+
+
+def echoing(flow, cluster, **options):
+    """The prompt's first line is the cheap rung's reply, and its second the dear one's."""
+    script = (
+        "import os, sys; lines = sys.stdin.read().rpartition('say:')[2].splitlines(); "
+        "print(lines[int(os.environ['ORCHESTRATOR_ATTEMPT'])])"
+    )
+    backend = {"type": "command", "argv": [sys.executable, "-SI", "-c", script]}
+    journal = flow.folder / ".orchestrator/journal.db"
+    return Orchestrator(backend, journal=journal, cwd=flow.folder, temporal=cluster.address, logger=False, **options)
+
+
+async def test_outputs_are_typed_and_a_reply_that_does_not_fit_climbs(project, cluster):
+    good, day = 'Here: {"count": 3, "day": "2020-01-02"}', datetime.date(2020, 1, 2)
+    cases = {
+        "bounded": (Reading, good.replace("3", "0"), good, Reading(count=3, day=day)),
+        "dated": (Reading, good.replace("01-02", "13-02"), good, Reading(count=3, day=day)),
+        "whole": (PlainReading, good.replace("3", "3.0"), good, PlainReading(3, day)),
+        "label": (Literal["billing", "support"], "sales", "**Billing.**", "billing"),
+    }
+    tasks = [
+        Task(name, prompt=f"say:{bad}\n{right}", template=False, output=kind, ladder=["haiku", "sonnet"])
+        for name, (kind, bad, right, _) in cases.items()
+    ]
+    flow = project({})
+    orchestrator = echoing(flow, cluster)
+    run = await orchestrator.run(tasks)
+    found = {name: (one.value, one.verified, len(one.attempts)) for name, one in run.tasks.items()}
+    assert found == {name: (case[-1], True, 2) for name, case in cases.items()}
+    again = await orchestrator.resume(tasks)
+    assert [one.value for one in again.tasks.values()] == [case[-1] for case in cases.values()]
+    assert len(flow.events("attempt started")) == 2 * len(cases)
+
+
+@pytest.mark.parametrize("source", [list, iter])
+async def test_a_maps_results_have_their_own_items(project, cluster, source):
+    items = [Source(cheap="none", dear="1"), Source(cheap="2", dear="3")]
+    results = echoing(project({}), cluster).map(
+        "say:{{ item.cheap }}\n{{ item.dear }}", source(items), output=int, ladder=["haiku", "sonnet"]
+    )
+    assert [(result.item, result.value) async for result in results] == [(items[0], 1), (items[1], 2)]
+
+
+async def test_a_type_with_validators_in_python_is_refused(project, cluster):
+    class Checked(pydantic.BaseModel):
+        name: Annotated[str, pydantic.AfterValidator(str.strip)]
+
+    @dataclass
+    class Asserted:
+        count: int
+
+        def __post_init__(self):
+            assert self.count
+
+    for kind in (list[Checked], dict[str, list[Asserted]]):
+        with pytest.raises(InputError, match="validators in Python"):
+            await echoing(project({}), cluster).ask("say:1", output=kind)
