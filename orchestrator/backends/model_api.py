@@ -114,9 +114,7 @@ class ModelApi(RequestBuilder):
                     raise CallError(
                         f"{call.model} at {self.endpoint.shown} reads no images: {said}", spent=UNBILLED
                     ) from None
-                # Servers refuse these in too many ways to know them all by their words.
-                suspects = [one for one in request.used if one == "schema" or (one == "cache" and self.endpoint.custom)]
-                if not suspects or status not in (400, 422) or is_filtered(said):
+                if not (suspects := self.suspects(request.used, status, said)):
                     raise
                 left_out.append(suspects[0])
         if left_out:
@@ -125,6 +123,12 @@ class ModelApi(RequestBuilder):
         if is_stream(response):
             return self._finished(call, request.asked, *await self.gather(call, response, logprobs))
         return self._finished(call, request.asked, *self.parse(call, response.content, logprobs))
+
+    def suspects(self, used: Sequence[Option], status: int, said: str) -> list[Option]:
+        """What a refusal may be about. Servers refuse these in too many ways to know them all by their words."""
+        if status not in (400, 422) or is_filtered(said):
+            return []
+        return [one for one in used if one == "schema" or (one == "cache" and self.endpoint.custom)]
 
     def _finished(self, call: Call, asked: Asked | None, reply: Reply, tokens: Sequence[Token]) -> Reply:
         if asked:

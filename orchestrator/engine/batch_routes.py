@@ -1,6 +1,5 @@
 """Refusing, before a run, each use of `batch: true` that cannot work."""
 
-from orchestrator.backends.endpoint import Endpoint
 from orchestrator.core.errors import InputError
 from orchestrator.core.routes import Route
 from orchestrator.core.tasks import Rung, Task
@@ -12,12 +11,9 @@ _TIERS = ("service_tier", "speed")
 def check_batch_route(prepared: PreparedRun, task: Task, caller: Task, route: Route) -> None:
     """`caller` is the task or one of its checkers, and `route` goes to a back end with `batch: true`."""
     spec = prepared.specs[route.backend]
-    endpoint: Endpoint | None = getattr(prepared.backends[route.backend], "endpoint", None)
     rung = caller.ladder[route.rung] if caller.ladder and route.rung is not None else None
     params = {**spec.params, **(rung.params or {} if isinstance(rung, Rung) else {})}
-    if endpoint and endpoint.custom:
-        problem = f"is for the vendor's own API, and {endpoint.shown} is a compatible server. Remove it"
-    elif prepared.options.temporal:
+    if prepared.options.temporal:
         problem = "does not work on Temporal. Run without --temporal: a batch goes on when this process has ended"
     elif task.workspace == "worktree":
         problem = "does not work for a task in a worktree. Give this task a back end without it"

@@ -94,8 +94,8 @@ class MockBatches:
         """What the account still stores. OpenAI's batches cannot be deleted, and hold nothing."""
         return [*self.files, *(batch.id for batch in self.batches.values() if batch.api == "messages")]
 
-    def add(self, api, requests):
-        batch = Batch(api, {name: Request(f"/v1/{api}", {}, body) for name, body in requests.items()})
+    def add(self, api, requests, endpoint=None):
+        batch = Batch(api, {name: Request(endpoint or f"/v1/{api}", {}, body) for name, body in requests.items()})
         self.batches[batch.id] = batch
         return batch
 
@@ -186,7 +186,7 @@ class MockBatches:
         assert {(entry["method"], entry["url"]) for entry in entries} == {("POST", body["endpoint"])}
         assert len({one["model"] for one in requests.values()}) == 1
         queued = sum(len(batch.requests) for batch in self.batches.values() if batch.state == "running")
-        batch = self.add("responses", requests)
+        batch = self.add("responses", requests, body["endpoint"])
         batch.fields = {"input_file_id": body["input_file_id"], "metadata": body.get("metadata")}
         view = self._view(batch)
         if self.queue is not None and queued + len(requests) > self.queue:

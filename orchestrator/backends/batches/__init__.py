@@ -9,7 +9,7 @@ from orchestrator.core.calls import Backend
 
 def batch_api(backend: Backend | None) -> BatchApi | None:
     """The batch API that a back end can reach, whether or not it is set to use it."""
-    if not isinstance(backend, ModelApi) or backend.endpoint.custom:
+    if not isinstance(backend, ModelApi):
         return None
     api: BatchApi = import_module(f"{__name__}.{backend.vendor.sdk}").create(backend)
     return api

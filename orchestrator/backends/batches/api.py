@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from orchestrator.backends.bodies import DOWNLOAD
-from orchestrator.backends.failures import UNBILLED, failure, is_filtered, read_error
+from orchestrator.backends.failures import UNBILLED, failure, read_error
 from orchestrator.backends.model_api import ModelApi
 from orchestrator.backends.refused_options import Option
 from orchestrator.backends.wire import ABSENT, encode
@@ -107,6 +107,13 @@ class BatchApi:
     async def cancel(self, batch: str) -> None:
         raise NotImplementedError
 
+    async def cancel_unless_ended(self, batch: str) -> None:
+        try:
+            await self.cancel(batch)
+        except CallError:
+            if not (await self.status(batch)).ended:
+                raise
+
     async def uploads(self, key: str) -> list[str]:
         """The paths of what was uploaded under this key, for a batch that may never have been made."""
         return []
@@ -130,8 +137,11 @@ class BatchApi:
             spent=UNBILLED,
         )
         if result.status and type(error) is CallError:
-            self._learn(call, result.status, f"{message} {code}")
-            if self._refused(call) & ~int(result.request.rpartition("-")[2]):
+            left_out = int(result.request.rpartition("-")[2])
+            # Once one result has shown what is refused, the same error in the others must not be laid to more.
+            if not self._refused(call) & ~left_out:
+                self._learn(call, result.status, f"{message} {code}")
+            if self._refused(call) & ~left_out:
                 raise NotRunError(f"it is sent again without what was refused: {message}")
         raise error
 
@@ -156,11 +166,12 @@ class BatchApi:
 
     def _learn(self, call: Call, status: int, said: str) -> None:
         refused, request = self.backend.refused, self.backend.request_for(replace(call, attachments=()))
-        if refused.learn(call, request.body, request.used, status, said):
+        # A call whose result is being read no longer knows what it shared, so it may have had a mark all the same.
+        if refused.learn(call, request.body, ("cache", *request.used), status, said):
             return
-        # Vendors refuse a schema in too many ways to know them all by their words, but a long prompt is another matter.
-        if "schema" in request.used and status in (400, 422) and not is_filtered(said) and "token" not in said:
-            refused.add(call, "schema")
+        # A prompt that is too long says nothing of the other requests.
+        if (suspects := self.backend.suspects(request.used, status, said)) and "token" not in said:
+            refused.add(call, suspects[0])
 
     def _refused(self, call: Call) -> int:
         return sum(1 << place for place, option in enumerate(_OPTIONS) if self.backend.refused.has(call, option))

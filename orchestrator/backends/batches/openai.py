@@ -10,7 +10,6 @@ from orchestrator.backends.failures import UNBILLED
 from orchestrator.backends.wire import ABSENT, encode, optional, reader
 from orchestrator.core.errors import CallError
 
-_ENDPOINT = "/v1/responses"
 _LABEL = "orchestrator_batch"
 _ENDED = ("completed", "failed", "expired", "cancelled")
 _OVER_LIMIT = ("token_limit_exceeded", "request_limit_exceeded")
@@ -76,7 +75,7 @@ class FileBatches(BatchApi):
     head, separator, tail = b"", b"\n", b"\n"
 
     def wrapped(self, request: str, body: dict[str, Any]) -> dict[str, Any]:
-        return {"custom_id": request, "method": "POST", "url": _ENDPOINT, "body": body}
+        return {"custom_id": request, "method": "POST", "url": self._endpoint, "body": body}
 
     def result(self, line: bytes) -> Result:
         read = _read_line(line)
@@ -98,16 +97,21 @@ class FileBatches(BatchApi):
             # An upload starts no work.
             error.spent = UNBILLED
             raise
-        body = {"input_file_id": file.id, "endpoint": _ENDPOINT, "completion_window": "24h", "metadata": {_LABEL: key}}
-        return _status(await self.ask("POST", "/batches", _read_batch, content=encode(body)))
+        body = {
+            "input_file_id": file.id,
+            "endpoint": self._endpoint,
+            "completion_window": "24h",
+            "metadata": {_LABEL: key},
+        }
+        return self._status(await self.ask("POST", "/batches", _read_batch, content=encode(body)))
 
     async def page(self, after: str | None, limit: int) -> tuple[list[Status], bool]:
         query = f"?limit={limit}" + (f"&after={quote(after, '')}" if after else "")
         page = await self.ask("GET", f"/batches{query}", _read_page)
-        return [_status(batch) for batch in page.data], page.has_more
+        return [self._status(batch) for batch in page.data], page.has_more
 
     async def status(self, batch: str) -> Status:
-        return _status(await self.ask("GET", f"/batches/{quote(batch, '')}", _read_batch))
+        return self._status(await self.ask("GET", f"/batches/{quote(batch, '')}", _read_batch))
 
     async def cancel(self, batch: str) -> None:
         await self.ask("POST", f"/batches/{quote(batch, '')}/cancel", _read_batch)
@@ -116,6 +120,14 @@ class FileBatches(BatchApi):
         """The one page has the newest 10,000."""
         files = await self.ask("GET", "/files?purpose=batch", _read_files)
         return [_file_path(file.id) for file in files.data if file.filename == _file_name(key)]
+
+    @property
+    def _endpoint(self) -> str:
+        return f"/v1{self.backend.path()}"
+
+    def _status(self, batch: _Batch) -> Status:
+        """A compatible server may drop the metadata, so there a batch with none may still be ours."""
+        return _status(batch, None if self.backend.endpoint.custom else "")
 
 
 def _file_name(key: str) -> str:
@@ -126,7 +138,7 @@ def _file_path(file: str) -> str:
     return f"/files/{quote(file, '')}"
 
 
-def _status(batch: _Batch) -> Status:
+def _status(batch: _Batch, unlabelled: str | None) -> Status:
     counts = batch.request_counts or _Counts()
     outputs = [_file_path(file) for file in (batch.output_file_id, batch.error_file_id) if file]
     errors = (batch.errors or _Errors()).data or [] if batch.status == "failed" else []
@@ -137,7 +149,7 @@ def _status(batch: _Batch) -> Status:
         total=counts.total,
         succeeded=counts.completed,
         done=counts.completed + counts.failed,
-        key=str((batch.metadata or {}).get(_LABEL, "")),
+        key=str(batch.metadata.get(_LABEL, "")) if batch.metadata else unlabelled,
         results=tuple(f"{path}/content" for path in outputs),
         stored=(*outputs, *([_file_path(batch.input_file_id)] if batch.input_file_id else ())),
         # A batch has one model, so an unknown one is every line's fault.

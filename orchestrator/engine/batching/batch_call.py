@@ -12,6 +12,7 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.core.steps import Spawn
 from orchestrator.engine.backend_pool import PooledBackend
 from orchestrator.engine.batching.collector import Collector
+from orchestrator.engine.batching.first_climbers import FirstClimbers
 from orchestrator.engine.model_call import CallState, ModelCaller, failure_of
 from orchestrator.engine.protocols import Clock, Host, ParkedError
 from orchestrator.engine.retries import Retries
@@ -30,11 +31,14 @@ class BatchCaller:
         retries: Retries,
         clock: Clock,
     ) -> None:
+        self.climbers = FirstClimbers()
         self._collector, self._caller, self._backends, self._prices = collector, caller, backends, prices
         self._secrets, self._retries, self._clock = secrets, retries, clock
 
     async def exchange(self, state: CallState, step: Spawn, host: Host) -> None:
-        """Raises `ParkedError` once a new call is in a batch."""
+        """Raises `ParkedError` once a new call is in a batch, or must wait for the first items that climb."""
+        if not (step.request or self.climbers.admits(state.announcement.task, step)):
+            raise ParkedError
         pooled = self._backends.get(state.route.backend)
         if pooled and pooled.cache:
             pooled.cache.choose(state.call)

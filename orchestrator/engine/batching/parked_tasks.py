@@ -89,8 +89,12 @@ class ParkedTasks:
         self._is_idle = False
         if self._woken:
             task = self._woken.popleft()
-            return task, self._recorder.histories[task.name]
-        return None if self._is_full else self._run.tasks.take()
+            taken: tuple[Task, History] | None = task, self._recorder.histories[task.name]
+        else:
+            taken = None if self._is_full else self._run.tasks.take()
+        if taken:
+            self._caller.climbers.taken(*taken)
+        return taken
 
     def expects_more(self) -> bool:
         """The workers ask this when none of them has anything to do."""
@@ -101,7 +105,13 @@ class ParkedTasks:
         return bool(self._parked) or any(not batch.waiting or self._may_drop_unclaimed for batch in batches)
 
     def park(self, task: Task, request: str, route: Route, reserved: float | None, size: int) -> None:
-        self._calls[request] = _Call(route.model, reserved, size, task)
+        """With no `request`, the task waits for the first items that climb."""
+        call = _Call(route.model, reserved, size, task)
+        if request:
+            self._calls[request] = call
+        else:
+            self._release(call)
+            self._caller.climbers.hold(task)
         self._parked.add(task.name)
         self._bytes += size
 
@@ -201,6 +211,8 @@ class ParkedTasks:
                 continue
             if self._is_idle and self._unclaimed:
                 self._deal_with_unclaimed()
+            for task in self._caller.climbers.release(self._parked.__contains__, self._is_idle and not self._woken):
+                self._wake(task)
             self.offer_money()
             if self._is_idle and not self._woken:
                 collector.send_due(_PACED_SECONDS if self._awaits_items else 0.0)
@@ -246,7 +258,7 @@ class ParkedTasks:
                 await file(call.task, collector.has_ended(request))
             if count % 256 == 0:
                 await anyio.lowlevel.checkpoint()
-        for task in (*self._woken, *self._short_of_money):
+        for task in (*self._woken, *self._short_of_money, *self._caller.climbers.held()):
             if task.name not in with_calls:
                 await file(task, False)
         await _all(collector.remove, [batch for batch in batches if batch.job.has_ended and not batch.waiting])

@@ -134,12 +134,7 @@ class ProviderJob:
         raise NotRunError("its batch ended with no result for it", tries=1, spent=spent)
 
     async def cancel(self) -> None:
-        try:
-            await self.patiently(partial(self.api.cancel, self.note.id), _QUIET_FAILURES)
-        except CallError:
-            # One that has ended cannot be cancelled.
-            if not (await self.api.status(self.note.id)).ended:
-                raise
+        await self.patiently(partial(self.api.cancel_unless_ended, self.note.id), _QUIET_FAILURES)
 
     async def remove(self) -> None:
         """Delete all that the provider keeps of it. Call this once what came of its calls is stored."""
@@ -190,9 +185,9 @@ class ProviderJob:
             for status in page:
                 if status.created < note.after_created:
                     return found
-                if status.key == note.key or (
-                    status.key is None and status.total == note.calls and status.id != note.after
-                ):
+                # A file's requests are not counted until it has been read.
+                may_have_our_size = status.total == note.calls or not (status.total or status.ended)
+                if status.key == note.key or (status.key is None and may_have_our_size and status.id != note.after):
                     found.append(status)
             if not (has_more and page):
                 return found
