@@ -120,7 +120,7 @@ async def test_a_key_reaches_no_prompt_result_or_journal(monkeypatch):
     task = Task("a", prompt=f"use {KEY}", checks=[lambda text: f"the check saw {KEY}"])
     run = await Orchestrator(backend, CONFIG, journal="j.db").run([task])
     assert "[redacted:SOME_API_KEY]" in feedback[1]
-    assert KEY not in repr(run)
+    assert KEY not in run.to_json()
     assert KEY.encode() not in Path("j.db").read_bytes()
 
 

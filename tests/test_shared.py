@@ -107,7 +107,7 @@ def test_concurrent_runs_hold_one_budget_one_concurrency_and_one_rate_limit(runs
     for run, (*_, own_cents, _) in zip(results, runs, strict=True):
         if run and run.status != "succeeded" and "budget" in (run.reason or "") and own_cents is None:
             assert orchestrator.spent_usd > cents / 100 - 0.01 + 1e-9
-        assert run is None or run.status == "succeeded" or "budget" in (run.reason or "") or "6 tries" in str(run)
+        assert run is None or run.status == "succeeded" or "budget" in (run.reason or "") or "6 tries" in run.to_json()
 
 
 async def test_a_long_batch_leaves_room_for_a_later_call():

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from orchestrator.backends.coding.agent import CodingAgent, Launch, Try, inherited, option
+from orchestrator.backends.coding.agent import CodingAgent, Launch, Try, inherited, option, variable
 from orchestrator.backends.coding.claude_events import WEB_TOOLS, ClaudeEvents
 from orchestrator.backends.coding.claude_files import new_transcript, placeholders_hidden, without_costs
 from orchestrator.backends.coding.event_reader import RETRIES
@@ -30,6 +30,8 @@ _CLOUD_KEYS = {
 _ON = re.compile("1|true|yes|on", re.IGNORECASE)
 _OWN_ID = re.compile(r"ANTHROPIC_DEFAULT_[A-Z]+_MODEL")
 _OWN_KEY = "ORCHESTRATOR_API_KEY"
+# Its sandbox puts sockets there, and every command fails if their paths pass the system's limit of about 104 bytes.
+_LONGEST_TMPDIR = 60
 
 
 class Claude(CodingAgent):
@@ -100,6 +102,8 @@ class Claude(CodingAgent):
         turn = {"type": "user", "message": message, "client_composed": True}
         key = self.own_key()
         keys = inherited("ANTHROPIC_", "CLAUDE_CODE_", *self._cloud_keys) if key is None else {_OWN_KEY: key}
+        if grants.sandboxed and len(os.fsencode(variable(call, "TMPDIR"))) > _LONGEST_TMPDIR:
+            keys["TMPDIR"] = "/tmp"
         return Launch(arguments, json.dumps(turn) + "\n", {**keys, "CLAUDECODE": ""})
 
     def _settings(self, call: Call, grants: Grants, reads_own: bool) -> dict[str, Any]:

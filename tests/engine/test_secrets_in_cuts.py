@@ -40,7 +40,7 @@ async def test_a_providers_error_is_redacted_before_it_is_cut():
     async def backend(call):
         raise failure("x" * 380 + TOKEN * 4 + "x" * 900 if call.task == "a" else FLOOD, status=400)
 
-    assert_clean(repr(await Orchestrator(backend, {}).run([Task("a"), Task("b")])))
+    assert_clean((await Orchestrator(backend, {}).run([Task("a"), Task("b")])).to_json())
 
 
 async def test_a_diff_a_commit_and_a_failed_setup_are_redacted_before_they_are_cut():
@@ -57,6 +57,6 @@ async def test_a_diff_a_commit_and_a_failed_setup_are_redacted_before_they_are_c
         Task("setup", workspace="worktree", env=["GITHUB_TOKEN"], setup="yes $GITHUB_TOKEN | head -999; exit 1"),
     ]
     run = await Orchestrator(backend, {}).run(tasks)
-    assert_clean(repr(run.tasks["edit"]))
-    assert_clean(repr(run.tasks["setup"]))
+    assert_clean(run.tasks["edit"].to_json())
+    assert_clean(run.tasks["setup"].to_json())
     assert_clean(subprocess.check_output([*git, "log", "--all", "--format=%s"], text=True))

@@ -104,6 +104,16 @@ async def test_what_the_sandbox_stopped_is_a_denial_until_it_is_allowed(desk, co
     assert (await desk.ask(in_turn(step, "Done."), allow=denied)).denied == ()
 
 
+@SANDBOXED
+async def test_commands_run_however_long_the_temporary_folders_path(desk):
+    (folder := desk.root / ("long" * 25)).mkdir()
+    desk.set(TMPDIR=str(folder))
+
+    await desk.ask(in_turn(desk.cli.run("touch here"), "Done."))
+
+    assert (desk.tree / "here").exists()
+
+
 @only("codex")
 async def test_a_refused_socket_and_a_refused_patch_are_denials(desk):
     port = desk.api.url.rpartition(":")[2]
