@@ -50,7 +50,9 @@ def schema_of(form):
 
 
 def descriptions(record):
-    section = (DOCS / "workflows.md").read_text().partition(f"## {record.__name__} keys\n")[2].partition("\n## ")[0]
+    section = (
+        (DOCS / "reference/workflows.md").read_text().partition(f"## {record.__name__} keys\n")[2].partition("\n## ")[0]
+    )
     rows = re.findall(r"^\| (`.+?`) \| (.+) \|$", section, re.MULTILINE)
     return {key: meaning for keys, meaning in rows for key in re.findall(r"`(\w+)`", keys)}
 

@@ -1,4 +1,4 @@
-"""The set-up in docs/mcp.md, with the real coding agents as the host and as the delegate."""
+"""The set-up in docs/reference/mcp.md, with the real coding agents as the host and as the delegate."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ from tests.support.mock_wire import responses
 from tests.support.programs import REPOSITORY
 from tests.support.repositories import files_at, run_branches
 
-MANUAL = (REPOSITORY / "docs/mcp.md").read_text()
+MANUAL = (REPOSITORY / "docs/reference/mcp.md").read_text()
 TASK = {"prompt": "Write down the answer.", "checks": ["tests"], "wait_seconds": 300}
 TEST = "def test_answer():\n    assert open('answer').read().strip() == '42'\n"
 

@@ -16,7 +16,9 @@ def run_pytest(source, *options):
 
 @pytest.mark.parametrize("options", ["--asyncio-mode=strict", "--asyncio-mode=auto"])
 def test_the_testing_page_is_a_pytest_file_that_passes(options):
-    source = "\n".join(re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/testing.md").read_text(), re.DOTALL))
+    source = "\n".join(
+        re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/reference/testing.md").read_text(), re.DOTALL)
+    )
     done = run_pytest(source, options)
     assert done.returncode == 0, done.stdout
     assert f"{source.count('def test_')} passed" in done.stdout

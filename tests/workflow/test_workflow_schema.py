@@ -10,7 +10,7 @@ from tests.support.programs import REPOSITORY
 
 SCHEMA = json.loads((REPOSITORY / "docs/workflow.schema.json").read_text())
 EXAMPLES = {path.name: path.read_text() for path in (REPOSITORY / "examples").rglob("*.yaml")}
-BLOCKS = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/workflows.md").read_text(), re.DOTALL)
+BLOCKS = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/reference/workflows.md").read_text(), re.DOTALL)
 
 
 def faults(text):
