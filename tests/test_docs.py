@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 import pytest
 
+from docs import generate
 from orchestrator import Task
 from orchestrator.cli.main import main
-from orchestrator.core.events import KINDS
 from tests.support.manual import BLOCK
 from tests.support.programs import REPOSITORY, environment, orchestrate
 
@@ -42,7 +42,7 @@ def unsaved_workflows():
 
 # The testing page is one pytest file, which tests/testing/test_plugin.py runs.
 @pytest.mark.parametrize(
-    "code", blocks("python", pages=[page for page in PAGES if page not in FOLLOWED and page.name != "testing.md"])
+    "code", blocks("python", pages=[page for page in PAGES if page not in (*FOLLOWED, DOCS / "reference/testing.md")])
 )
 def test_python_examples_run(code):
     done = subprocess.run([sys.executable, "-c", code], env=environment(), capture_output=True, text=True)
@@ -127,9 +127,6 @@ def test_every_path_that_the_architecture_names_exists():
     assert [one.name for one in PACKAGE.glob("[a-z]*/") if f"`{one.name}/`" not in text] == []
 
 
-def test_every_event_and_command_is_in_the_manual():
-    manual = "".join(page.read_text() for page in PAGES)
-    assert [kind for kind in KINDS if f"`{kind.__struct_config__.tag}`" not in manual] == []
-    assert [
-        name for name in main.list_commands(None) if not re.search(rf"(`|orchestrate |make ){name}\b", manual)
-    ] == []
+def test_the_generated_pages_are_current():
+    stale = [path.name for path, text in generate.pages().items() if path.read_text("utf-8") != text]
+    assert stale == [], "run python -m docs.generate"

@@ -57,7 +57,7 @@ def test_the_same_seed_gives_the_same_output_in_any_process():
 def test_each_shipped_scenario_runs_and_is_listed(name):
     assert 0 < configs(EXTRACT, "--scenario", name, "--runs", "20")["as configured"]["right_rate"] < 1
     assert name in simulate("--help").stdout.replace("-\n  ", "-")
-    assert f"`{name}`" in (REPOSITORY / "docs/reference/simulation.md").read_text()
+    assert f"`{name}`" in (REPOSITORY / "docs/reference/catalog.md").read_text()
 
 
 def test_the_scenario_in_the_docs_runs():
