@@ -14,7 +14,7 @@ from tests.support.manual import fits, follow
 from tests.support.milestones import MILESTONE, TILL_PLAN
 from tests.support.mock_api import MockApi
 from tests.support.mock_batches import MockBatches
-from tests.support.programs import REPOSITORY
+from tests.support.programs import REPOSITORY, orchestrate
 from tests.support.repositories import files_at, repository, write
 from tests.support.scripted_agent import ScriptedAgent
 
@@ -99,8 +99,10 @@ def test_documents_become_columns_and_are_read_once():
     shutil.copytree(REPOSITORY / "examples/invoices/inbox", "inbox")
     with MockApi(answer) as api:
         follow("guides/documents.md", env=anthropic(api))
-    assert [float(row["total"]) for row in rows("invoices.csv")] == [412.8, 96.0, 58.15]
-    assert len(api.requests) == 3
+        Path("inbox/west.txt").write_text("Total EUR 7.00")
+        assert orchestrate("resume", env=anthropic(api)).returncode == 0
+    assert [float(row["total"]) for row in rows("invoices.csv")] == [412.8, 96.0, 58.15, 7.0]
+    assert len(api.requests) == 4
 
 
 def test_only_the_chapter_with_a_fault_is_mended():
