@@ -7,7 +7,7 @@ import orchestrator
 import orchestrator.testing
 from docs.generate.markdown import codes
 from docs.generate.source import definition, fields
-from orchestrator.core.tasks import Task
+from orchestrator.core.tasks import Check, Task
 from orchestrator.workflow.load import HIDDEN
 
 
@@ -38,9 +38,9 @@ def page():
 
 # Members that only the engine uses. To list them would be a promise to keep them.
 INTERNAL = {
-    "Backend": {"sends_files", "reads_pdf_text", "caches_prompts", "tier_asked"},
+    "Backend": {"sends_files", "reads_pdf_text", "caches_prompts", "batched", "tier_asked"},
     "Call": {"only_json", "typed", "shared_start", "sharers", "cache_key", "state_dir", "report", "asks_verdict"},
-    "Check": {"output", "kind"},
+    "Check": {"kind", *HIDDEN[Check]} - {"function"},
     "Hook": {"key", "program"},
     "Reply": {"was_asked"},
     "Retries": {"patience", "is_usage_limit", "repeat"},
