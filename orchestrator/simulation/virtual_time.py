@@ -62,7 +62,9 @@ class _Clock:
         self._jobs = self._jobs and [over for over in self._jobs if not over()]
         if self.held or self._jobs or self._threads.borrowed_tokens:
             return True
-        return threading.active_count() > 1 and any(map(_awaits_thread, asyncio.all_tasks(self._loop)))
+        # Looking at every task is slow, so that waits until anyio has a thread. The watcher of stops is none.
+        has_worker = any(thread.name == "AnyIO worker thread" for thread in threading.enumerate())
+        return has_worker and any(map(_awaits_thread, asyncio.all_tasks(self._loop)))
 
     def _start_job(self, start: Any, *args: Any, **options: Any) -> Any:
         future = start(*args, **options)
