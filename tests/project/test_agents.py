@@ -144,7 +144,7 @@ def test_a_users_file_adds_an_agent():
 @pytest.mark.parametrize(
     ("front", "said"),
     [
-        ("tier: lite", "'light'"),
+        ("tier: lite", "one of light, standard"),
         ("markers: {'(': PASS}", "regular expression"),
         ("markers: {a: GOOD}", "GOOD"),
         ("x: y\nmarkers:\n  a: b: c", ":4: not valid YAML"),

@@ -35,7 +35,7 @@ def test_a_bad_cap_becomes_one_with_a_warning(value):
         ({"dynamic_routing.enabled": True}, "Nest it"),
         ({"dynamic_routing": True}, "must be an object"),
         (dynamic(escalate_on_fail=False), "'escalate_on_failure'"),
-        (dynamic(tier_models={"lite": "haiku"}), "'light'"),
+        (dynamic(tier_models={"lite": "haiku"}), "are light, standard"),
         (dynamic(provider_escalation="gpt-5"), "must be a list"),
         ({"model_overrides": {"gsd-planer": "opus"}}, "'gsd-planner'"),
         ({"model_profile": "qualty"}, "'quality'"),

@@ -16,9 +16,9 @@ def test_a_rungs_params_and_headers_the_schema_and_the_cache_mark_reach_the_api(
         sent.workflow["backend"] = {"type": "anthropic", "base_url": api.url}
         sent.write(tasks)
         assert sent.run()["code"] == 0
-    seen = [
-        (one.body["seed"], one.headers["x-gateway"], one.schema, "cache_control" in one.blocks[0])
-        for one in api.requests
-    ]
-    assert seen == [(7, token, SCHEMA, True)] * 2
+    assert [(one.body["seed"], one.headers["x-gateway"], one.schema) for one in api.requests] == [
+        (7, token, SCHEMA)
+    ] * 2
+    marked = [block["text"] for one in api.requests for block in one.blocks if "cache_control" in block]
+    assert marked == marked[:1] * 2 and "Be exact." in marked[0]
     assert token.encode() not in b"".join(map(readable, cluster.legs(sent.run_id)))
