@@ -111,8 +111,9 @@ def assert_views_agree(run, journal):
     assert rows.keys() == shown["tasks"].keys() == run.tasks.keys()
     for name, result in run.tasks.items():
         task, row = shown["tasks"][name], rows[name]
-        assert task["status"] == {"waiting": "paused"}.get(row.state, row.state) == result.status
-        assert task["cost_usd"] == row.cost_usd == result.cost_usd
+        assert task["status"] == {"waiting": "paused", "stopped": "pending"}.get(row.state, row.state) == result.status
+        assert task["cost_usd"] == result.cost_usd
+        assert row.unpriced if result.cost_usd is None else row.known_cost_usd == pytest.approx(result.cost_usd)
         attempts = [(one.attempt, one.outcome) for one in result.attempts]
         assert [(one["attempt"], one["outcome"]) for one in task["attempts"]] == attempts
         assert [(bar.attempt, bar.outcome) for bar in row.steps[: len(attempts)]] == attempts

@@ -50,8 +50,13 @@ def plain(record):
 @pytest.mark.parametrize("kind", VALID)
 def test_what_msgspec_accepts_gives_the_same_value_and_any_other_result_has_the_declared_types(kind):
     rng, accepted = random.Random(0), 0
+    switches = {field.name for field in msgspec.structs.fields(kind) if field.type is bool}
     for _ in range(1500):
-        value = VALID[kind] | {rng.choice([*kind.__struct_fields__, "other"]): anything(rng)}
+        key, given = rng.choice([*kind.__struct_fields__, "other"]), anything(rng)
+        if key in switches and type(given) is int:
+            # msgspec would take 0 and 1, where we ask for a word.
+            continue
+        value = VALID[kind] | {key: given}
         try:
             expected = msgspec.convert(value, kind, strict=False)
             accepted += 1
