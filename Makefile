@@ -8,12 +8,13 @@ demo: $(VENV)/.runtime
 	@$(BIN)/orchestrate demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # The core tests on conda-forge's Python, which .ci/tools/conda-python installs. Its build lacks some system calls.
 CORE_TESTS := $(addprefix tests/,auto checks core engine git gsd journal processes project routing simulation testing workflow test_api.py test_handle.py test_shared.py)
+NOT_CORE := --ignore tests/checks/runners --ignore tests/engine/test_soak.py
 test-conda:
-	$(MAKE) test VENV=.venv-conda PYTHON=.tools/python-3.14/bin/python ARGS='$(CORE_TESTS)'
+	$(MAKE) test VENV=.venv-conda PYTHON=.tools/python-3.14/bin/python ARGS='$(CORE_TESTS) $(NOT_CORE)'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
