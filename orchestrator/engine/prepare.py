@@ -229,20 +229,20 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
 
     used: dict[str | None, dict[Route, Task]] = {}
     for task in distinct:
-        ordinary = (route for caller in callers_of(task) for route in routes_of(prepared, caller))
-        producers = callers_of(task)[: len(task.choose_from) or 1]
+        callers = callers_of(task)
+        ordinary = [(caller, route) for caller in callers for route in routes_of(prepared, caller)]
+        producers = callers[: len(task.choose_from) or 1]
         judged = (route for producer in producers for route in _judged_routes(prepared, producer))
-        for route in dict.fromkeys((*ordinary, *judged)):
+        for route in dict.fromkeys((*(route for _, route in ordinary), *judged)):
             used.setdefault(route.backend, {}).setdefault(route, task)
             _check_price(prepared, route, task)
-        for caller in callers_of(task):
-            for route in routes_of(prepared, caller):
-                spec = prepared.specs.get(route.backend)
-                if spec and spec.batch:
-                    check_batch_route(prepared, task, caller, route)
-                if route.rung is not None or (spec and (spec.params or spec.headers)):
-                    with checking(*(("backend",) if route.rung is None else ("tasks", task.name, "ladder"))):
-                        check_extras(caller, route, prepared.backends[route.backend], spec)
+        for caller, route in ordinary:
+            spec = prepared.specs.get(route.backend)
+            if spec and spec.batch:
+                check_batch_route(prepared, task, caller, route)
+            if route.rung is not None or (spec and (spec.params or spec.headers)):
+                with checking(*(("backend",) if route.rung is None else ("tasks", task.name, "ladder"))):
+                    check_extras(caller, route, prepared.backends[route.backend], spec)
         for index, check in enumerate(task.checks):
             # A `setup` command may be what installs a check's program.
             if not check.agent and not (task.setup and check.command):
