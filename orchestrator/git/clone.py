@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.git.command import Git
+from orchestrator.git.commits import Commits
 from orchestrator.git.files import delete
 
 # Settings that describe the checkout's own git folder, or whose effect the list of settings already shows.
@@ -28,6 +29,7 @@ class Checkout:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.git = Git(root)
+        self.commits = Commits(self.git)
         self._submodules: dict[str, Checkout] = {}
 
     @cached_property
@@ -35,8 +37,14 @@ class Checkout:
         return self._paths["."]
 
     @cached_property
+    def common_folder(self) -> Path:
+        """The git folder that all the repository's checkouts share."""
+        return self._paths["common"].resolve()
+
+    @cached_property
     def is_sparse(self) -> bool:
-        return self.git.ask("config", "--bool", "core.sparseCheckout") == "true"
+        is_set = "core.sparsecheckout" in dict(self._settings)
+        return is_set and self.git.ask("config", "--bool", "core.sparseCheckout") == "true"
 
     def submodule(self, name: str) -> "Checkout | None":
         """The submodule at this path, if the user has checked it out."""
@@ -103,8 +111,9 @@ class Checkout:
     @cached_property
     def _paths(self) -> dict[str, Path]:
         names = (".", "objects", *_COPIED)
-        found = self.git("rev-parse", *(word for name in names for word in ("--git-path", name))).split("\n")
-        return {name: Path(os.path.normpath(self.root / path)) for name, path in zip(names, found, strict=True)}
+        found = self.git("rev-parse", "--git-common-dir", *(word for name in names for word in ("--git-path", name)))
+        paths = (Path(os.path.normpath(self.root / path)) for path in found.split("\n"))
+        return dict(zip(("common", *names), paths, strict=True))
 
     @cached_property
     def _refs(self) -> str:

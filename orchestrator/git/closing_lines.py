@@ -15,12 +15,15 @@ def branches_line(names: Sequence[str]) -> list[str]:
 
 
 def closing_lines(branch: Branch, trees: Trees, warnings: Sequence[str], borrowed: Iterable[str]) -> list[str]:
-    if not branch.git.commit_of(f"{branch.refs}/base"):
+    base, head = f"{branch.refs}/base", f"refs/heads/{branch.name}"
+    refs = branch.commits_at(base, head, f"{branch.refs}/branches")
+    if base not in refs:
         return []
     lines = []
-    if branch.git.commit_of(f"refs/heads/{branch.name}"):
+    if head in refs:
         lines.append(f"The run's work is on the branch {branch.name}. To take it: git merge {branch.name}")
-    lines += branches_line(TaskBranches(branch).names())
+    if refs.keys() - {base, head}:
+        lines += branches_line(TaskBranches(branch).names())
     for task, commit in list(trees.unmerged.items())[:MOST_LISTED]:
         lines.append(f"The last edits of {task} are not merged. To see them: git show {commit[:12]}")
     if len(trees.unmerged) > MOST_LISTED:

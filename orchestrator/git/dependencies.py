@@ -88,7 +88,12 @@ class Dependencies:
         return [modules for folder in folders if (modules := folder / "node_modules").is_dir()]
 
     def _folders_with(self, name: str) -> list[Path]:
-        return [(self._checkout / path).parent for path in Git(self._checkout).paths("ls-files", f":(glob)**/{name}")]
+        return [path.parent for path in self._manifests if path.name == name]
+
+    @cached_property
+    def _manifests(self) -> list[Path]:
+        patterns = (f":(glob)**/{name}" for name in ("Cargo.toml", "pyproject.toml", "package.json"))
+        return [self._checkout / path for path in Git(self._checkout).paths("ls-files", *patterns)]
 
 
 def _is_venv(folder: Path) -> bool:

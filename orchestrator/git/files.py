@@ -1,8 +1,13 @@
 """Deleting and writing the files of a tree, and telling whether they have changed."""
 
+import os
 import shutil
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
+
+_DELETING_THREADS = 16
 
 
 def delete(path: Path) -> None:
@@ -17,6 +22,25 @@ def delete(path: Path) -> None:
         for entry in path.iterdir():
             delete(entry)
         path.rmdir()
+
+
+def delete_large(path: Path) -> None:
+    """As `delete`, in several threads. Some disks take a millisecond to free each file, but free many at once."""
+    levels = [[] if path.is_symlink() else [path]]
+    while levels[-1]:
+        levels.append([inner for folder in levels[-1] for inner in _folders_in(folder)])
+    # Whatever fails here, as when no thread can start, is left to the last line.
+    with suppress(RuntimeError), ThreadPoolExecutor(_DELETING_THREADS) as threads:
+        for level in reversed(levels):
+            if len(level) > _DELETING_THREADS:
+                wait([threads.submit(delete, folder) for folder in level])
+    delete(path)
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]
+    return []
 
 
 def lay_over(tree: Path, files: Mapping[str, bytes | None]) -> None:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from orchestrator.core.errors import CallError, MachineError
 from orchestrator.core.findings import Edits, Finding, clip
 from orchestrator.core.tasks import Task
+from orchestrator.git.borrowing import Borrowing
 from orchestrator.git.closing_lines import closing_lines
 from orchestrator.git.command import blocking
 from orchestrator.git.dependencies import Dependencies
@@ -21,7 +22,7 @@ from orchestrator.git.messages import subject_of
 from orchestrator.git.preflight import require_dependencies
 from orchestrator.git.protocol import Merged, SetupError, WorkDir
 from orchestrator.git.repository import listed
-from orchestrator.git.run_branch import Branch, ConflictError
+from orchestrator.git.run_branch import Branch, ConflictError, refuse_checked_out
 from orchestrator.git.superseded import EarlierWork, trailers
 from orchestrator.git.task_branches import TaskBranches
 from orchestrator.git.trees import Trees
@@ -46,6 +47,7 @@ class Worktrees:
         self._branch = Branch(cwd, run)
         self._task_branches = TaskBranches(self._branch, copied=self._is_step)
         self._dependencies = Dependencies(self._branch.root, self._cwd)
+        self._borrowing = Borrowing(self._branch)
         self._trees = Trees(self._branch, held)
         # Where a producer works, and the trees that hold just a commit, for checks.
         self._opened: dict[str, WorkDir] = {}
@@ -73,6 +75,7 @@ class Worktrees:
         edits = Edits(earlier.base, earlier.commit) if earlier and earlier.commit != earlier.base else None
         base, start = await blocking(self._starting_point, task, edits or work)
         self._bases[task.name] = base
+        self._borrowing.search_again()
         # Half-made edits may break `setup`, so they come after it, as they did the first time.
         place, borrowed = await self._prepare(task, env, base if edits else start, call)
         await require_dependencies(task, place, self._cwd)
@@ -134,9 +137,9 @@ class Worktrees:
         if task.branch:
             return await self._land_apart(task, work)
         async with self._merging:
-            await blocking(self._branch.follow)
+            checked_out_in = await blocking(self._branch.follow)
             if not await blocking(self._branch.holds, work.commit):
-                await blocking(self._branch.require_free, self._branch.name)
+                refuse_checked_out(self._branch.name, checked_out_in)
                 try:
                     merged = await blocking(self._branch.merged_with, work.commit)
                 except ConflictError as files:
@@ -149,9 +152,9 @@ class Worktrees:
                     if finding.verdict != "PASS":
                         return finding
                 await blocking(self._branch.advance, merged)
-            tip = self._branch.tip
+            tip, exists = self._branch.tip, self._branch.exists
         self._trees.unmerged.pop(task.name, None)
-        if not await blocking(self._branch.git.commit_of, f"refs/heads/{self._branch.name}") and not self._is_step:
+        if not exists and not self._is_step:
             return Merged("PASS")
         return Merged("PASS", commit=tip, branch=self._branch.name)
 
@@ -173,7 +176,7 @@ class Worktrees:
                 await self.close(apart)
 
     async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
-        return await blocking(self._branch.read, commit, paths)
+        return await blocking(self._branch.checkout.commits.read, commit, paths)
 
     async def close(self, task: Task) -> None:
         self._places.pop(task.name, None)
@@ -235,7 +238,7 @@ class Worktrees:
         self._places.pop(task.name, None)
         self._opened.pop(task.name, None)
         tree = await blocking(self._trees.holding, task.name, commit, call)
-        borrowed = await blocking(tree.borrow, self._paths_to_borrow(task))
+        borrowed = await blocking(self._borrowing.copy_into, tree.path, commit, self._paths_to_borrow(task))
         here = tree.path / self._cwd.relative_to(self._branch.root)
         await blocking(partial(here.mkdir, parents=True, exist_ok=True))
         variables = await blocking(self._dependencies.provide_python, tree.path, tree.spare, env)

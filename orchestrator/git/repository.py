@@ -37,8 +37,9 @@ def check_repository(cwd: str, tasks: Sequence[Task]) -> list[str]:
         version = git("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
             raise NotReadyError(f"worktrees need git 2.38 or newer, and this is {version}.")
-        git("rev-parse", "--git-dir")
         if not git.commit_of("HEAD"):
+            # This fails with git's own words if it cannot use the repository at all.
+            git("rev-parse", "--git-dir")
             raise InputError("worktrees start from the last commit, and this repository has none. Make one first.")
         warnings = [
             f"the protected path '{pattern}' matches no committed file"

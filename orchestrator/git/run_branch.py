@@ -42,6 +42,10 @@ class Branch:
         self.name = BRANCH_PREFIX + slug(run)
         self.refs = f"refs/orchestrator/{slug(run)}"
         self.tip = ""
+        # Whether the branch that users see was there when last looked at.
+        self.exists = False
+        # The parents of the commits that were made here.
+        self._parents: dict[str, Sequence[str]] = {}
         self._cwd = cwd
         self._run = slug(run)
 
@@ -56,9 +60,9 @@ class Branch:
     def git(self) -> Git:
         return Git(self.root, self.identity)
 
-    @cached_property
+    @property
     def git_folder(self) -> Path:
-        return (self.root / self.git("rev-parse", "--git-common-dir")).resolve()
+        return self.checkout.common_folder
 
     @cached_property
     def folder(self) -> RunFolder:
@@ -78,28 +82,34 @@ class Branch:
 
     def begin(self) -> None:
         """Start from HEAD, or go on from where the run's earlier process stopped."""
-        self.tip = self.git.commit_of(f"{self.refs}/tip") or ""
-        if not self.tip:
-            self.tip = self.git("rev-parse", "--verify", "HEAD")
-            self.update(f"update {self.refs}/base {self.tip}", f"update {self.refs}/tip {self.tip}")
-        self.follow()
+        tip, head = f"{self.refs}/tip", f"refs/heads/{self.name}"
+        found = self.commits_at(tip, head)
+        if tip not in found:
+            found[tip] = self.git("rev-parse", "--verify", "HEAD")
+            self.update(f"update {self.refs}/base {found[tip]}", f"update {tip} {found[tip]}")
+        self.tip, self.exists = found.get(head) or found[tip], head in found
 
-    def follow(self) -> None:
-        """Move `tip` to any commits that the user added to the branch."""
-        self.tip = self.git.commit_of(f"refs/heads/{self.name}") or self.tip
+    def commits_at(self, *refs: str) -> dict[str, str]:
+        """The commit of each of these refs that exists, and of those below them."""
+        words = self.git("for-each-ref", "--format=%(refname) %(objectname)", *refs).replace("\n", " ").split(" ")
+        return dict(zip(words[::2], words[1::2], strict=False))
+
+    def follow(self) -> str:
+        """Move `tip` to any commits that the user added to the branch. Returns where that is checked out, if it is."""
+        commit, checkout = self._state_of(self.name)
+        self.tip, self.exists = commit or self.tip, bool(commit)
+        return checkout
 
     def require_free(self, name: str) -> None:
-        """A branch that is checked out cannot be moved, since the files there would then undo the work."""
-        if checkout := self.git("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{name}"):
-            raise MachineError(f"the run's branch {name} is checked out in {checkout}. Switch to another branch there.")
+        refuse_checked_out(name, self._state_of(name)[1])
 
     def holds(self, commit: str) -> bool:
-        return self.git.ask("merge-base", "--is-ancestor", commit, self.tip) is not None
+        return self._is_ancestor(commit, self.tip)
 
     def merged_with(self, commit: str, onto: str = "") -> str:
         """A commit that holds both `commit` and `onto`, or else `tip`. Raises `ConflictError` if there can be none."""
         onto = onto or self.tip
-        if self.git.ask("merge-base", "--is-ancestor", onto, commit) is not None:
+        if self._is_ancestor(onto, commit):
             return commit
         tree, conflicts = self.merge_trees(onto, commit)
         if conflicts:
@@ -114,17 +124,19 @@ class Branch:
         return tree, (files or ["renamed folders"]) if conflicted else []
 
     def advance(self, commit: str) -> None:
-        self.require_free(self.name)
-        found = self.git.commit_of(f"refs/heads/{self.name}")
+        found, checkout = self._state_of(self.name)
+        refuse_checked_out(self.name, checkout)
         if found and found != self.tip:
             raise MachineError(f"the run's branch {self.name} was changed during a merge.")
         branch = f"refs/heads/{self.name} {commit}"
         self.update(f"update {self.refs}/tip {commit}", f"update {branch} {found}" if found else f"create {branch}")
-        self.tip = commit
+        self.tip, self.exists = commit, True
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         options = (word for parent in parents for word in ("-p", parent))
-        return self.git("commit-tree", "--no-gpg-sign", *options, tree, stdin=f"{message}\n".replace("\0", ""))
+        commit = self.git("commit-tree", "--no-gpg-sign", *options, tree, stdin=f"{message}\n".replace("\0", ""))
+        self._parents[commit] = parents
+        return commit
 
     def keep(self, task: str, commit: str) -> str:
         """Give a commit a ref, so that git's garbage collection keeps it, and return the ref."""
@@ -145,15 +157,6 @@ class Branch:
         files = tuple(zip(map(printable, listed[1::2]), kinds, strict=True))
         return Edits(base, commit, printable(clip(diff)), tuple(map(printable, touched)), files)
 
-    def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
-        """The files of a commit, as checking them out would write them."""
-        found: dict[str, bytes | None] = dict.fromkeys(paths)
-        for line in self.git.paths("ls-tree", "-r", commit) if paths else ():
-            entry, _, path = line.partition("\t")
-            if path in found and entry.startswith("100"):
-                found[path] = self.git.run_for_bytes("cat-file", "--filters", f"{commit}:{path}")[1]
-        return found
-
     def forget(self) -> None:
         """Delete the run's own refs. Its branch is the user's to delete."""
         self.update(*self.git("for-each-ref", "--format=delete %(refname)", self.refs).splitlines())
@@ -168,6 +171,20 @@ class Branch:
                 if not self._remove_if_stale(error.lock.resolve()):
                     raise
 
+    def _is_ancestor(self, commit: str, of: str) -> bool:
+        if commit == of or commit in self._parents.get(of, ()):
+            return True
+        if of in self._parents.get(commit, ()):
+            return False
+        return self.git.ask("merge-base", "--is-ancestor", commit, of) is not None
+
+    def _state_of(self, name: str) -> tuple[str, str]:
+        """A branch's commit, and the folder in which it is checked out. Each is empty if there is none."""
+        ref = f"refs/heads/{name}"
+        listed = self.git("for-each-ref", "--count=1", "--format=%(refname) %(objectname) %(worktreepath)", ref)
+        found, commit, checkout = listed.split(" ", 2) if listed else ("", "", "")
+        return (commit, checkout) if found == ref else ("", "")
+
     def _remove_if_stale(self, lock: Path) -> bool:
         """Only the locks of refs that the run writes. Any other is the user's to judge."""
         if not lock.is_relative_to(self.git_folder / "refs"):
@@ -178,6 +195,12 @@ class Branch:
                 return False
             lock.unlink()
         return True
+
+
+def refuse_checked_out(name: str, checkout: str) -> None:
+    """A branch that is checked out cannot be moved, since the files there would then undo the work."""
+    if checkout:
+        raise MachineError(f"the run's branch {name} is checked out in {checkout}. Switch to another branch there.")
 
 
 def printable(text: str) -> str:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from orchestrator.core.errors import CallError, MachineError
 from orchestrator.git.command import GitError
-from orchestrator.git.files import delete
+from orchestrator.git.files import delete_large
 from orchestrator.git.run_branch import Branch
 from orchestrator.git.worktree import Sealed, Worktree
 from orchestrator.processes.machine import trouble_behind
@@ -56,7 +56,7 @@ class Trees:
         except (GitError, OSError) as error:
             if trouble_behind(error) or not is_used:
                 raise
-        delete(self.of_task.pop(task).folder)
+        delete_large(self.of_task.pop(task).folder)
         return self.holding(task, commit, call)
 
     def take_held(self, task: str, call: str) -> bool:
@@ -95,7 +95,7 @@ class Trees:
         else:
             self._save(tree)
             if any(each.number == tree.folder.name for each in list(self.unfinished.values())):
-                delete(tree.folder)
+                delete_large(tree.folder)
             else:
                 self._idle.append(tree)
         del self.of_task[task]
@@ -112,7 +112,7 @@ class Trees:
                 continue
             try:
                 self._save(tree)
-                delete(tree.folder)
+                delete_large(tree.folder)
             except (GitError, OSError, MachineError) as error:
                 trouble = trouble or trouble_behind(error)
                 faults.append(f"the worktree {tree.path} is left in place, since {error}")
@@ -149,10 +149,7 @@ class Trees:
         tree.end_call()
 
     def _read_unfinished(self) -> None:
-        listed = self._branch.git(
-            "for-each-ref", "--format=%(refname) %(objectname)", f"{self._branch.refs}/unfinished"
-        )
-        for ref, commit in map(str.split, listed.splitlines()):
+        for ref, commit in self._branch.commits_at(f"{self._branch.refs}/unfinished").items():
             call, last = ref.split("/")[-2:]
             number, _, base = last.partition("-")
             self.unfinished[call] = Unfinished(ref, number, base, commit)

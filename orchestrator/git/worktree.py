@@ -109,29 +109,6 @@ class Worktree:
         self.commit = commit
         return self
 
-    def borrow(self, paths: Sequence[str]) -> list[str]:
-        """Copy in and list the checkout's uncommitted files under these paths, unless the run has changed them."""
-        git, root, base = self._branch.git, self._branch.root, f"{self._branch.refs}/base"
-        names = {name for name in self._branch.checkout.hook_helpers if not (self.path / name).exists()}
-        if paths:
-            within = ("--", *(f":(literal){path}" for path in paths))
-            names.update(git.paths("ls-files", "--others", "--modified", *within))
-            names.update(git.paths("diff-index", "--cached", "--name-only", base, *within))
-            names.difference_update(git.paths("diff-tree", "-r", "--name-only", base, self.commit, *within))
-            # Git lists an uncommitted link to a folder as one file.
-            for link in [root / path for path in paths if path in names and (root / path).is_symlink()]:
-                names.update(str(file.relative_to(root)) for file in link.rglob("*") if not file.is_symlink())
-        borrowed = [name for name in names if (root / name).is_file()]
-        # A folder of the checkout may be a committed link in this tree.
-        borrowed = [
-            name for name in borrowed if (self.path / name).parent.resolve().is_relative_to(self.path.resolve())
-        ]
-        for name in borrowed:
-            delete(self.path / name)
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(root / name, self.path / name)
-        return borrowed
-
     def begin_call(self, call: str) -> None:
         if call != self.call:
             (self.folder / _CALL_FILE).write_text(call)
@@ -165,12 +142,11 @@ class Worktree:
         self._unlock()
         undeliverable, left_out = self._stage(baseline)
         tree, commit = self._our_git("write-tree"), baseline.base
-        if tree != self._our_git("rev-parse", f"{baseline.base}^{{tree}}"):
-            theirs = self._agents_git.ask(
-                "log", "--reverse", "--max-count=100", "--format=- %s", f"{baseline.start}..HEAD"
-            )
-            theirs = theirs and secrets_in_use().redact(theirs)
-            commit = self._branch.commit(tree, [baseline.base], "\n\n".join(filter(None, (subject, theirs, trailer))))
+        commits = self._branch.checkout.commits
+        if tree != commits.tree_of(baseline.base):
+            message = "\n\n".join(filter(None, (subject, self._agents_subjects(baseline.start), trailer)))
+            commit = self._branch.commit(tree, [baseline.base], message)
+            commits.made(commit, tree)
             self._branch.keep(baseline.task, commit)
         saved = self._save(baseline.task, commit, [*undeliverable, *left_out])
         # Until a call's reply is stored, a crash must still find its edits.
@@ -195,6 +171,15 @@ class Worktree:
     @property
     def _agents_git(self) -> Git:
         return Git(self.path, {"GIT_DIR": str(self.path / ".git"), "GIT_WORK_TREE": str(self.path)})
+
+    def _agents_subjects(self, start: str) -> str:
+        """A list of the commits that the agent made itself."""
+        head = self.path / ".git/HEAD"
+        with suppress(OSError):
+            if head.is_file() and head.read_bytes().strip() == start.encode():
+                return ""
+        listed = self._agents_git.ask("log", "--reverse", "--max-count=100", "--format=- %s", f"{start}..HEAD")
+        return secrets_in_use().redact(listed or "")
 
     def _stage(self, baseline: Baseline) -> tuple[list[str], list[str]]:
         """Put the producer's edits in our index. Returns those that cannot be delivered, and those left out."""
@@ -269,15 +254,16 @@ def _check_out(checkout: Checkout, path: Path, index: Path, commit: str) -> list
     if path.is_symlink() or path.is_file():
         delete(path)
     path.mkdir(parents=True, exist_ok=True)
-    git = checkout.git_for(path, index)
+    git, is_new = checkout.git_for(path, index), not any(path.iterdir())
     git("read-tree", "--reset", "-u", commit)
-    git("clean", "-ffdxq")
+    if not is_new:
+        git("clean", "-ffdxq")
     checkout.clone_into(path, commit, index)
     submodules = []
-    for entry in git.paths("ls-files", "--stage"):
-        if entry.startswith("160000 ") and (path / (name := entry.partition("\t")[2])).is_dir():
+    for name, wanted in checkout.commits.submodules(commit).items():
+        if (path / name).is_dir():
             submodules.append(name)
-            wanted, inner = entry.split()[1], checkout.submodule(name)
+            inner = checkout.submodule(name)
             inner_index = index.with_name(f"{index.name}-{len(submodules)}")
             if inner and inner.git.commit_of(wanted):
                 _check_out(inner, path / name, inner_index, wanted)
