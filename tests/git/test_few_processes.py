@@ -6,7 +6,7 @@ from orchestrator.core.tasks import Task
 from orchestrator.git.command import Git
 from orchestrator.git.commits import Commits
 from orchestrator.git.files import delete_large
-from tests.git.steps import TASK, attempt, land, passes, seen_by_checks, shell
+from tests.git.steps import TASK, attempt, passes, seen_by_checks, shell
 from tests.support.repositories import git, repository, write
 
 
@@ -18,11 +18,11 @@ def started(monkeypatch):
 
 
 async def test_a_further_attempt_starts_few_git_processes(trees, started):
-    await land(trees, "echo 1 > a.txt")
-    started.clear()
-    work = await attempt(trees, "echo 2 > a.txt")
-    await trees.enter(TASK, {}, work)
-    assert (await trees.merge(TASK, {}, work, passes)).verdict == "PASS"
+    for number in range(2):
+        started.clear()
+        work = await attempt(trees, f"echo {number} > a.txt")
+        await trees.enter(TASK, {}, work)
+        assert (await trees.merge(TASK, {}, work, passes)).verdict == "PASS"
     assert len(started) <= 16, started
 
 
