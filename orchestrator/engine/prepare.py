@@ -42,8 +42,12 @@ from orchestrator.workflow.validate import prepare_tasks
 
 _ONE_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
 _WORKTREE_KEYS = ("setup", "keep_edits", "protected", "removable_tests", "ignore_failures", "branch")
-_ROUTING_KEYS = ("agent", "backend", "tier", "model", "effort", "ladder", "trial", "choose_from", "match_top")
-_settings_of = attrgetter(*_ROUTING_KEYS, *_WORKTREE_KEYS, "env", "workspace", "checks", "budget_usd", "extras")
+# Tasks are routed and checked alike if they have equal values for the first keys, the same objects for the second,
+# the same worktree keys set, and the same extensions.
+_VALUE_KEYS = ("agent", "backend", "tier", "model", "effort", "trial", "match_top", "workspace", "budget_usd")
+_OBJECT_KEYS = ("ladder", "choose_from", "env", "checks")
+_values_of, _objects_of, _worktree_of = (attrgetter(*keys) for keys in (_VALUE_KEYS, _OBJECT_KEYS, _WORKTREE_KEYS))
+_settings_of = attrgetter(*_VALUE_KEYS, *_OBJECT_KEYS, *_WORKTREE_KEYS, "extras")
 
 
 class Setup(Struct):
@@ -158,24 +162,11 @@ def _distinct(tasks: Sequence[Task]) -> list[Task]:
     """One of each set of tasks that are routed and checked alike: a large workflow has few."""
     distinct: dict[object, Task] = {}
     before = None
-    for t in tasks:
+    for task in tasks:
         # Tasks that are made in a loop mostly differ from the one before in name, prompt and needs alone.
-        if before == (before := _settings_of(t)):
-            continue
-        routing = (
-            t.agent,
-            t.backend,
-            t.tier,
-            t.model,
-            t.effort,
-            id(t.ladder),
-            t.trial,
-            id(t.choose_from),
-            *(t.extras or ()),
-        )
-        place = (id(t.env), t.workspace, t.keep_edits, not t.setup, not t.protected, not t.branch)
-        tests = (not t.removable_tests, not t.ignore_failures)
-        distinct.setdefault((routing, place, tests, id(t.checks), t.budget_usd, t.match_top), t)
+        if before != (before := _settings_of(task)):
+            key = (_values_of(task), *map(id, _objects_of(task)), *map(bool, _worktree_of(task)), *(task.extras or ()))
+            distinct.setdefault(key, task)
     return list(distinct.values())
 
 
