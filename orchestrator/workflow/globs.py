@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -10,15 +11,23 @@ from orchestrator.workflow.time_limit import OutOfTimeError, TimeLimit
 
 MAX_SECONDS = 60.0
 
+_EXTENSION = re.compile(r"(?<=\.)[A-Za-z0-9]+\Z")
+
 
 def all_matching(pattern: str, folder: str) -> list[str]:
-    """The paths that match, sorted."""
+    """The paths that match, sorted. `*.pdf` also matches `.PDF`, which scanners and cameras write."""
     try:
-        return sorted(matching(pattern, folder, TimeLimit(MAX_SECONDS).check))
+        return sorted(matching(_with_any_case_extension(pattern), folder, TimeLimit(MAX_SECONDS).check))
     except OutOfTimeError:
         raise InputError(
             f"looking for '{pattern}' took over {MAX_SECONDS:g} s. Start it at a folder with fewer files in it."
         ) from None
+
+
+def _with_any_case_extension(pattern: str) -> str:
+    if not glob.has_magic(pattern.rpartition("/")[2]):
+        return pattern
+    return _EXTENSION.sub(lambda found: "".join(f"[{each.lower()}{each.upper()}]" for each in found[0]), pattern)
 
 
 def matching(pattern: str, folder: str, check_time: Callable[[], None]) -> Iterator[str]:
