@@ -16,7 +16,7 @@ from orchestrator.engine.protocols import Executor, Host, Needs
 from orchestrator.workflow.conditions import holds, value_of
 from orchestrator.workflow.item_checks import item_checks
 from orchestrator.workflow.links import is_for_each_item, needs_read
-from orchestrator.workflow.templates import as_json, evaluate, from_json
+from orchestrator.workflow.templates import STRICT_NUMBERS, as_json, evaluate, from_json
 
 _Spawning = Coroutine[Any, Any, e.CallEnded]
 
@@ -124,7 +124,7 @@ class Growth:
 
     def _list(self, task: Task, needs: Needs) -> list[Any]:
         try:
-            value = evaluate(task.items_from or "", {**self._variables, "needs": needs})
+            value = evaluate(task.items_from or "", {**self._variables, "needs": needs, STRICT_NUMBERS: True})
             value = from_json(value) if isinstance(value, str) else value
         except ValueError as error:
             raise InputError(f"there is no list to take: {_cause(error)}") from None
@@ -135,9 +135,11 @@ class Growth:
         return [item for item in value if not isinstance(item, str) or item.strip()] if is_split else value
 
     def _advice(self, batch: Task) -> str:
+        most = batch.max_items or DEFAULT_MAX_ITEMS
+        if _NUMERIC.search(batch.items_from or ""):
+            return f"Reply with only a number, for at most {most:,} items. It is read by: {batch.items_from}"
         fields = self._checks[batch.name].fields
         each = f" Each item is an object with: {', '.join(fields)}." if fields else ""
-        most = batch.max_items or DEFAULT_MAX_ITEMS
         return (
             f"Give the whole list again as JSON, with at most {most:,} items.{each} "
             f"Your reply is read by: {batch.items_from}"

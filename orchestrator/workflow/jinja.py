@@ -14,15 +14,17 @@ from jinja2 import (
     UndefinedError,
     meta,
     nodes,
+    pass_context,
 )
 from jinja2.filters import do_float, do_int
+from jinja2.runtime import Context
 from jinja2.utils import missing
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.findings import one_line
 from orchestrator.workflow.jinja_limits import MeteredEnvironment, bounded
 from orchestrator.workflow.short_answers import ShortAnswer, with_short_answers
-from orchestrator.workflow.templates import Reference, as_json, as_text, from_json
+from orchestrator.workflow.templates import STRICT_NUMBERS, Reference, as_json, as_text, from_json
 
 _GUARDS = ("default", "d", "defined", "undefined")
 
@@ -79,9 +81,12 @@ def _from_json(text: Any) -> Any:
 
 
 def _numeric(convert: Callable[..., Any]) -> Callable[..., Any]:
-    """In a condition, a reply that is no number is an error, unless the filter is given a default."""
+    """In a condition or a list, a reply that is no number is an error, unless the filter is given a default."""
 
-    def read(value: Any, *default: Any, **named: Any) -> Any:
+    @pass_context
+    def read(context: Context, value: Any, *default: Any, **named: Any) -> Any:
+        if STRICT_NUMBERS in context and convert(value, None) is None:
+            value = ShortAnswer(as_text(value).strip())
         if isinstance(value, ShortAnswer):
             with suppress(*[ValueError] if default or named else ()):
                 value = value.number()

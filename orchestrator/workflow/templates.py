@@ -20,6 +20,8 @@ from orchestrator.workflow.documents import unfenced
 VARIABLES = ("inputs", "needs", "item", "task", "workflow_dir")
 # The most characters in a template's result, and in any value that it makes on the way.
 MAX_TEXT = 2**26
+# With this among the variables, `int` and `float` raise where they would give 0. No template can spell it.
+STRICT_NUMBERS = "(strict numbers)"
 
 # The way to a value: `item.tags[0]` is ("item", "tags", 0).
 Reference = tuple[Any, ...]
