@@ -4,13 +4,12 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from orchestrator.attachments.kinds import decoded, digest_of, examine, pdf_text
+from orchestrator.attachments.contents import Contents
+from orchestrator.attachments.kinds import decoded, examine
 from orchestrator.attachments.paths import Paths, is_glob, listed
 from orchestrator.core.attachments import Attachment
 from orchestrator.core.errors import InputError
@@ -48,9 +47,9 @@ class AttachedFiles:
         self._variables = variables
         self._listed_by_model = listed_by_model
         self._secrets = secrets
-        self._known: dict[str, tuple[tuple[int, ...], Attachment, bool]] = {}
-        # A batch's shared files, and an item's own between its reservation and its call.
-        self._loaded = lru_cache(maxsize=16)(_loaded)
+        # By path, and by whether a model named it: only then is a file searched for keys.
+        self._known: dict[tuple[str, bool], tuple[tuple[int, ...], Attachment, bool]] = {}
+        self._contents = Contents()
 
     def entries(self, task: Task) -> list[Entry]:
         entries = []
@@ -85,7 +84,7 @@ class AttachedFiles:
         return [self._examined(path, name, entry) for name, path in found]
 
     def with_contents(self, file: Attachment, with_pdf_text: bool) -> Attachment:
-        return self._loaded(file, with_pdf_text and file.kind == "pdf")
+        return self._contents.loaded(file, with_pdf_text and file.kind == "pdf")
 
     def contents_digest(self, task: Task, needs: Callable[[Task], Mapping[str, Any]]) -> str:
         """What `resume` watches. A file that cannot be had counts as absent, and fails the task at its call."""
@@ -102,28 +101,19 @@ class AttachedFiles:
         try:
             status = os.stat(path)  # noqa: PTH116
             stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            known = self._known.get(path)
+            known = self._known.get((path, entry.by_model))
             if known is None or known[0] != stamp:
                 file, data = examine(path, name)
-                text = decoded(data) if file.kind == "text" else None
-                known = (stamp, file, bool(_PRIVATE.search(data) or (text and self._secrets.found(text))))
+                known = (stamp, file, entry.by_model and self._is_private(file, data))
                 if len(self._known) < _MOST_REMEMBERED:
-                    self._known[path] = known
+                    self._known[path, entry.by_model] = known
         except OSError as error:
             raise InputError(f"cannot read '{name}': {error.strerror}.") from None
         _, file, is_private = known
-        if is_private and entry.by_model:
+        if is_private:
             raise InputError(f"a model named '{name}', which holds a key or a database, so it is not attached.")
         return replace(file, name=name, shared=entry.shared)
 
-
-def _loaded(file: Attachment, with_pdf_text: bool) -> Attachment:
-    try:
-        data = Path(file).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read '{file.name}': {error.strerror}.") from None
-    if digest_of(data) != file.digest:
-        raise InputError(f"'{file.name}' changed while it was being read.")
-    if file.kind == "text":
-        return replace(file, text=decoded(data))
-    return replace(file, data=data, text=pdf_text(data) if with_pdf_text else None)
+    def _is_private(self, file: Attachment, data: bytes) -> bool:
+        text = decoded(data) if file.kind == "text" else None
+        return bool(_PRIVATE.search(data) or (text and self._secrets.found(text)))

@@ -1,9 +1,12 @@
 """From what `attach` says to the files that it means, and which files it may mean."""
 
+# ruff: noqa: PTH111, PTH112, PTH113, PTH114, PTH118, PTH208
+
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -40,11 +43,14 @@ def listed(filled: str) -> list[str]:
 
 
 class Paths:
-    """A relative path is looked for in each of `folders`. `root` is the project's folder."""
+    """A relative path is looked for in each of `folders`. `root` is the project's folder.
+
+    Each call of each item looks its files up anew, so paths are plain text, which is several times quicker than `Path`.
+    """
 
     def __init__(self, folders: Sequence[str], root: str) -> None:
         self._folders = list(dict.fromkeys(map(os.path.realpath, folders)))
-        self._root = Path(os.path.realpath(root))
+        self._root = os.path.realpath(root)
 
     def find(self, written: str, by_model: bool, may_glob: bool) -> list[tuple[str, str]]:
         """The name and the real path of each file. Raises `InputError`."""
@@ -53,17 +59,17 @@ class Paths:
             raise InputError(f"{shown!r} is not the path of a file.")
         if re.match(r"https?://", written):
             raise InputError(f"'{shown}' is a URL, and only files can be attached. Download it first.")
-        wanted = written if by_model else os.path.expanduser(written)  # noqa: PTH111
+        wanted = written if by_model else os.path.expanduser(written)
         # Before anything is looked up, so that no error tells a model what exists elsewhere.
-        folders = [f for f in self._folders if not by_model or self._inside(Path(os.path.realpath(Path(f, wanted))))]
+        folders = [f for f in self._folders if not by_model or _is_in(self._root, os.path.realpath(Path(f, wanted)))]
         if not folders:
             raise _outside(shown)
         for folder in folders:
-            if os.path.isfile(path := Path(folder, wanted)):  # noqa: PTH113
-                return [(written, self._allowed(path, shown, by_model))]
+            if os.path.isfile(path := str(Path(folder, wanted))):
+                return [(written, self._allowed(path, os.path.realpath(path), shown, by_model))]
         if may_glob and is_glob(wanted):
             return self._matches(wanted, folders, by_model)
-        if any(os.path.isdir(Path(folder, wanted)) for folder in folders):  # noqa: PTH112
+        if any(os.path.isdir(Path(folder, wanted)) for folder in folders):
             raise InputError(f"'{shown}' is a folder. Write a glob, such as '{shown.rstrip('/')}/*.pdf'.")
         near = [] if by_model else [name for folder in folders for name in _beside(Path(folder, wanted))]
         hint = did_you_mean(Path(wanted).name, near[:1000])
@@ -71,35 +77,48 @@ class Paths:
 
     def _matches(self, pattern: str, folders: Sequence[str], by_model: bool) -> list[tuple[str, str]]:
         for folder in folders:
-            names = [name for name in all_matching(pattern, folder) if Path(folder, name).is_file()]
+            names = [name for name in all_matching(pattern, folder) if os.path.isfile(os.path.join(folder, name))]
             if len(names) > MOST_FILES:
                 raise InputError(
                     f"'{pattern}' matches {len(names):,} files, and one task takes {MOST_FILES:,}. Use `for_each`."
                 )
             if names:
-                return [(name, self._allowed(Path(folder, name), name, by_model)) for name in names]
+                paths = [os.path.join(folder, name) for name in names]
+                found = zip(names, paths, _real_paths(paths), strict=True)
+                return [(name, self._allowed(path, real, name, by_model)) for name, path, real in found]
         raise MissingError(f"no file matches '{one_line(pattern)}' in {' or '.join(folders)}.")
 
-    def _allowed(self, path: Path, shown: str, by_model: bool) -> str:
-        real = Path(os.path.realpath(path))
-        inside = self._inside(real)
-        if by_model and not inside:
+    def _allowed(self, path: str, real: str, shown: str, by_model: bool) -> str:
+        is_inside = _is_in(self._root, real)
+        if by_model and not is_inside:
             raise _outside(shown)
         # A repository can commit a link to any of the user's files. The workflow's own folder may be one too.
-        own = (self._root, *map(Path, self._folders))
-        links = (step.parent.resolve() for step in (path, *path.parents) if step.is_symlink())
-        if not any(map(real.is_relative_to, own)) and any(link.is_relative_to(one) for link in links for one in own):
-            raise InputError(
-                f"'{shown}' leads by a symbolic link to {real}, outside the project. If you mean it, write that path."
-            )
-        parts = (inside or real).parts
-        if any(_PRIVATE.fullmatch(part) or (by_model and _GUARDED.fullmatch(part)) for part in parts):
+        if not (is_inside or self._is_own(real)):
+            links = (step for step in (Path(path), *Path(path).parents) if step.is_symlink())
+            if any(self._is_own(os.path.realpath(link.parent)) for link in links):
+                raise InputError(
+                    f"'{shown}' leads by a symbolic link to {real}, outside the project. "
+                    "If you mean it, write that path."
+                )
+        parts = (real.removeprefix(self._root) if is_inside else real).split("/")
+        if any(map(_PRIVATE.fullmatch, parts)) or (by_model and any(map(_GUARDED.fullmatch, parts))):
             raise InputError(f"'{shown}' may hold keys or the project's own records, so it is not attached.")
-        return str(real)
+        return real
 
-    def _inside(self, real: Path) -> Path | None:
-        """The path within the project, if it is there."""
-        return real.relative_to(self._root) if real.is_relative_to(self._root) else None
+    def _is_own(self, real: str) -> bool:
+        return any(_is_in(folder, real) for folder in (self._root, *self._folders))
+
+
+def _is_in(folder: str, path: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _real_paths(files: Sequence[str]) -> Iterator[str]:
+    """As `realpath`, which here goes through each folder once."""
+    real_folder = cache(os.path.realpath)
+    for file in files:
+        folder, name = os.path.split(file)
+        yield os.path.realpath(file) if os.path.islink(file) else os.path.join(real_folder(folder), name)
 
 
 def _outside(shown: str) -> InputError:
@@ -108,6 +127,6 @@ def _outside(shown: str) -> InputError:
 
 def _beside(path: Path) -> list[str]:
     try:
-        return os.listdir(path.parent)  # noqa: PTH208
+        return os.listdir(path.parent)
     except OSError:
         return []
