@@ -1,6 +1,7 @@
 """`when`: whether a task runs. What is neither true nor false is an error, and never taken for one of them."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from orchestrator.core.errors import InputError
@@ -11,8 +12,14 @@ from orchestrator.workflow.templates import evaluate
 
 def value_of(condition: str, variables: Mapping[str, Any]) -> Any:
     needs = variables.get("needs", {})
-    replies = {name: ShortAnswer(each.strip()) if isinstance(each, str) else each for name, each in needs.items()}
+    replies = {name: _as_answer(each) if isinstance(each, str) else each for name, each in needs.items()}
     return evaluate(condition, {**variables, "needs": replies})
+
+
+# Each item of a batch is given the same replies, which may be long.
+@lru_cache(maxsize=16)
+def _as_answer(reply: str) -> ShortAnswer:
+    return ShortAnswer(reply.strip())
 
 
 def holds(condition: str, variables: Mapping[str, Any]) -> bool:

@@ -75,9 +75,15 @@ def _printed(value: Any) -> str:
 
 
 def _from_json(text: Any) -> Any:
-    if isinstance(text, ShortAnswer):
-        return with_short_answers(from_json(str(text)))
+    if isinstance(text, str):
+        return _parsed(text)
     return text if text is _NOT_RUN else from_json(text)
+
+
+# Each item of a batch may read the reply that lists them all. The sandbox keeps a template from changing the value.
+@lru_cache(maxsize=16, typed=True)
+def _parsed(text: str) -> Any:
+    return with_short_answers(from_json(str(text))) if isinstance(text, ShortAnswer) else from_json(text)
 
 
 def _numeric(convert: Callable[..., Any]) -> Callable[..., Any]:
