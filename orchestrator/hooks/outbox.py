@@ -7,6 +7,7 @@ and can neither name a command nor forge an event.
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -105,19 +106,27 @@ class Outbox:
         yield from (body for (body,) in self._db.execute("SELECT body FROM events WHERE hook = ?", (hook,)))
         self._db.execute("DELETE FROM events WHERE hook = ?", (hook,))
 
+    @cached_property
+    def _marks(self) -> dict[tuple[str, str], str]:
+        """There are few, and every task asks after its own. They are read once the run is ours."""
+        return {(kind, name): value for kind, name, value in self._db.execute("SELECT * FROM marks")}
+
     def mark(self, kind: str, name: str = "", value: str = "") -> None:
         self._db.execute("REPLACE INTO marks VALUES (?, ?, ?)", (kind, name, value))
+        self._marks[kind, name] = value
 
     def marked(self, kind: str, name: str = "") -> str | None:
-        found = self._db.execute("SELECT value FROM marks WHERE kind = ? AND name = ?", (kind, name)).fetchone()
-        return found[0] if found else None
+        return self._marks.get((kind, name))
 
     def unmark(self, kind: str, name: str = "") -> None:
-        self._db.execute("DELETE FROM marks WHERE kind = ? AND name = ?", (kind, name))
+        if (kind, name) in self._marks:
+            self._db.execute("DELETE FROM marks WHERE kind = ? AND name = ?", (kind, name))
+            del self._marks[kind, name]
 
     def with_kept(self, given: Sequence[Hook]) -> list[Hook]:
         """These hooks, and the run's kept ones unless some of these take their place."""
-        stored = "[]" if any(hook.kept for hook in given) else self.marked("hooks") or "[]"
+        found = self._db.execute("SELECT value FROM marks WHERE kind = 'hooks'").fetchone()
+        stored = found[0] if found and not any(hook.kept for hook in given) else "[]"
         return [*given, *(Hook(*fields) for fields in msgspec.json.decode(stored))]
 
     def keep(self, given: Sequence[Hook]) -> None:
