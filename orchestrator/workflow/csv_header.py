@@ -6,6 +6,7 @@ The header is the first row, unless a later one is shown to be. Where a row coul
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _DATE = re.compile(r"(?:19|20)\d\d[-/]\d\d?\b.*|(?:\d\d?[-/.])?\d\d?[-/](?:19|20)?\d\d|\d\d?[.]\d\d?[.]\d+|\d\d?:\d\d")
 _MISSING = re.compile(r"|#?n/?a|nan|null|none|nil|-?inf|\\n|[-?.]+", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_]+")
+_SPACING = re.compile(r"[\s_()\[\]-]")
 _IDENTIFIER = re.compile(r"[a-z][a-z\d_]*")
 # The last words of usual names of columns. In a table that is all text, little else tells a header from an item.
 _USUAL_NAME = re.compile(
@@ -48,7 +50,7 @@ class Row(NamedTuple):
 
 def folded(name: str) -> str:
     """What all spellings of a column's name have in common."""
-    return re.sub(r"[\s_()\[\]-]", "", name.casefold()) or name
+    return _SPACING.sub("", name.casefold()) or name
 
 
 def listed(cells: Iterable[str], most: int) -> str:
@@ -65,6 +67,7 @@ class Sample:
         self._rows = rows
         self._required = set(required)
         self._names = [set(map(folded, row.cells[:MAX_COLUMNS])).intersection(wanted) for row in rows]
+        self._columns = cache(self._find_columns)
         self._width = max((row.filled for row in rows), default=0)
         # The first row that is too full for a title.
         self._wide = next((index for index, row in enumerate(rows) if not _is_title(row, self._width)), 0)
@@ -158,7 +161,7 @@ class Sample:
     def _spelling(self, index: int, name: str) -> str:
         return next(cell for cell in self._rows[index].cells if folded(cell) == name)
 
-    def _columns(self, index: int) -> list[tuple[str, list[str]]]:
+    def _find_columns(self, index: int) -> list[tuple[str, list[str]]]:
         """Each cell of a row with those below it, where they hold something. A repeat of the row is left out."""
         cells = self._rows[index].cells
         below = [row.cells for row in self._rows[index + 1 :] if row.cells != cells]

@@ -7,7 +7,7 @@ import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -111,7 +111,7 @@ class PinnedGlob(list[str]):
         if changed := set(self._matches_now()).symmetric_difference(self):
             raise self._fault(min(changed))
         for path in paths:
-            if not os.path.lexists(Path(self._cwd, path)):
+            if not os.path.lexists(os.path.join(self._cwd, path)):  # noqa: PTH118
                 raise self._fault(path)
             yield path
 
@@ -123,8 +123,17 @@ class PinnedGlob(list[str]):
 
     def _matches_now(self) -> Iterator[str]:
         pattern = os.path.expanduser(self._pattern)  # noqa: PTH111
+        # A `Path` for each match would take longer than finding them all.
+        folder_from_cwd, whole = cache(self._from_cwd), ("", ".", Path(self._cwd).name)
         for name in all_matching(pattern, self._folder):
             if name != name.encode(errors="replace").decode():
                 raise InputError(f"the name of the file {name!a} is not UTF-8 text. Rename it.")
-            path = Path(self._folder, name)
-            yield str(path.relative_to(self._cwd) if path.is_relative_to(self._cwd) else path)
+            folder, last = os.path.split(name)
+            if last in whole:
+                yield self._from_cwd(name)
+            else:
+                yield os.path.join(folder_from_cwd(folder), last).removeprefix("./")  # noqa: PTH118
+
+    def _from_cwd(self, name: str) -> str:
+        path = Path(self._folder, name)
+        return str(path.relative_to(self._cwd) if path.is_relative_to(self._cwd) else path)
