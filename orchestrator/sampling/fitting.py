@@ -1,6 +1,7 @@
 """Choosing rungs and gates from items that every rung has answered. The guarantee does not rest on any of this."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from math import inf, log
@@ -65,21 +66,17 @@ class Fitter:
         fitted = [self._fit(rungs[: place + 1]) for place in range(len(rungs))]
         spent, count = list(accumulate(self._costs[rung] for rung in rungs)), len(self._rows)
         # What happens to the cost and to the differences as a loosening threshold passes each score.
-        changes: dict[float, tuple[float, float]] = {}
-
-        def add(score: float, cost: float, rate: float) -> None:
-            before = changes.get(score, (0.0, 0.0))
-            changes[score] = before[0] + cost / count, before[1] + rate / count
-
-        for place in range(count):
-            # An item ends at a gate for the thresholds between its score there and its lowest score before.
-            lowest = inf
-            for (_, keepable), handicap, cost in zip(fitted, handicaps, spent, strict=True):
-                if place in keepable and (score := keepable[place][0] + handicap) < lowest:
-                    saved, rate = spent[-1] + 1 - cost, keepable[place][1]
-                    add(score, -saved, rate)
-                    add(lowest, saved, -rate)
-                    lowest = score
+        changes: dict[float, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        # An item ends at a gate for the thresholds between its score there and its lowest score before.
+        lowest = [inf] * count
+        for (_, keepable), handicap, cost in zip(fitted, handicaps, spent, strict=True):
+            saved = (spent[-1] + 1 - cost) / count
+            for place, (score, rate) in keepable.items():
+                if (score := score + handicap) < lowest[place]:
+                    begins, ends, rate = changes[score], changes[lowest[place]], rate / count
+                    begins[:] = begins[0] - saved, begins[1] + rate
+                    ends[:] = ends[0] + saved, ends[1] - rate
+                    lowest[place] = score
         steps = [changes[score] for score in sorted(changes) if score < inf]
         rates = accumulate(accumulate((rate for _, rate in steps), initial=0.0), max)
         gates = tuple(replace(gate, handicap=h) for (gate, _), h in zip(fitted, handicaps, strict=True))
