@@ -45,7 +45,8 @@ def shell_check(
     line, before = command, ""
     script = judged_by_output(_unwrapped(command), fails_when) if fails_when else meant or _unwrapped(command)
     if checkout:
-        line, script = (_redirected(each, mentions_of(checkout), "ORCHESTRATOR_WORKTREE") for each in (line, script))
+        own = mentions_of(checkout)
+        line, script = (_redirected(each, own, "ORCHESTRATOR_WORKTREE") for each in (line, script))
         before, script = with_uncommitted_view(script, task, files) if task else ("", script)
     if (other := mentions_among(elsewhere)).search(line):
         before += 'export GATE_ROOT="$PWD"; '

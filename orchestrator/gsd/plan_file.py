@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +92,8 @@ def read_plan(path: Path) -> Plan:
         raise InputError(f"{path}: {error}") from None
 
 
+# A run reads all its earlier phases again as each one joins it. No reader changes a plan.
+@lru_cache(maxsize=512)
 def parse_plan(text: str) -> Plan:
     keys, warning = front_matter(text)
     must_haves = _mapping(keys.get("must_haves"))

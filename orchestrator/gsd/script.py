@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -57,6 +58,8 @@ class Statement(Struct):
     ending: str
 
 
+# Several readers look at each command, and none changes what it is given.
+@lru_cache(maxsize=2048)
 def parse_script(text: str) -> list[Statement]:
     if len(text) > MAX_SCRIPT_SIZE:
         raise NotAScriptError

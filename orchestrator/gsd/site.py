@@ -25,6 +25,7 @@ class Site:
         self.checkout = checkout_of(self.root) if self.config.use_worktrees else None
         self._planning = project.config_path.parent
         self._files: dict[str, frozenset[str]] = {}
+        self._plain_files: dict[tuple[str, str], set[str]] = {}
 
     @cached_property
     def is_linked(self) -> bool:
@@ -69,7 +70,11 @@ class Site:
     def committed(self, commit: str, path: str) -> bytes | None:
         assert self.checkout is not None
         git, name = Git(self.checkout), self.in_checkout(path)
-        if not git("--literal-pathspecs", "ls-tree", commit, "--", name).startswith("100"):
+        # One listing serves all the reports and state files, most of which are not there yet.
+        if (place := (commit, name.partition("/")[0])) not in self._plain_files:
+            entries = git("--literal-pathspecs", "ls-tree", "-rz", commit, "--", place[1]).split("\0")
+            self._plain_files[place] = {entry.partition("\t")[2] for entry in entries if entry.startswith("100")}
+        if name not in self._plain_files[place]:
             return None
         return git.run_for_bytes("cat-file", "--filters", f"{commit}:{name}")[1]
 
