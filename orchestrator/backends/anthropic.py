@@ -25,6 +25,18 @@ if TYPE_CHECKING:
 
 _LONGEST_TITLE = 500
 
+VENDOR = Vendor(
+    sdk="anthropic",
+    client="AsyncAnthropic",
+    runtime="claude",
+    url="https://api.anthropic.com",
+    url_variable="ANTHROPIC_BASE_URL",
+    key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    headers_variable="ANTHROPIC_CUSTOM_HEADERS",
+    # Azure Foundry reads this one.
+    key_headers=("x-api-key",),
+)
+
 
 class _Tokens(Struct, omit_defaults=True):
     input_tokens: Count | None = None
@@ -75,17 +87,7 @@ _read_message, _read_event, _read_tokens = reader(_Message), reader(_Event), rea
 
 
 class Messages(ModelApi):
-    vendor = Vendor(
-        sdk="anthropic",
-        client="AsyncAnthropic",
-        runtime="claude",
-        url="https://api.anthropic.com",
-        url_variable="ANTHROPIC_BASE_URL",
-        key_variables=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        headers_variable="ANTHROPIC_CUSTOM_HEADERS",
-        # Azure Foundry reads this one.
-        key_headers=("x-api-key",),
-    )
+    vendor = VENDOR
     optional = ("stream", "effort")
     dialect = "anthropic"
 

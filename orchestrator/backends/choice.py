@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from orchestrator.backends import TYPES
+from orchestrator.backends.account_limits import sets_only_limits, within_account
 from orchestrator.core.calls import Backend
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.tasks import Task
@@ -37,7 +38,7 @@ def choose_backends(
     for name, at in wanted.items():
         if name not in given:
             try:
-                specs[name] = spec_named(name, workflow.backends, project)
+                specs[name] = within_account(spec_named(name, workflow.backends, project), project)
                 backends[name] = build(name, specs[name])
             except InputError as error:
                 raise InputError(str(error), at=at) from None
@@ -56,14 +57,7 @@ def spec_named(name: str, own: Mapping[str, BackendSpec], project: Project | Non
         table = name if name in settings else kind
         spec = settings.get(table, BackendSpec(kind))
         # Whoever writes `backend: anthropic` has not asked for whatever a settings file would make of that word.
-        if (
-            spec.type != kind
-            or spec.argv
-            or spec.base_url is not None
-            or spec.api_key_env
-            or spec.params
-            or spec.headers
-        ):
+        if not sets_only_limits(spec, kind):
             raise InputError(
                 f"orchestrator.toml: [backends.{table}] has a type's name, so it may set only limits. "
                 "To change its program, address, key or requests, give it another name and use that in the workflow."

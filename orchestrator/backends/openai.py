@@ -24,7 +24,7 @@ from orchestrator.core.workflows import BackendSpec
 if TYPE_CHECKING:
     import httpx2
 
-_OPENAI = Vendor(
+VENDOR = Vendor(
     sdk="openai",
     client="AsyncOpenAI",
     runtime="codex",
@@ -165,7 +165,7 @@ _read_tokens, _read_logprobs = reader(list[Token]), reader(_Logprobs)
 
 
 class Responses(ModelApi):
-    vendor = _OPENAI
+    vendor = VENDOR
     optional = ("logprobs", "stream")
     dialect = "openai"
 
@@ -242,7 +242,7 @@ class Responses(ModelApi):
 
 
 class Chat(ModelApi):
-    vendor = _OPENAI
+    vendor = VENDOR
     optional = ("max_tokens", "logprobs", "stream", "effort")
     dialect = "compatible"
 
@@ -357,4 +357,4 @@ def _read_chunk_or_end(data: bytes) -> _Chunk | None:
 
 
 def create(spec: BackendSpec) -> ModelApi:
-    return Chat(spec) if Endpoint(_OPENAI, spec).custom else Responses(spec)
+    return Chat(spec) if Endpoint(VENDOR, spec).custom else Responses(spec)
