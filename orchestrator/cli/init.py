@@ -7,6 +7,8 @@ import click
 from orchestrator.cli.format import json_option, plain, print_json, warn
 from orchestrator.core.errors import InputError
 
+_CAP = "dynamic_routing.max_escalations"
+
 STARTER = """\
 name: starter
 # backend: anthropic    # or claude, codex, gemini, opencode, openai; left out, the config's `runtime` picks
@@ -44,7 +46,8 @@ def command(as_json: bool) -> None:
         if tier not in config.tier_models:
             values[f"dynamic_routing.tier_models.{tier}"] = alias
     if config.max_escalations is None:
-        values["dynamic_routing.max_escalations"] = FULL_CAP
+        # Unwritten, the cap is 1 here and in GSD, and a task that starts light would never reach the heavy tier.
+        values[_CAP] = FULL_CAP
     if values:
         set_config_values(project, values)
     workflow = Path("workflow.yaml")
@@ -58,7 +61,8 @@ def command(as_json: bool) -> None:
         return
     click.echo(plain(f"{'Wrote' if values else 'Kept'} {project.config_path}"))
     for key, value in values.items():
-        click.echo(f"  {key} = {str(value).lower()}")
+        note = f"   # up to {FULL_CAP + 1} attempts for a task, however long its own `ladder` is" * (key == _CAP)
+        click.echo(f"  {key} = {str(value).lower()}{note}")
     click.echo(f"{'Wrote' if started else 'Kept'} {workflow}\n\nNext:")
     click.echo(f"  orchestrate run {workflow} --dry-run   # see the models and commands; spends nothing")
     click.echo(f"  orchestrate run {workflow}")

@@ -65,7 +65,10 @@ def _ignored_settings(router: "Router", task: Task) -> Iterator[str]:
         by = "its `model`" if task.model else f"model_overrides.{task.agent}"
         yield f"{who} is pinned to {rung.model} by {by}, so escalation cannot change its model."
     elif task.ladder and not ladder.disabled and ladder.max_escalations < len(task.ladder) - 1:
-        yield f"{who} never reaches its last rung: dynamic_routing.max_escalations is {ladder.max_escalations}."
+        yield (
+            f"{who} never reaches its last rung: dynamic_routing.max_escalations is {ladder.max_escalations}. "
+            f"Raise it to {len(task.ladder) - 1}, in the project's config or the workflow's `config`."
+        )
     elif task.ladder and ladder.disabled and len(task.ladder) > 1:
         yield f"{who} stays on its first rung: {ladder.disabled}."
     elif rule.kind == "profile" and task.tier and not router.tier_models and ladder.agent.profiles:
