@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from orchestrator.core.errors import CallError, NotReadyError
 from orchestrator.core.findings import PASSED, Finding
 from orchestrator.core.renames import Changes
 from orchestrator.core.tasks import Check
-from orchestrator.processes.children import run_process
+from orchestrator.processes.children import argv_of, run_process
 from orchestrator.processes.machine import unhindered
 from orchestrator.workflow.templates import is_template
 
@@ -110,6 +111,20 @@ def finding_of(check: Check, report: "TestReport") -> Finding:
 def goes_on_after_a_pass(check: Check) -> bool:
     """Whether a failure may keep a later part of the command from running."""
     return bool(_SEQUENCE.search(_LEADING_CD.sub("", label(check).strip())))
+
+
+def may_run_tools(check: Check) -> bool:
+    """False if the command is made only of programs such as `grep` and `test`."""
+    from orchestrator.checks.runners.reach import may_run_tests
+
+    return may_run_tests(argv_of(check.command or ""), line_of(check.command or ""))
+
+
+def lines_of(check: Check, given: CheckInput) -> list[str]:
+    """The command, and then the text of the `make` targets, `package.json` scripts and `.sh` files that it calls."""
+    lines = lines_behind(shown(rendered_command(check, given.render)), wrappers_in(given.cwd), prerequisites=True)
+    scripts = {Path(given.cwd, found[1]) for line in lines for found in _SCRIPT.finditer(line)}
+    return lines + [file.read_text(errors="replace") for file in scripts if file.suffix == ".sh" and file.is_file()]
 
 
 def own_scripts(

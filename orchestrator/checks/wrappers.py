@@ -12,10 +12,6 @@ _NPM = re.compile(r"\b(?:npm|pnpm|yarn)((?: +[\w:.-]+)+)")
 _RULE = re.compile(r"^(\w[\w./-]*) *:(?!=)(.*)\n((?:\t.*\n?)*)", re.MULTILINE)
 
 
-def may_be_wrapper(path: str) -> bool:
-    return path.endswith((".sh", *_MAKEFILES, "package.json"))
-
-
 def wrappers_in(folder: str) -> dict[str, bytes]:
     """The files there that define targets and scripts, by name."""
     found = {}

@@ -12,7 +12,6 @@ from orchestrator.checks import CheckInput, command, files, label
 from orchestrator.checks.feedback import rejection
 from orchestrator.checks.rewritten import doubt_about, rewritten, stopped_failing
 from orchestrator.checks.runners import TestReport, tests_on_old_code
-from orchestrator.checks.wrappers import may_be_wrapper
 from orchestrator.core.comparison import Question, Results, Rows, compare, differing, evidence_of
 from orchestrator.core.errors import CallError
 from orchestrator.core.evidence import Compared, Evidence, Group, combined, group_of
@@ -22,6 +21,7 @@ from orchestrator.core.secrets import secrets_in_use
 from orchestrator.core.steps import Merge
 from orchestrator.core.tasks import Check
 from orchestrator.engine.check_runs import CheckRuns, Ran
+from orchestrator.engine.loosened import doubt_about_loosening
 from orchestrator.engine.model_call import timeout_of
 from orchestrator.git.command import Git
 from orchestrator.git.protocol import Merged, WorkDir
@@ -79,7 +79,8 @@ class BeforeAfter(Struct, frozen=True):
             return Compared(late.verdict, f"{name} {late.reason}", late.details)
 
         before = base.get(index, ran.results)
-        changes = await self._changes(all_files=bool(ran.results.tests) or ran.results != before) if base else {}
+        needs_texts = ran.results.tests or ran.results != before or command.may_run_tools(task.checks[index])
+        changes = await self._changes() if base and needs_texts else {}
         question = Question(
             name, before, ran.results, Texts(changes), False, (), task.removable_tests, task.ignore_failures
         )
@@ -90,10 +91,12 @@ class BeforeAfter(Struct, frozen=True):
             rows = compare(question, None)
         assert ran.report is not None
         doubt = ""
+        if ran.results.passed and not (rows["broken"] or rows["lost"] or self._has_checker):
+            doubt = await doubt_about_loosening(self.runs, index, work, self.place, self.reply, question, changes)
         if rows["broken"] or rows["lost"]:
             # The work is rejected either way, so nothing is run to find out whether these are evidence.
             rows["fixed"], rows["added"] = [], []
-        elif rows["fixed"] or rows["added"]:
+        elif (rows["fixed"] or rows["added"]) and (ran.results.tests or not doubt):
             overlay = self._tests_of(index, changes, ran.report)
             try:
                 old = await self._on_old_code(index, overlay, base, ran.results)
@@ -105,10 +108,11 @@ class BeforeAfter(Struct, frozen=True):
                 with suppress(CallError):
                     by_chance = differing(name, before, await self._on_old_code(index, {}, base, ran.results))
                     rows = compare(replace(question, changes_tests=True, flaky={*question.flaky, *by_chance}), old)
-            if overlay and not self._has_checker:
+            if overlay and not (doubt or self._has_checker):
                 doubt = await self._doubt(index, question, rows, changes, ran.report)
-        if ran.results.passed and base and (before.passed or before.tests) and not (doubt or self._has_checker):
-            doubt = await self._doubt_about_wrappers(index, changes)
+        if doubt and name in rows["fixed"]:
+            rows["fixed"].remove(name)
+            rows["weakened"].append(name)
         if ran.results.passed and ran.results.tests and not unchanged:
             # The commit is likely to be the base of the next task or merge.
             self.runs.kept.keep(self.runs.key(work.commit, index), ran.results)
@@ -137,17 +141,6 @@ class BeforeAfter(Struct, frozen=True):
         """If so, it is for that agent to judge changes to the tests."""
         return any(check.kind == "agent" for check in self.runs.task.checks)
 
-    async def _doubt_about_wrappers(self, index: int, changes: Changes) -> str:
-        """Whether the check passes only as the work took a step out of it, such as a linter."""
-        given = self.runs.given(self.place, self.reply)
-        if not (earlier := command.earlier_wrappers(self.runs.task.checks[index], given, changes)):
-            return ""
-        with suppress(CallError):
-            ran = await self.runs.alone_on(self.work.commit, earlier, index, self.reply, self._commands(0, index))
-            if ran.results.passed:
-                return ""
-        return f"the work changed what the check runs in {group_of(earlier)}, and fails it as it was"
-
     def _tests_of(self, index: int, changes: Changes, report: TestReport) -> dict[str, bytes | None]:
         """The tests and what runs them, as the second side of `changes` has them."""
         given = self.runs.given(self.place, self.reply)
@@ -172,13 +165,12 @@ class BeforeAfter(Struct, frozen=True):
         code = {path: sides for path, sides in changes.items() if path not in originals}
         return doubt_about(question, (), rewritten(question, ran.results, code))
 
-    async def _changes(self, all_files: bool) -> Changes:
+    async def _changes(self) -> Changes:
         paths, read = [path for path, _ in self.work.files], self.runs.workspaces.read
         # Work that an earlier version stored does not list its files.
         if not paths:
             listing = ("diff-tree", "-r", "--name-only", self.work.base, self.work.commit)
             paths = await anyio.to_thread.run_sync(Git(self.place.env["ORCHESTRATOR_WORKTREE"]).paths, *listing)
-        paths = [path for path in paths if all_files or may_be_wrapper(path)]
         old, new = await read(self.work.base, paths), await read(self.work.commit, paths)
         return {path: (old[path], new[path]) for path in paths}
 
