@@ -11,7 +11,10 @@ from benchmarks.measure import ORCHESTRATE, Row, seconds
 
 FILES = 5000
 INSTALLED = 50_000
-AGENT = 'cat >/dev/null; echo $ORCHESTRATOR_ATTEMPT > "$ORCHESTRATOR_TASK"; echo VERDICT: PASS'
+AGENT = (
+    'cat >/dev/null; echo $ORCHESTRATOR_ATTEMPT > "$ORCHESTRATOR_TASK"; '
+    ': > "$HOME/started-$ORCHESTRATOR_TASK-$ORCHESTRATOR_ATTEMPT"; echo VERDICT: PASS'
+)
 PLAN = """---
 depends_on: [{needs}]
 files_modified: [package.json, {name}]
@@ -41,7 +44,7 @@ class _Repository:
         assert len(json.loads(self.run(ORCHESTRATE, *args, "--json"))["tasks"]) == tasks
 
 
-def _chain(repo, length):
+def _chain(repo, length, repeats=3):
     """The time for tasks of two attempts each: one rejected, and one merged."""
     task = {"prompt": "Do it", "workspace": "worktree"}
     tasks = {
@@ -50,15 +53,18 @@ def _chain(repo, length):
     }
     workflow = repo.path.parent / "chain.yaml"
     workflow.write_text(json.dumps({"backend": "quick", "tasks": tasks}))
-    return seconds(lambda: repo.orchestrate("run", workflow, "--escalate", tasks=length))
+    return seconds(lambda: repo.orchestrate("run", workflow, "--escalate", tasks=length), repeats)
 
 
 def _node_modules(folder):
     packages = {f"node_modules/p{n // 50}/lib{n % 5}/{n}.js": f"exports.n = {n}\n" * 50 for n in range(INSTALLED)}
     repo = _Repository(folder, {"package.json": "{}", ".gitignore": "node_modules", **packages})
-    one, many = _chain(repo, 1), _chain(repo, 21)
-    yield Row(f"a run of two attempts, node_modules of {INSTALLED:,} files, whole process", one, "s")
-    yield Row(f"each further attempt, node_modules of {INSTALLED:,} files", (many - one) / 40 * 1000, "ms")
+    size = f"node_modules of {INSTALLED:,} files"
+    yield Row(f"a run of two attempts, {size}, whole process", _chain(repo, 1, repeats=1), "s")
+    yield Row(f"a run of 24 attempts, {size}, whole process", _chain(repo, 12, repeats=1), "s")
+    # Not the difference of those runs: only the longer lasts until its copies are on the disk, and so slow to delete.
+    first, last = (Path(folder, f"started-t{n}-0").stat().st_mtime for n in (1, 11))
+    yield Row(f"each further attempt, {size}", (last - first) / 20 * 1000, "ms", target=500)
 
 
 def _attempts(folder):
