@@ -1,4 +1,6 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import anyio
 import pytest
@@ -10,10 +12,34 @@ from tests.support.showcase import fill
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    # Playwright keeps an event loop running on this thread, so it must be gone before any async test.
-    with chromium() as browser:
+@contextmanager
+def running(loop):
+    asyncio._set_running_loop(loop)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(None)
+
+
+@pytest.fixture(scope="session")
+def launched():
+    """One Chromium for the process, with Playwright's event loop.
+
+    Playwright leaves that loop marked as running on this thread, where no async test could then start its own.
+    So the mark is there only while a test uses the browser.
+    """
+    with ExitStack() as stack:
+        browser, loop = stack.enter_context(chromium()), asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        yield browser, loop
+        with running(loop):
+            stack.close()
+
+
+@pytest.fixture
+def browser(launched):
+    browser, loop = launched
+    with running(loop):
         yield browser
 
 
