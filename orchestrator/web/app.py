@@ -31,6 +31,7 @@ def dashboard(project: Project, port: int, token: str, table: TunedTable | None 
         Mount("/static", StaticFiles(directory=STATIC)),
         _get("project", queries.project),
         _get("runs", queries.runs),
+        _get("waits", queries.waits),
         _get("runs/{run}", queries.run, "since"),
         _get("runs/{run}/task", queries.task, "name"),
         _get("runs/{run}/decisions", queries.decisions),

@@ -16,7 +16,7 @@ from orchestrator.results.json_views import evidence_view
 from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import Attempt, CheckResult, TaskResult
 from orchestrator.results.words import on_one_line
-from orchestrator.web.rows import is_unpriced, level_in, stop_text
+from orchestrator.web.rows import is_kill_switch, is_unpriced, level_in, stop_text
 
 
 class CallDetails(Struct, gc=False, omit_defaults=True):
@@ -66,6 +66,7 @@ class TaskDetails(Struct, gc=False, omit_defaults=True):
     other_cost_usd: float = 0.0
     # Why a soft failure was not re-spawned.
     held: str | None = None
+    held_by_kill_switch: bool = False
     question: str | None = None
     answers: Mapping[str, str] | None = None
     delivery: Mapping[str, Any] | None = None
@@ -103,6 +104,8 @@ def details_of(timeline: Timeline, result: TaskResult, state: str, brief: bool =
         result.other_cost_usd,
         timeline.held.get(name) if state == "exhausted" else None,
     )
+    if details.held:
+        details.held_by_kill_switch = is_kill_switch(details.held)
     if result.question:
         details.question, details.answers = result.question, set_answers(result)
     if result.attempts and result.attempts[-1].work:

@@ -23,6 +23,7 @@ from orchestrator.web.details import TaskDetails
 from orchestrator.web.frontier import TunedTable
 from orchestrator.web.rows import level_of
 from orchestrator.web.run_view import RunView
+from orchestrator.web.waits import ListedWaits
 
 _MOST_RUNS_KEPT = 4
 
@@ -32,6 +33,7 @@ class Queries:
         self._root = root
         self.table = table
         self._view_of = lru_cache(_MOST_RUNS_KEPT)(RunView)
+        self._waits = ListedWaits()
 
     def current_project(self) -> Project:
         """A new one each time, since a `Project` reads its settings once."""
@@ -55,6 +57,10 @@ class Queries:
             return []
         with self.journal() as journal:
             return journal.runs()
+
+    def waits(self) -> dict[str, list[str]]:
+        with self.journal() as journal:
+            return self._waits.by_run(journal)
 
     def run(self, run: str, since: str = "") -> dict[str, Any] | None:
         """What has changed `since` the `version` of an earlier answer; None if nothing has."""

@@ -7,7 +7,6 @@ from msgspec import Struct
 from orchestrator.core import events as e
 from orchestrator.core.findings import one_line
 from orchestrator.core.judgements import AUTO_RULE, SLOTS
-from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.results.activity import doing
 from orchestrator.results.causes import cause_of
@@ -31,6 +30,7 @@ class AttemptBar(Struct, gc=False, omit_defaults=True):
     end: float | None
     outcome: e.Outcome | None = None
     effort: str | None = None
+    batched: bool = False
 
 
 class Row(Struct, gc=False, omit_defaults=True):
@@ -55,8 +55,8 @@ def row_of(timeline: Timeline, result: TaskResult, state: str, node: str) -> Row
         bars.append(
             AttemptBar(one.attempt, model, level_in(result, one), span.start, span.end, one.outcome, one.effort)
         )
-    if state == "running" and bars and not one.finished:
-        bars[-1].end = None
+    if state in ("running", "batched") and bars and not one.finished:
+        bars[-1].end, bars[-1].batched = None, state == "batched"
     reason, item = _reason(timeline, result, state), timeline.items.get(name)
     unpriced, retries = is_unpriced(result, state), len(timeline.retries.get(name, ()))
     return Row(name, node, state, known_usd(result), bars, result.verified, reason, item, unpriced, retries)
@@ -68,6 +68,11 @@ def is_unpriced(result: TaskResult, state: str) -> bool:
     return result.cut_short is not None and result.cut_short.cost_usd is None
 
 
+def is_kill_switch(advice: str) -> bool:
+    """Whether that is why a soft failure was not re-spawned."""
+    return "the kill-switch is on" in advice
+
+
 def stop_text(timeline: Timeline) -> str:
     """What became of a `stopped` task."""
     return "ended by the stop" if timeline.finished else "ended with the run's process"
@@ -76,10 +81,12 @@ def stop_text(timeline: Timeline) -> str:
 def _reason(timeline: Timeline, result: TaskResult, state: str) -> str | None:
     if state == "running" and (call := result.pending_call) and (now := doing(call.actions, call.cost_usd)):
         return one_line(now)
+    if state == "running" and not result.pending_call and result.attempts and not result.attempts[-1].finished:
+        return "its checks are running"
     if state == "stopped":
         return stop_text(timeline)
     if state == "exhausted" and (advice := timeline.held.get(result.name)):
-        why = "held by the kill-switch" if "kill-switch" in advice else "not re-spawned"
+        why = "held by the kill-switch" if is_kill_switch(advice) else "not re-spawned"
         return one_line(f"{why}: {result.reason}")
     if result.reason:
         return cause_of(result)
@@ -87,10 +94,11 @@ def _reason(timeline: Timeline, result: TaskResult, state: str) -> str | None:
         return result.evidence.summary
     for attempt in reversed(result.attempts):
         if attempt.outcome == "soft" and attempt.reason:
-            # A climb under `match_top` says nothing against the answer.
-            is_routine = attempt.checks and attempt.checks[-1].check == MATCH_TOP
-            return one_line(attempt.reason if is_routine else f"rejected: {attempt.reason}")
-    return None
+            # The line stands beside the task's state, so it must not read as if it were about the last attempt.
+            model = attempt.model or "the default model"
+            before = "before any call" if attempt.checks_only else f"escalated from {model}"
+            return one_line(f"{before}: {attempt.reason}")
+    return "its call is with the provider" if state == "batched" else None
 
 
 @cache

@@ -1,11 +1,13 @@
 """One run as the JSON that the pages draw."""
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
 from threading import Lock
 from typing import Any
 
 from orchestrator.core.errors import InputError, did_you_mean
+from orchestrator.core.events import TaskPaused
 from orchestrator.core.tasks import batch_of
 from orchestrator.journal.store import Journal
 from orchestrator.results.costs import replaced_usd
@@ -13,10 +15,12 @@ from orchestrator.results.evidence import set_answers
 from orchestrator.results.follower import RunFollower
 from orchestrator.results.json_views import run_head
 from orchestrator.results.resuming import resuming
+from orchestrator.results.waiting import batch_wait
 from orchestrator.sampling.tally import summary_lines, summary_of
 from orchestrator.web.details import TaskDetails, details_of
 from orchestrator.web.nodes import Node, nodes_of
-from orchestrator.web.rows import Row, row_of
+from orchestrator.web.rows import Row, is_kill_switch, row_of
+from orchestrator.web.waits import outside_pauses
 
 _MOST_QUESTIONS = 3
 
@@ -30,15 +34,22 @@ class RunView(RunFollower):
         self._nodes: dict[str, Node] = {}
         self._nodes_from: object = None
         self._stopping = False
+        # The tasks whose call is in a provider's batch, each with the state that it would otherwise have.
+        self._batched: dict[str, str] = {}
+        self._pauses: list[TaskPaused] = []
 
     def follow(self, journal: Journal) -> None:
-        run = self.timeline.run
+        run, version, finished = self.timeline.run, self.version, self.timeline.finished
         if not self.position:
             # Refuses a run that is not there, or has recorded nothing yet.
             journal.started(run)
         # Asked before the events are read, or a run that ends in between would look interrupted.
         live, approved, stopping = journal.is_live(run), journal.answered(run), journal.is_stopping(run)
         self.update(journal.events(run, self.position), live, approved)
+        self._find_batched(self.changed(version))
+        if self.timeline.finished is not finished:
+            is_paused = self.run.status == "paused" and self.counts["paused"]
+            self._pauses = outside_pauses(journal, run, self.timeline.starts[-1]) if is_paused else []
         if stopping != self._stopping:
             self._stopping = stopping
             self.revise()
@@ -62,8 +73,13 @@ class RunView(RunFollower):
         matches = run.matches if timeline.finished else {name: summary_of(one) for name, one in samples.items()}
         # The page has a card for each of these.
         drawn = {line for entry in run.matches.items() for line in summary_lines(*entry)}
+        # The page says this itself, since it knows whether the kill-switch is still on.
+        notices = [notice for notice in timeline.notices if not is_kill_switch(notice)]
+        held = (name for name, advice in timeline.held.items() if is_kill_switch(advice))
+        sent = (one for one in timeline.provider_batches.values() if one.state in ("sending", "sent"))
+        waits = timeline.waiting.waits() if run.status == "running" else []
         return run_head(run) | {
-            "notes": [*timeline.notices, *(note for note in run.notes if note not in drawn)],
+            "notes": [*notices, *(note for note in run.notes if note not in drawn)],
             "matches": matches,
             "budget_usd": self.started.budget_usd,
             "in_flight_usd": sum(self.in_flight_usd.values()),
@@ -71,23 +87,40 @@ class RunView(RunFollower):
             "started": timeline.starts[0],
             "updated": timeline.latest,
             "seconds": timeline.clock(timeline.latest),
-            "counts": +self.counts,
+            "counts": self.counts - Counter(self._batched.values()) + Counter(batched=len(self._batched)),
+            "held": sum(self.states.get(name) == "exhausted" for name in held),
+            "limit": self.started.options.limit if self.started.batches else None,
             "stopping": self._stopping and run.status in ("running", "detached"),
             "resuming": resuming(run)._asdict() if run.status in ("paused", "interrupted") else None,
             "from_python": self.started.source is None,
-            "waits": timeline.waiting.waits() if run.status == "running" else [],
+            "waits": [wait for wait in waits if wait.kind != "batch"],
+            "batches": [*map(batch_wait, sent)],
+            "pauses": [{"kind": one.kind, "reason": one.reason, "resets_at": one.resets_at} for one in self._pauses],
             "judged": timeline.judged,
             "questions": [(name, text, set_answers(self.tasks[name])) for name, text in asked],
         }
 
     def rows(self, names: Iterable[str]) -> list[Row]:
-        timeline, nodes, tasks, states = self.timeline, self._nodes, self.tasks, self.states
+        timeline, nodes, tasks, state = self.timeline, self._nodes, self.tasks, self._shown_state
         return [
-            row_of(timeline, tasks[name], states[name], (nodes.get(name) or nodes[batch_of(name)]).name)
+            row_of(timeline, tasks[name], state(name), (nodes.get(name) or nodes[batch_of(name)]).name)
             for name in names
         ]
 
     def details(self, name: str, brief: bool = False) -> TaskDetails:
         if name not in self.tasks:
             raise InputError(f"run {self.run.run} has no task '{name}'.{did_you_mean(name, self._nodes)}")
-        return details_of(self.timeline, self.tasks[name], self.states[name], brief)
+        return details_of(self.timeline, self.tasks[name], self._shown_state(name), brief)
+
+    def _shown_state(self, name: str) -> str:
+        return "batched" if name in self._batched else self.states[name]
+
+    def _find_batched(self, changed: Iterable[str] | None) -> None:
+        """Such a call is not at work here, and neither a stop nor a crash ends it."""
+        if changed is None:
+            self._batched, changed = {}, self.tasks
+        for name in changed:
+            if (state := self.states[name]) in ("running", "stopped") and self.timeline.histories[name].request:
+                self._batched[name] = state
+            elif self._batched:
+                self._batched.pop(name, None)

@@ -26,6 +26,7 @@ def test_the_graph_shows_lists_followers_and_conditions(page, dashboard):
     page.locator("table a").first.click()
     page.get_by_role("link", name="Graph", exact=True).click()
     review, other = (page.locator(".node", has_text=name) for name in ("review", "other"))
+    expect(page.locator(".node.is-succeeded", has_text="plan")).to_contain_text("unverified")
     expect(review).to_contain_text("3 items")
     expect(review).to_contain_text("1 skipped")
     expect(review).to_have_attribute("aria-description", "follows work; when {{ item != 2 }}")

@@ -49,15 +49,17 @@ def test_the_kill_switch_holds_the_escalation_of_a_run_in_progress(page, dashboa
         run.reply("map", "haiku", "VERDICT: FLAG")
 
         expect(line(page, "map")).to_contain_text("exhausted")
-        expect(page.get_by_text("A soft failure was not re-spawned")).to_contain_text("kill-switch")
+        held = page.locator(".note", has_text="The kill-switch kept 1 task from escalating")
+        expect(held).to_contain_text("Lift it")
         expect(line(page, "map")).to_contain_text("held by the kill-switch")
         line(page, "map").click()
-        expect(page.get_by_role("dialog")).to_contain_text("with this reason: the kill-switch is on")
+        expect(page.get_by_role("dialog")).to_contain_text("The kill-switch kept it from escalating")
         page.keyboard.press("Escape")
         assert run.result()["status"] == "failed"
         assert run.calls() == ["map.haiku"]
     switch.click()
     expect(switch).not_to_be_checked()
+    expect(held).to_contain_text("is off now, so try again with orchestrate resume")
     routing = json.loads(Path(".planning/config.json").read_text())["dynamic_routing"]
     assert (routing["escalate_on_failure"], routing["max_escalations"]) == (True, 2)
 
@@ -156,6 +158,29 @@ def test_a_double_click_acts_once_whatever_comes_under_the_pointer(page, dashboa
 
     expect(panel).to_contain_text("has its answer")
     assert [write.get("task") or write["on"] for write in writes] == ["one", True]
+
+
+def test_a_second_tap_does_not_reach_a_control_that_has_just_moved_or_changed(page, dashboard):
+    """A browser counts these as two single clicks. The page's clock stands still between them."""
+    with GatedRun({**ONE_TASK, **{name: {"prompt": "Ship.", "approval": True} for name in ("one", "two")}}):
+        page.add_init_script("window.time = 0; performance.now = () => window.time")
+        open_run(page, dashboard)
+        expect(page.locator(".question")).to_have_count(2)
+        page.reload()
+        writes = []
+        page.on("request", lambda request: request.method == "POST" and writes.append(request.post_data_json))
+        switch, stop = page.get_by_role("switch"), page.get_by_role("button", name="Stop")
+        approve = page.get_by_role("button", name="Approve").first
+
+        for control in (approve, switch, stop):
+            control.click()
+            expect(control).to_be_disabled()
+            control.click(force=True)
+        page.evaluate("window.time = 1000")
+        switch.click()
+        expect(switch).not_to_be_checked()
+
+    assert [write.get("task") or write.get("on", write.get("now")) for write in writes] == ["one", True, False, False]
 
 
 def test_the_stop_button_shows_the_runs_state_and_the_calls_that_it_ends_stay_in_view(page, dashboard):

@@ -1,6 +1,6 @@
 // The run's tasks and what each needs. Only the nodes and arrows near the screen are in the document.
 
-import { cached, costOf, escalated } from "./board.js";
+import { cached, costOf, escalated, unverified } from "./board.js";
 import { h, measure, redraw } from "./dom.js";
 import { count, some } from "./format.js";
 import { icon } from "./icons.js";
@@ -159,7 +159,9 @@ function box(node, [x, y], { run, status }, afar) {
 function single(row) {
   return [
     h("span.title", stateIcon(row.state), h("b", { title: row.name }, row.name), h("small", costOf(row))),
-    row.steps.length ? path(row.steps, 20) : h("small", row.state),
+    row.steps.length
+      ? h("span.title", path(row.steps, unverified(row) ? 0 : 20), unverified(row) && h("small", "unverified"))
+      : h("small", row.state),
   ];
 }
 

@@ -25,7 +25,7 @@ const PATHS = {
   theme: `${RING}M8 2v12M8 5h5M8 8h6M8 11h5`,
   stack: "M8 2l6 3-6 3-6-3zM2 8l6 3 6-3M2 11l6 3 6-3",
 };
-const ALIASES = { stopping: "stopped", approved: "waiting", interrupted: "paused", detached: "info" };
+const ALIASES = { batched: "sleeping", stopping: "stopped", approved: "waiting", interrupted: "paused", detached: "info" };
 
 export function icon(name, label) {
   const told = label ? { role: "img", "aria-label": label } : { "aria-hidden": true };

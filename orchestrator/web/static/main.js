@@ -6,7 +6,7 @@ import { h, mount } from "./dom.js";
 import { frontierPage } from "./frontier.js";
 import { bars, icon } from "./icons.js";
 import { empty, note, tabs } from "./parts.js";
-import { actOncePerPress } from "./presses.js";
+import { actOncePerPress, isSettling } from "./presses.js";
 import { here, href } from "./route.js";
 import { routingPage } from "./routing.js";
 import { runPage } from "./run.js";
@@ -74,7 +74,14 @@ function killSwitch({ killed }) {
   const title = "Hold every escalation, in runs in progress too";
   return h(
     "button.switch",
-    { role: "switch", "aria-checked": !!killed, disabled: killed === undefined, title, onclick },
+    {
+      role: "switch",
+      "aria-checked": !!killed,
+      "aria-disabled": isSettling("kill-switch", killed),
+      disabled: killed === undefined,
+      title,
+      onclick,
+    },
     "Kill-switch",
     h("i"),
   );

@@ -15,8 +15,8 @@ export function matchCard([batch, match]) {
     h(
       "div.beside.match",
       facts({
-        "Matched in the test": share_seen == null ? !reason && "still sampling" : percent(share_seen, 1),
-        [`Sampled on ${top}`]: some(sampled, "item"),
+        "Matched in the test": !reason && (share_seen == null ? "still sampling" : percent(share_seen, 1)),
+        [`Sampled on ${top}`]: sampled > 0 && some(sampled, "item"),
         "Cost, with the sample": dollars(cost_usd),
         [`${top} alone`]: top_cost_usd != null && `about ${dollars(top_cost_usd)}`,
       }),

@@ -16,6 +16,7 @@ export const STATES = [
   "paused",
   "stopped",
   "sleeping",
+  "batched",
   "running",
   "pending",
 ];

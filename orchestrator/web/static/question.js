@@ -3,12 +3,15 @@
 import { saved } from "./api.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
+import { isSettling } from "./presses.js";
 import { act, tell } from "./toasts.js";
 
 /** `answers` maps each set answer to its note. With none, any note can be typed. */
-export function question(run, task, text, answers = {}) {
-  const done = ({ goes_on }) =>
-    tell(`Approved ${task}. ${goes_on ? "The run" : `\`orchestrate resume ${run}\``} goes on with it.`);
+export function question(head, task, text, answers = {}) {
+  const { run, from_python, questions } = head;
+  const resume = from_python ? "`resume`, in the program that started the run," : `\`orchestrate resume ${run}\``;
+  const done = ({ goes_on }) => tell(`Approved ${task}. ${goes_on ? "The run" : resume} goes on with it.`);
+  const props = { "aria-disabled": isSettling(`questions of ${run}`, questions.map(([name]) => name).join()) };
   const onsubmit = (event) => {
     event.preventDefault();
     act("approve", { run, task, note: event.target.elements.note.value }, done);
@@ -20,9 +23,9 @@ export function question(run, task, text, answers = {}) {
     placeholder: "Your answer, if any",
   });
   const buttons = Object.entries(answers).map(([label, note]) =>
-    h("button.button", { onclick: () => act("approve", { run, task, note }, done) }, label),
+    h("button.button", { ...props, onclick: () => act("approve", { run, task, note }, done) }, label),
   );
-  const form = h("form", { onsubmit }, input, h("button.button.primary", "Approve"));
+  const form = h("form", { onsubmit }, input, h("button.button.primary", props, "Approve"));
   return h(
     "section.question",
     { key: task },

@@ -10,6 +10,7 @@ import { icon } from "./icons.js";
 import { matchCard } from "./matches.js";
 import { notices } from "./notices.js";
 import { badge, heading, loaded, meter, progress, stat, tabs, tally } from "./parts.js";
+import { isSettling } from "./presses.js";
 import { question } from "./question.js";
 import { here, href } from "./route.js";
 import { againstTop, pricesStamp, spendReport } from "./spend.js";
@@ -43,26 +44,34 @@ export function runPage(run, wanted) {
       heading(
         [head.name, badge(head.stopping && head.status === "running" ? "stopping" : head.status)],
         h("span.details", h("span.mono", run), h("span", moment(head.started)), h("span", duration(clock(head)))),
-        stopButton(head),
+        stopButtons(head),
       ),
       notices(head),
-      head.questions.map((asked) => question(run, ...asked)),
+      head.questions.map((asked) => question(head, ...asked)),
       head.counts.waiting > head.questions.length && allWaiting(head),
       figures(board, spend),
       Object.entries(head.matches).map(matchCard),
       tabs("Views of the run", Object.entries(TABS).map(link)),
       views[tab](),
-      task && taskPanel(run, task, version),
+      task && taskPanel(head, task, version),
     ];
   });
 }
 
-function stopButton({ run, status, stopping: now }) {
+/** A run that only waits for a batch stops at once, which would leave no time to press Stop now. So it has both. */
+function stopButtons({ run, status, stopping, batches }) {
+  const offered = stopping ? [true] : batches.length ? [true, false] : [false];
+  const settling = isSettling(`stop ${run}`, offered.join());
   if (saved || !["running", "detached"].includes(status)) return null;
-  const done = () => tell(now ? "The run stops now." : "The run stops once its attempts in flight have finished.");
-  const onclick = () => act("stop", { run, now }, done);
-  const title = now ? "End the attempts in flight" : "Pause the run once its attempts in flight have finished";
-  return h("button.button", { class: now && "danger", title, onclick }, icon("stop"), now ? "Stop now" : "Stop");
+  const button = (now) => {
+    const done = () => tell(`The run stops ${now ? "now" : "once its attempts in flight have finished"}.${fate(now)}`);
+    const onclick = () => act("stop", { run, now }, done);
+    const title = now ? "End the attempts in flight" : "Pause the run once its attempts in flight have finished";
+    const props = { class: now && "danger", "aria-disabled": settling, title, onclick };
+    return h("button.button", props, icon("stop"), now ? "Stop now" : "Stop");
+  };
+  const fate = (now) => (batches.length ? ` Its batches ${now ? "are cancelled" : "go on at the provider"}.` : "");
+  return offered.map(button);
 }
 
 function allWaiting({ run, counts }) {
@@ -76,6 +85,9 @@ function figures({ head, rows }, spend) {
   const unchecked = unconfirmed && `${count(unconfirmed)} unverified`;
   const used = budget_usd ? known_cost_usd / budget_usd : 0;
   const budget = budget_usd == null ? "no budget" : `${percent(used)} of the ${dollars(budget_usd)} budget`;
+  // `report` leaves out the sample of `match_top`, which climbs whatever its answers are.
+  const rate = Object.values(head.matches).some(({ sampled }) => sampled) ? spend?.data?.escalation_rate : null;
+  const unsampled = rate != null && `; ${percent(rate, 1)} outside the sample`;
   return h(
     "dl.stats",
     stat(
@@ -84,7 +96,7 @@ function figures({ head, rows }, spend) {
       progress(counts),
       h("small", [tally({ ...counts, succeeded: 0 }), unchecked].filter(Boolean).join("; ")),
     ),
-    stat("Escalated", count(climbed), meter(climbed / begun), h("small", `of ${some(begun, "task")} begun`)),
+    stat("Escalated", count(climbed), meter(climbed / begun), h("small", `of ${some(begun, "task")} begun`, unsampled)),
     stat(
       "Spent",
       total(head),
@@ -94,9 +106,10 @@ function figures({ head, rows }, spend) {
         saved?.only ? `on ${saved.only}` : budget,
         unpriced_calls > 0 && `; ${some(unpriced_calls, "call")} of unknown cost`,
         head.in_flight_usd > 0 && `; ${dollars(head.in_flight_usd)} more in calls in flight`,
+        counts.batched > 0 && `; not counting ${some(counts.batched, "call")} with the provider`,
         spend?.data?.repriced_calls > 0 && `; ${total(spend.data)} with the prices set since`,
       ),
     ),
-    spend && againstTop(spend.data),
+    spend && againstTop(spend.data, !["succeeded", "failed"].includes(head.status)),
   );
 }

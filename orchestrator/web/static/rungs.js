@@ -15,6 +15,7 @@ export function chip(level, text, ...after) {
 }
 
 export function mark(step) {
+  if (step.batched) return icon("batched", "batched");
   if (step.end === null) return icon("running", "running");
   return icon(MARKS[step.outcome] ?? "hold", OUTCOMES[step.outcome] ?? "no outcome");
 }

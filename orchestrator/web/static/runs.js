@@ -13,10 +13,13 @@ export function runsPage() {
   ];
 }
 
+const WAITS = { batch: "waits for a batch", quota: "waits for a usage limit", transient: "waits out an outage" };
+
 function list(runs) {
+  const waits = use("waits").data ?? {};
   const row = (run) => [
     [h("a.cover", { href: href(["runs", run.run]) }, run.name), h("small.mono", run.run)],
-    standing(run),
+    standing(run, waits[run.run] ?? []),
     [progress(counts(run)), h("small", tally(counts(run)))],
     moment(run.started),
     cost(run),
@@ -24,9 +27,11 @@ function list(runs) {
   return h("div.card.runs", table(["Run", "Status", "Tasks", "Started", "#Cost"], runs.map(row)));
 }
 
-function standing({ status, stopping, waiting }) {
+function standing({ status, stopping, waiting }, kinds) {
   const asks = waiting > 0 && badge("waiting", "waits for you");
-  return h("span.inline", badge(stopping && status === "running" ? "stopping" : status), asks);
+  const wait = (kind) =>
+    badge(kind === "batch" ? "batched" : "sleeping", status === "running" ? (WAITS[kind] ?? "sleeping") : "has a batch to collect");
+  return h("span.inline", badge(stopping && status === "running" ? "stopping" : status), asks, kinds.map(wait));
 }
 
 function counts({ counts, waiting }) {

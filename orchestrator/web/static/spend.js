@@ -36,35 +36,41 @@ function figures(report, ofRun) {
   );
 }
 
-export function againstTop(report) {
+export function againstTop(report, isUnfinished = false) {
   const label = "Against the top model";
   const top = report?.always_top;
-  if (!top)
-    return stat(label, "–", report && h("small", report.unestimated ? "a cost is unknown" : "nothing to compare"));
+  if (!top) return stat(label, "–", report && h("small", whyNoEstimate(report)));
   return stat(
     label,
     balance(top),
     meter(top.cost_usd / top.top_cost_usd, top.verdict === "loss" && "is-failed"),
-    h("small", `it would cost about ${dollars(top.top_cost_usd)}`),
-    h("small", `95% interval: ${interval(top)}`),
+    h("small", `${isUnfinished ? "so far " : ""}it would cost about ${dollars(top.top_cost_usd)}`),
+    interval(top) && h("small", `95% interval: ${interval(top)}`),
   );
 }
 
-function balance({ verdict, saved_usd }) {
-  if (verdict === "unclear") return "Too close to call";
+function whyNoEstimate({ unestimated, unpriced_calls }) {
+  if (!unestimated) return "nothing to compare";
+  return unpriced_calls ? "a cost is unknown" : "no estimate of its cost";
+}
+
+function balance(compared) {
+  const { verdict, saved_usd } = compared;
+  if (verdict === "unclear") return interval(compared) ? "Too close to call" : "No difference";
   return [dollars(Math.abs(saved_usd)), h("span", verdict === "loss" ? " lost" : " saved")];
 }
 
-/** How much less or more was spent than the top model would have cost. */
+/** How much less or more was spent than the top model would have cost. Nothing, where that is known exactly. */
 function interval({ verdict, saved_low_usd, saved_high_usd }) {
   const [low, high] = [saved_low_usd, saved_high_usd].map((end) => dollars(Math.abs(end)));
+  if (dollars(saved_low_usd) === dollars(saved_high_usd) || saved_high_usd - saved_low_usd < 1e-9) return null;
   const words = { saving: `${low} to ${high} less`, loss: `${high} to ${low} more` };
   return words[verdict] ?? `${low} more to ${high} less`;
 }
 
 export function spendReport(report, ofRun = false) {
   if (!report.calls && !report.auto)
-    return h("div.card", empty("Nothing spent yet", "Costs appear here once a model has been called."));
+    return h("div.card", empty("Nothing spent yet", "Costs appear here once a model has replied."));
   const { always_top: top, cut_short, unestimated } = report;
   const breakdowns = { model: report.by_model, agent: report.by_agent, outcome: report.by_outcome };
   return [
@@ -72,7 +78,7 @@ export function spendReport(report, ofRun = false) {
     top && comparison(top, report),
     report.repriced_calls > 0 &&
       note(`the cost of ${some(report.repriced_calls, "call")} was unknown at the time, and comes from today's prices.`),
-    cut_short > 0 && note(`no saving is counted for ${some(cut_short, "task")} that stopped below the top, unsolved.`),
+    cut_short > 0 && note(`no saving is counted for ${some(cut_short, "unsolved task")} that the top model has not answered.`),
     unestimated > 0 &&
       note(
         `there is no estimate for ${some(unestimated, "task")}: a cost is unknown. Set the price of each model on the ladder under \`[prices]\` in orchestrator.toml, as \`per_call\` if no tokens are reported.`,

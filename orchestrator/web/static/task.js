@@ -8,6 +8,7 @@ import { h } from "./dom.js";
 import { delivery } from "./evidence.js";
 import { count, dollars, duration, rung, some } from "./format.js";
 import { icon } from "./icons.js";
+import { afterKillSwitch, retrying } from "./notices.js";
 import { badge, empty, facts, loaded, note } from "./parts.js";
 import { question } from "./question.js";
 import { closePanel } from "./route.js";
@@ -24,8 +25,8 @@ const DIFF_LINES = [
 // A browser takes seconds to lay out megabytes of text.
 const MOST_TEXT = 200_000;
 
-export function taskPanel(run, name, version) {
-  const resource = use(`runs/${run}/task?name=${encodeURIComponent(name)}`, { every: 150, stamp: version });
+export function taskPanel(head, name, version) {
+  const resource = use(`runs/${head.run}/task?name=${encodeURIComponent(name)}`, { every: 150, stamp: version });
   const close = (event) => event.currentTarget.closest("dialog").close();
   return h(
     "dialog.panel",
@@ -45,13 +46,13 @@ export function taskPanel(run, name, version) {
     h(
       "div.body",
       { tabindex: 0, autofocus: true },
-      loaded(resource, (task) => body(run, { ...task, name })),
+      loaded(resource, (task) => body(head, { ...task, name })),
     ),
     toasts(),
   );
 }
 
-function body(run, task) {
+function body(head, task) {
   const { attempts, state } = task;
   const [mark, reason] = task.unverified ? ["info", `Unverified: ${task.unverified}`] : [state, task.reason];
   return [
@@ -64,18 +65,24 @@ function body(run, task) {
         Verified: state === "succeeded" && (task.verified ? "yes" : "no"),
       }),
     reason && !task.question && h("p.note", { class: `is-${mark}` }, icon(mark), h("span", reason)),
-    task.held && note(`it was not re-spawned, with this reason: ${task.held}. Then \`resume --retry-failed\` tries it again.`),
+    task.held && note(whyHeld(head, task)),
+    state === "batched" && note("its call is in a batch at the provider. Its cost is counted once the reply is collected."),
     state === "sleeping" && note("it goes on by itself."),
-    state === "waiting" && question(run, task.name, task.question, task.answers),
+    state === "waiting" && question(head, task.name, task.question, task.answers),
     state === "approved" && note("it has its answer, which the run has yet to pick up."),
     task.delivery && delivery(task.delivery),
-    task.decision && decisionCard(run, task.name, task.decision, "AUTO's decision"),
+    task.decision && decisionCard(head.run, task.name, task.decision, "AUTO's decision"),
     attempts.map((attempt, at) => [
       at > 0 && attempt.attempt > attempts[at - 1].attempt && escalation(attempts[at - 1], attempt),
-      attemptCard(attempt, at === attempts.length - 1, state === "running"),
+      attemptCard(attempt, at === attempts.length - 1, state),
     ]),
     !attempts.length && state === "pending" && empty("Not started", "No model has been called for this task."),
   ];
+}
+
+function whyHeld(head, { held, held_by_kill_switch }) {
+  if (held_by_kill_switch) return `the kill-switch kept it from escalating. ${afterKillSwitch(head)}`;
+  return `it was not re-spawned, with this reason: ${held}. Then try again with ${retrying(head)}.`;
 }
 
 function escalation(from, to) {
@@ -86,9 +93,10 @@ function escalation(from, to) {
   );
 }
 
-function attemptCard(attempt, latest, running) {
+function attemptCard(attempt, latest, state) {
+  const going = ["running", "batched"].includes(state);
   const { outcome, level = 0, retries = [], checks = [] } = attempt;
-  const open = latest && running ? badge("running") : badge("paused", attempt.unanswered ? "no reply" : "no outcome");
+  const open = latest && going ? badge(state) : badge("paused", attempt.unanswered ? "no reply" : "no outcome");
   return h(
     "section.attempt",
     { class: `level-${level}` },
@@ -106,7 +114,7 @@ function attemptCard(attempt, latest, running) {
         false,
         h("pre", retries.map(({ reason, wait }) => `${reason} (waited ${duration(wait)})`).join("\n")),
       ),
-    checks.map((one) => check(one, running)),
+    checks.map((one) => check(one, going)),
   );
 }
 

@@ -119,8 +119,8 @@ function title({ name, item }) {
 
 function bar(step, left, width) {
   const outcome = step.end === null ? "running" : step.outcome;
-  const ending =
-    step.end === null ? "running" : `${OUTCOMES[outcome] ?? "no outcome"}, ${duration(step.end - step.start)}`;
+  const going = step.batched ? "batched" : "running";
+  const ending = step.end === null ? going : `${OUTCOMES[outcome] ?? "no outcome"}, ${duration(step.end - step.start)}`;
   const title = `attempt ${step.attempt}: ${rung(step.model, step.effort)}, ${ending}`;
   return h(
     "span.bar",
