@@ -95,8 +95,9 @@ def _reason(timeline: Timeline, result: TaskResult, state: str) -> str | None:
     for attempt in reversed(result.attempts):
         if attempt.outcome == "soft" and attempt.reason:
             # The line stands beside the task's state, so it must not read as if it were about the last attempt.
-            model = attempt.model or "the default model"
-            before = "before any call" if attempt.checks_only else f"escalated from {model}"
+            has_gone_up = attempt is not result.attempts[-1] or result.pending_call or result.cut_short
+            climb = f"{'escalated' if has_gone_up else 'waits to escalate'} from {attempt.model or 'the default model'}"
+            before = "before any call" if attempt.checks_only else climb
             return one_line(f"{before}: {attempt.reason}")
     return "its call is with the provider" if state == "batched" else None
 

@@ -32,3 +32,14 @@ def test_failures_among_many_items_are_found_by_item_and_reason_and_sorted_by_co
     page.get_by_role("link", name="Timeline").click()
     page.get_by_label("Sort").select_option("cost")
     expect(rows.first).to_contain_text("T-1234")
+
+
+def test_the_colours_in_a_programs_output_are_left_out(page, dashboard):
+    check = {"command": ["sh", "-c", r"printf '\033[1;31mno such table\033[0m'; exit 1"], "name": "sql"}
+    finish([Task("query", prompt="Go.", ladder=["small", "large"], checks=[check], workspace="shared")])
+
+    open_run(page, dashboard)
+    expect(page.locator("a.line")).to_contain_text("exited with 1: no such table")
+    page.locator("a.line").click()
+    expect(page.locator(".panel")).to_contain_text("no such table")
+    expect(page.locator(".panel")).not_to_contain_text("\x1b")

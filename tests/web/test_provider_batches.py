@@ -16,10 +16,10 @@ from tests.support.programs import orchestrate, start, until
 
 
 @contextmanager
-def waiting_run(name):
-    """Six items are in a batch that the provider holds."""
+def waiting_run(name, items=6):
+    """The items are in a batch that the provider holds."""
     vendor = Vendor(name)
-    task = {"for_each": list(range(6)), "prompt": "Item {{ item }}", "ladder": vendor.ladder}
+    task = {"for_each": list(range(items)), "prompt": "Item {{ item }}", "ladder": vendor.ladder}
     tasks = {"label": {**task, "checks": [{"matches": "good"}]}}
     Path("flow.yaml").write_text(json.dumps({"backend": {"type": name, "batch": True}, "tasks": tasks}))
     with MockBatches(vendor.every_third_climbs) as api:
@@ -61,6 +61,17 @@ def test_a_batch_is_named_and_its_calls_outlast_a_stop(page, dashboard):
         open_run(page, dashboard)
         expect(stat(page, "Spent").locator("dd")).to_have_text(f"{dollars(api.bill)}no budget")
         expect(note).to_have_count(0)
+
+
+def test_items_that_are_held_back_from_the_second_batch_are_not_said_to_have_escalated(page, dashboard):
+    with waiting_run("openai", 26) as (api, _):
+        api.handler = lambda request: "bad"
+        api.before = lambda method, path: setattr(api, "held", len(api.made) > 1)
+        open_run(page, dashboard)
+        expect(page.locator(".wait")).to_contain_text("25 calls to gpt-6.2-sol")
+        expect(page.locator("a.line", has_text="batched · escalated from gpt-6-luna").first).to_be_visible()
+        page.get_by_label("Find a task").fill("waits to escalate")
+        expect(page.locator("a.line")).to_have_count(1)
 
 
 @pytest.mark.parametrize("has_crashed", [False, True])

@@ -52,6 +52,11 @@ export function sentence(text) {
   return text.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
 }
 
+/** A program's output without the codes that colour it in a terminal. */
+export function uncoloured(text) {
+  return text?.replace(/\x1b\[[\d;]*m/g, "");
+}
+
 export function rung(model, effort) {
   return `${model || "default model"}${effort ? ` · ${effort}` : ""}`;
 }

@@ -6,7 +6,7 @@ import { costOf } from "./board.js";
 import { decisionCard } from "./decisions.js";
 import { h } from "./dom.js";
 import { delivery } from "./evidence.js";
-import { count, dollars, duration, rung, some } from "./format.js";
+import { count, dollars, duration, rung, some, uncoloured } from "./format.js";
 import { icon } from "./icons.js";
 import { afterKillSwitch, retrying } from "./notices.js";
 import { badge, empty, facts, loaded, note } from "./parts.js";
@@ -54,7 +54,7 @@ export function taskPanel(head, name, version) {
 
 function body(head, task) {
   const { attempts, state } = task;
-  const [mark, reason] = task.unverified ? ["info", `Unverified: ${task.unverified}`] : [state, task.reason];
+  const [mark, reason] = task.unverified ? ["info", `Unverified: ${task.unverified}`] : [state, uncoloured(task.reason)];
   return [
     task.item && h("div.item", facts({ Item: task.item })),
     attempts.length > 0 &&
@@ -106,7 +106,7 @@ function attemptCard(attempt, latest, state) {
       chip(level, attempt.rule === "check_first" ? "checks only" : rung(attempt.model, attempt.effort)),
       outcome ? badge(OUTCOME_STATES[outcome], OUTCOMES[outcome]) : open,
     ),
-    attempt.reason && h("p.reason", attempt.reason),
+    attempt.reason && h("p.reason", uncoloured(attempt.reason)),
     call(attempt, latest),
     retries.length > 0 &&
       fold(
@@ -137,9 +137,9 @@ function call(made, open) {
     text("Prompt", made.prompt, unanswered && !made.action_tally),
     made.action_tally &&
       fold(["Actions", h("small", made.action_tally)], open, made.actions?.length > 0 && actionList(made.actions, flying)),
-    text("Feedback", made.feedback),
+    text("Feedback", uncoloured(made.feedback)),
     text("Reply", reply, open),
-    made.findings !== reply.trim() && text("Findings", made.findings, true),
+    made.findings !== reply.trim() && text("Findings", uncoloured(made.findings), true),
     text("Diff", made.diff, open, coloured),
   ];
 }
@@ -152,7 +152,7 @@ function check(made, running) {
   const name = made.rule ? `${who} on ${rung(made.model, made.effort)}` : made.check;
   const summary = ["Check", h("code", name), h("small.verdict", { class: `is-${state}` }, icon(state), verdict)];
   const tested = made.tested ? `: ${made.tested}` : "";
-  const found = made.findings || made.reason || `Passed in ${duration(made.seconds ?? 0)}${tested}.`;
+  const found = uncoloured(made.findings || made.reason) || `Passed in ${duration(made.seconds ?? 0)}${tested}.`;
   return fold(summary, state === "exhausted", made.rule ? h("div.checker", call(made, !passed)) : block(found));
 }
 

@@ -3,7 +3,7 @@
 import { cached, clock, costOf } from "./board.js";
 import { h, measure } from "./dom.js";
 import { filters, listed } from "./filters.js";
-import { dollars, duration, percent, rung, some, ticks } from "./format.js";
+import { dollars, duration, percent, rung, some, ticks, uncoloured } from "./format.js";
 import { choice, empty, stateIcon } from "./parts.js";
 import { amend, amended, here } from "./route.js";
 import { OUTCOMES, legend, mark, path } from "./rungs.js";
@@ -92,7 +92,7 @@ function lines(rows, now, aligned, ofItems) {
 function line(row, track) {
   const state = row.state === "succeeded" ? !row.verified && "unverified" : row.state;
   const repeats = row.retries && `${some(row.retries, "transient error")}`;
-  const detail = [state, repeats, row.reason].filter(Boolean).join(" · ");
+  const detail = [state, repeats, uncoloured(row.reason)].filter(Boolean).join(" · ");
   return h(
     "a.line",
     { href: amended({ task: row.name }) },
