@@ -159,9 +159,8 @@ function box(node, [x, y], { run, status }, afar) {
 function single(row) {
   return [
     h("span.title", stateIcon(row.state), h("b", { title: row.name }, row.name), h("small", costOf(row))),
-    row.steps.length
-      ? h("span.title", path(row.steps, unverified(row) ? 0 : 20), unverified(row) && h("small", "unverified"))
-      : h("small", row.state),
+    row.steps.length ? path(row.steps, 20) : h("small", row.state),
+    unverified(row) && h("small.tag", "unverified"),
   ];
 }
 
