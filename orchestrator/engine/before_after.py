@@ -91,7 +91,9 @@ class BeforeAfter(Struct, frozen=True):
             rows = compare(question, None)
         assert ran.report is not None
         doubt = ""
-        if ran.results.passed and not (rows["broken"] or rows["lost"] or self._has_checker):
+        # A command may also be let pass with the failing tests that it is allowed.
+        may_pass = ran.results.passed or (ran.results.tests and (not rows["still_failing"] or task.checks[index].since))
+        if may_pass and not (rows["broken"] or rows["lost"] or self._has_checker):
             doubt = await doubt_about_loosening(self.runs, index, work, self.place, self.reply, question, changes)
         if rows["broken"] or rows["lost"]:
             # The work is rejected either way, so nothing is run to find out whether these are evidence.

@@ -56,7 +56,11 @@ def _undone(check: Check, given: CheckInput, base: str, before: Results, changes
 
 
 def _only_excused_tests_fail(question: Question, results: Results) -> bool:
-    """The task may allow failing tests to be taken out, which settings can do."""
+    """Those that fail on the work too, are flaky, or may be taken out, which settings can do."""
     excused = matcher((*question.removable, *question.ignored))
-    failed = {test: result.file for test, result in (results.tests or {}).items() if result.outcome == "failed"}
-    return bool(failed) and all(test in question.flaky or excused(test, file) for test, file in failed.items())
+    failed, known = _failed(results), {*question.flaky, *_failed(question.after)}
+    return bool(failed) and all(test in known or excused(test, file) for test, file in failed.items())
+
+
+def _failed(results: Results) -> dict[str, str | None]:
+    return {test: result.file for test, result in (results.tests or {}).items() if result.outcome == "failed"}

@@ -31,8 +31,12 @@ def merge_subject(subject: str) -> str:
 def _lines(text: str) -> list[str]:
     """Without secrets, control characters, or lines that have no words."""
     lines = secrets_in_use().redact(text).splitlines()[:200]
-    plain = ("".join(c if c.isprintable() else " " for c in line[:400]) for line in lines)
+    plain = (_printable(line[:400]) for line in lines)
     return [_MARKUP.sub("", " ".join(line.split())) for line in plain if re.search(r"\w", line) and line[:3] != "```"]
+
+
+def _printable(line: str) -> str:
+    return line if line.isprintable() else "".join(c if c.isprintable() else " " for c in line)
 
 
 def _shortened(subject: str) -> str:

@@ -24,7 +24,7 @@ async def result_of(folder, files, work, *checks, **keys):
     write(folder / "work", work)
     agent = {"type": "command", "argv": ["sh", "-c", f"cp -R {shlex.quote(str(folder))}/work/. .; echo Done"]}
     orchestrator = Orchestrator(agent, cwd=repository(folder / "repo", files), escalate=True, logger=False)
-    checks = [{"command": check} for check in checks]
+    checks = [{"command": check} if isinstance(check, str) else check for check in checks]
     task = Task("t", prompt="Tidy up", ladder=["s", "l"], workspace="worktree", checks=checks, **keys)
     result = (await orchestrator.run([task])).tasks["t"]
     assert (result.status, len(result.attempts)) == ("succeeded", 1), result
@@ -88,6 +88,16 @@ async def test_settings_may_leave_out_a_test_that_the_task_lets_go(tmp_path):
     work = HALF | {"pytest.ini": "[pytest]\naddopts = -k 'not old'\n"}
     check = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {BIN}/pytest -q"
     assert (await result_of(tmp_path, files, work, check, removable_tests=["test_old"])).verified
+
+
+@pytest.mark.parametrize(("work", "verified"), [({"b.py": "B = 1\n"}, True), ({}, False)])
+async def test_a_test_that_may_fail_does_not_hide_a_loosened_linter(tmp_path, work, verified):
+    report = '<testsuite><testcase name="ok"/><testcase name="offline"><failure/></testcase></testsuite>'
+    files = UNTIDY | {"all.sh": f"{RUFF} && echo '{report}' > out.xml; exit 1\n"}
+    work = HALF | work | {"ruff.toml": IGNORING}
+    checks = ({"command": "sh all.sh", "junit": "out.xml"}, "grep -q A a.py")
+    result = await result_of(tmp_path, files, work, *checks, ignore_failures=["*offline"])
+    assert result.verified == verified, result.unverified
 
 
 def eslint(level):
