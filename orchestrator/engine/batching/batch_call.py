@@ -73,6 +73,9 @@ class BatchCaller:
             self._end_without_reply(state, error, step.tries, is_old)
         else:
             state.cost_usd = self._cost(route.backend, route.model, state.reply)
+        if state.cost_usd is not None:
+            repeats = self._collector.repeats(state.call, step.request)
+            state.cost_usd += sum(self._cost(route.backend, route.model, repeat) or 0.0 for repeat in repeats)
 
     def _end_without_reply(self, state: CallState, error: CallError, tries: int, is_old: bool) -> None:
         if is_old and isinstance(error, AccountError | TransientError | NotRunError):

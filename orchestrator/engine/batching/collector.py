@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Protocol
 
 import anyio
@@ -18,13 +18,15 @@ from orchestrator.core.errors import AccountError, CallError, JournalError, Tran
 from orchestrator.core.routes import Route
 from orchestrator.core.secrets import Secrets
 from orchestrator.engine.backend_pool import PooledBackend
-from orchestrator.engine.batching.provider_job import ProviderJob, Recording
+from orchestrator.engine.batching.provider_job import SETTLE_SECONDS, ProviderJob, Recording
 from orchestrator.engine.batching.spool import Requests
 from orchestrator.engine.protocols import Clock
 from orchestrator.engine.retries import Retries
 
 # While the run is at work, a batch is sent once no call has joined it for this long, or its first has waited so long.
 _QUIET_SECONDS, _LONGEST_OPEN = 30.0, 600.0
+# A batch that an earlier session was sending is looked for so long. Its calls then get new ids, which ends the search.
+_LONGEST_SEARCH = 3600.0
 # The calls of one back end to one model.
 Lane = tuple[str | None, str]
 
@@ -135,6 +137,12 @@ class Collector:
     def reply(self, call: Call, request: str) -> Reply:
         return self.batches[key_of(request)].job.reply(call, request)
 
+    def repeats(self, call: Call, request: str) -> Iterator[Reply | None]:
+        return self.batches[key_of(request)].job.repeats(call, request)
+
+    def has_batch(self, batch_id: str) -> bool:
+        return any(each.job.note.id == batch_id for each in self.batches.values())
+
     def settle(self, request: str) -> None:
         """The request's end has been recorded."""
         del self.batches[key_of(request)].waiting[request]
@@ -198,7 +206,7 @@ class Collector:
             await self._connect(batch)
             if batch.requests:
                 await self._send(batch, batch.requests)
-            elif not (job.note.id or await job.find(self._is_known)):
+            elif not (job.note.id or await self._find_left(job)):
                 job.end_with(NotRunError("its batch never reached the provider"))
             if not job.has_ended:
                 await job.wait()
@@ -215,6 +223,19 @@ class Collector:
             self.record(e.Notice(f"the account's batch queue for {job.note.model} is full, so fewer calls go at once"))
         return self.on_end(batch)
 
+    async def _find_left(self, job: ProviderJob) -> bool:
+        if (is_found := await job.find(0.0)) or self._gives_up:
+            return is_found
+        until = job.note.sent_at + _LONGEST_SEARCH
+        if (minutes := math.ceil((until - self._clock.now()) / 60)) > 0:
+            said = (
+                f"a batch for {job.note.model} was on its way when the run ended, and is not listed. "
+                f"So as not to pay twice, the run looks for it for {minutes} min more. "
+                "To send it now, stop the run and `resume --retry-failed`"
+            )
+            self.record(e.Notice(said))
+        return await job.find(until)
+
     async def _connect(self, batch: Batch) -> None:
         if pooled := self._backends.get(batch.job.note.backend):
             await batch.job.patiently(pooled.open)
@@ -230,8 +251,11 @@ class Collector:
                     continue
                 break
             except CallError as failure:
-                if failure.spent is not UNBILLED and await job.find(self._is_known):
-                    break
+                if failure.spent is not UNBILLED:
+                    self.record(e.Notice(f"a batch got no clear answer, and is looked for first: {failure}"))
+                    if await job.find(self._clock.now() + SETTLE_SECONDS):
+                        break
+                    job.is_resent = True
                 error, failure.spent = failure, UNBILLED
             if isinstance(error, TransientError):
                 # A full queue has room again once our own batches end.
@@ -261,9 +285,6 @@ class Collector:
 
     def _at_provider(self, lane: Lane) -> int:
         return sum(each.job.note.calls for each in self.batches.values() if each.is_at_provider and each.lane == lane)
-
-    def _is_known(self, batch_id: str) -> bool:
-        return any(each.job.note.id == batch_id for each in self.batches.values())
 
 
 def _name(batch: Batch) -> str:

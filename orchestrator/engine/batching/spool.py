@@ -50,6 +50,7 @@ class Results:
         self._api = api
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (`close` follows)
         self._starts: dict[str, int] = {}
+        self._repeats: dict[str, list[int]] = {}
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -71,9 +72,12 @@ class Results:
                 except ValueError:
                     self.is_cut |= line.endswith(b"\0\n")
                 else:
+                    is_reply = result.error is None and not result.not_run
                     if result.request not in succeeded:
                         self._starts[result.request] = start
-                    if result.error is None and not result.not_run:
+                    elif is_reply:
+                        self._repeats.setdefault(result.request, []).append(start)
+                    if is_reply:
                         succeeded.add(result.request)
             start += len(line)
         self.succeeded = len(succeeded)
@@ -82,11 +86,16 @@ class Results:
         return next(iter(self._starts), "")
 
     def get(self, request: str) -> Result | None:
-        if request not in self._starts:
-            return None
-        self._file.seek(self._starts[request])
-        return self._api.result(self._file.readline().rstrip(b"\0\r\n"))
+        return self._read(self._starts[request]) if request in self._starts else None
+
+    def repeats(self, request: str) -> list[Result]:
+        """The replies to a request besides the one that `get` gives."""
+        return [self._read(start) for start in self._repeats.get(request, ())]
 
     def close(self) -> None:
         with suppress(OSError):
             self._file.close()
+
+    def _read(self, start: int) -> Result:
+        self._file.seek(start)
+        return self._api.result(self._file.readline().rstrip(b"\0\r\n"))
