@@ -4,9 +4,11 @@ The form may allow replies that the schema does not, since the task's own check 
 answer that the author would want, so an object that may have further fields is never closed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 import msgspec
 
@@ -52,6 +54,8 @@ def _native_form(written: bytes, typed: bool, dialect: Dialect) -> Native | None
         schema = {**{k: v for k, v in schema.items() if k != "$ref"}, **target} if isinstance(target, dict) else schema
     if dialect != "compatible" and schema.get("type") != "object":
         return None
+    if dialect == "anthropic" and _is_recursive(schema):
+        return None
     try:
         rewriter = _Rewriter(typed, dialect)
         form = rewriter.rewritten(schema, 0)
@@ -59,6 +63,32 @@ def _native_form(written: bytes, typed: bool, dialect: Dialect) -> Native | None
         # OpenAI takes any object's schema as guidance.
         return Native(schema, False, False) if dialect == "openai" else None
     return Native(form, rewriter.strict, rewriter.exact)
+
+
+def _is_recursive(schema: dict[str, Any]) -> bool:
+    """Whether a definition leads back to itself. Anthropic answers such a schema with a 400."""
+    uses: dict[tuple[str, ...], set[tuple[str, ...]]] = {
+        (place, name): set(_references(definition))
+        for place in ("$defs", "definitions")
+        if isinstance(schema.get(place), dict)
+        for name, definition in schema[place].items()
+    }
+    try:
+        TopologicalSorter(uses).prepare()
+    except CycleError:
+        return True
+    return False
+
+
+def _references(value: Any) -> Iterator[tuple[str, ...]]:
+    """The definitions that a schema's references point at or into."""
+    if isinstance(value, dict):
+        if isinstance(pointer := value.get("$ref"), str):
+            yield tuple(part.replace("~1", "/").replace("~0", "~") for part in unquote(pointer).split("/")[1:3])
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in value:
+            yield from _references(inner)
 
 
 class _Rewriter:
