@@ -23,6 +23,7 @@ ISSUES = [
     {"number": 9, "title": "Nobody can do this", "body": "Impossible"},
     {"number": 70, "title": "Was done last night", "body": "Only prose"},
 ]
+FILES = {"shop.py": "def total(): return 1\n", "test_kept.py": "def test_kept(): pass\n", ".gitignore": "__pycache__\n"}
 AGENT = """
 grep -q 'should be 3' "$call" && echo 'def total(): return 3' > shop.py &&
     printf 'import shop\\ndef test_total(): assert shop.total() == 3\\n' > test_total.py
@@ -86,31 +87,71 @@ def test_actionlint_passes_the_job():
     assert (done.returncode, done.stdout) == (0, b"")
 
 
+class Nights:
+    """The job on a new runner each time, with a folder that stands in for the Actions cache."""
+
+    def __init__(self, folder):
+        shutil.which("jq") or lacking("jq")
+        self.folder, self.remote, self.agent = folder, folder / "remote.git", ScriptedAgent(folder / "agent", AGENT)
+        workflow = (EXAMPLES / "backlog/workflow.yaml").read_text().replace("backend: claude", "backend: mine")
+        prices = "".join(f"[prices.{model}]\nper_call = 1\n" for model in ("haiku", "sonnet", "opus"))
+        self.author = repository(folder / "author", FILES)
+        shutil.copytree(EXAMPLES / "backlog", self.author / "backlog")
+        settings = self.agent.settings["orchestrator.toml"] + prices
+        git(folder, "init", "-q", "--bare", "--initial-branch=main", self.remote)
+        self.push({"orchestrator.toml": settings, "backlog/workflow.yaml": workflow})
+
+    def push(self, files):
+        write(self.author, files)
+        git(self.author, "add", "-A")
+        git(self.author, "commit", "-qm", "Change")
+        git(self.author, "push", "-q", self.remote, "main")
+
+    def run(self, issues, usd=20):
+        """The result of each script, by its step's name."""
+        folder, repo, done = self.folder, self.folder / "repo", {}
+        shutil.rmtree(repo, ignore_errors=True)
+        git(folder, "clone", "-q", f"file://{self.remote}", repo)
+        write(folder, {"bin/gh": GH.format(python=sys.executable, folder=str(folder), issues=json.dumps(issues))})
+        env = environment(GH_TOKEN="ghs_0123456789abcdefghij", GITHUB_STEP_SUMMARY=str(folder / "summary.md"))
+        env |= {"GITHUB_OUTPUT": str(folder / "output"), "NIGHTLY_USD": str(usd)}
+        env["PATH"] = f"{folder}/bin:{env['PATH']}:{Path(shutil.which('jq')).parent}"
+        for step in yaml.safe_load(JOB.read_text())["jobs"]["backlog"]["steps"]:
+            if "run" in step and step["name"] != "Install":
+                argv = ["bash", "-ec", step["run"]]
+                done[step["name"]] = subprocess.run(argv, cwd=repo, env=env, capture_output=True, text=True)
+            elif step.get("uses", "").startswith("actions/cache/save"):
+                shutil.rmtree(folder / "cache", ignore_errors=True)
+                shutil.copytree(repo / step["with"]["path"], folder / "cache")
+            elif step.get("uses", "").startswith("actions/cache/restore") and (folder / "cache").exists():
+                shutil.copytree(folder / "cache", repo / step["with"]["path"])
+        work = done.pop("Work on them")
+        assert [(name, one.stderr) for name, one in done.items() if one.returncode or "::warning" in one.stdout] == []
+        return work
+
+
+def test_a_later_night_goes_on_mid_ladder_from_that_nights_commit_and_pays_for_nothing_again(tmp_path):
+    nights = Nights(tmp_path)
+    assert nights.run([ISSUES[2]], usd=2).returncode == 3
+    rejected = git(tmp_path / "repo", "for-each-ref", "refs/orchestrator/*/attempts/*")
+    assert (nights.run([ISSUES[2]], usd=1).returncode, len(nights.agent.calls())) == (1, 3)
+    assert rejected and rejected.splitlines()[0] in git(tmp_path / "repo", "for-each-ref")
+
+    nights.push({"new.txt": "Pushed during the day"})
+    nights.run(ISSUES[1:3], usd=1)
+    assert [model for _, _, model, _ in nights.agent.calls()] == ["haiku", "sonnet", "opus", "haiku"]
+    assert {"new.txt", "NOTE.md"} <= files_at(nights.remote, "agent/issue-8").keys()
+
+
 def test_the_jobs_steps_open_a_pull_request_for_each_new_issue_that_is_resolved(tmp_path):
-    shutil.which("jq") or lacking("jq")
-    agent = ScriptedAgent(tmp_path / "agent", AGENT)
-    files = {
-        "shop.py": "def total(): return 1\n",
-        "test_kept.py": "def test_kept(): pass\n",
-        ".gitignore": "__pycache__\n",
-    }
-    repo, remote = repository(tmp_path / "repo", files), tmp_path / "remote.git"
-    shutil.copytree(EXAMPLES / "backlog", repo / "backlog")
-    workflow = (repo / "backlog/workflow.yaml").read_text().replace("backend: claude", "backend: mine")
-    write(repo, agent.settings | {"backlog/workflow.yaml": workflow.replace("budget_usd: 20", "")})
-    git(tmp_path, "init", "-q", "--bare", remote)
-    git(repo, "remote", "add", "origin", remote)
-    git(repo, "push", "-q", "origin", "main", "main:agent/issue-70")
-    write(tmp_path, {"bin/gh": GH.format(python=sys.executable, folder=str(tmp_path), issues=json.dumps(ISSUES))})
-    env = environment(GH_TOKEN="ghs_0123456789abcdefghij", GITHUB_STEP_SUMMARY=str(tmp_path / "summary.md"))
-    env["GITHUB_OUTPUT"] = str(tmp_path / "output")
-    env["PATH"] = f"{tmp_path}/bin:{env['PATH']}:{Path(shutil.which('jq')).parent}"
+    nights = Nights(tmp_path)
+    remote = nights.remote
+    git(remote, "branch", "agent/issue-70", "main")
+    files = files_at(remote, "main")
 
-    steps = yaml.safe_load(JOB.read_text())["jobs"]["backlog"]["steps"]
-    scripts = [step["run"] for step in steps if "run" in step and step["name"] != "Install"]
-    done = [subprocess.run(["bash", "-ec", one], cwd=repo, env=env, capture_output=True, text=True) for one in scripts]
+    work = nights.run(ISSUES)
 
-    assert [one.returncode for one in done] == [0, 1, 0], [one.stderr for one in done]
+    assert work.returncode == 1, work.stderr
     assert (tmp_path / "output").read_text() == "count=3\n"
     fixed, noted = sorted(json.loads((tmp_path / "opened.json").read_text()), key=lambda one: one["head"])
     assert (fixed["head"], fixed["title"], fixed["draft"]) == ("agent/issue-7", ISSUES[0]["title"], False)
@@ -119,7 +160,7 @@ def test_the_jobs_steps_open_a_pull_request_for_each_new_issue_that_is_resolved(
     assert ("fixes #1" in fixed["body"], "@octocat" in fixed["body"], "Token: none" in fixed["body"]) == (0, 0, 1)
     assert files_at(remote, "agent/issue-7").keys() - files.keys() == {"test_total.py"}
     assert files_at(remote, "agent/issue-8").keys() - files.keys() == {"NOTE.md"}
-    assert "fix[1]: files: NOTE.md (added); commit: " in done[1].stdout
+    assert "fix[1]: files: NOTE.md (added); commit: " in work.stdout
     assert "2 succeeded, 1 exhausted" in (tmp_path / "summary.md").read_text()
 
 
