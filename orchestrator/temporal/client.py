@@ -123,7 +123,8 @@ async def _see_through(attached: ClientSession, order: Order, continuation: Cont
         await sync.follow(wait=False)
         if sync.cut_short:
             return
-        same = (await sync.latest())[1] == order and not continuation.retry_failed
+        is_gone = sync.has_expired and not sync.is_open
+        same = not (is_gone or continuation.retry_failed) and (await sync.latest())[1] == order
         if sync.is_open:
             if not same:
                 sync.tell(e.Notice("the run takes up your changes once its attempts in flight have finished"))
@@ -133,7 +134,7 @@ async def _see_through(attached: ClientSession, order: Order, continuation: Cont
                 return
         elif same and sync.past.result().status != "paused":
             return
-    if attached.stopped and sync.past.started:
+    if (attached.stopped and sync.past.started) or (sync.lacks_events and not continuation.retry_failed):
         return
     await _start(attached, order, continuation)
 

@@ -4,11 +4,12 @@ import logging
 import os
 import re
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import anyio
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHandle
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError, RPCStatusCode
@@ -46,6 +47,14 @@ async def insist(request: Callable[[], Awaitable[object]]) -> bool:
             await anyio.sleep(1)
         else:
             return True
+
+
+async def is_running(workflow: WorkflowHandle[Any, Any]) -> bool:
+    """True unless the server says otherwise."""
+    try:
+        return (await workflow.describe()).close_time is None
+    except RPCError as error:
+        return error.status != RPCStatusCode.NOT_FOUND
 
 
 async def connect(address: str, namespace: str | None = None, log: logging.Logger | None = None) -> Client:

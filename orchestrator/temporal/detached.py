@@ -14,7 +14,7 @@ from orchestrator.journal import records
 from orchestrator.journal.store import Journal
 from orchestrator.project.gsd_config import load_config
 from orchestrator.project.root import Project
-from orchestrator.temporal.connection import connect
+from orchestrator.temporal.connection import connect, is_running
 from orchestrator.temporal.journal_sync import JournalSync, namespace_of
 from orchestrator.temporal.messages import Reconfigure, Stop
 from orchestrator.temporal.run_spec import redacted, secrets_of
@@ -60,7 +60,7 @@ def approve(journal: Journal, run: str, task: str, note: str = "") -> bool:
 
 def send_config(journal: Journal, run: str, project: Project) -> None:
     async def send(sync: JournalSync) -> None:
-        if await sync.is_running():
+        if await is_running(sync.handle):
             continuation, order = await sync.latest()
             auto = load_auto(project) if project.settings.auto else None
             routing = replace(continuation.routing, config=load_config(project, order.overlay), auto=auto)

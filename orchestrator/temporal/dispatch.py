@@ -10,7 +10,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, CancelledError
+from temporalio.exceptions import ActivityError, CancelledError, TimeoutType
 from temporalio.exceptions import TimeoutError as ActivityTimeoutError
 
 from orchestrator.core import events as e
@@ -22,13 +22,15 @@ from orchestrator.core.tasks import Task
 from orchestrator.engine.protocols import Host, Needs, WithdrawnError, WorkerLostError, WorkerUnfitError
 from orchestrator.engine.rate_limit import BackendLimiter
 from orchestrator.routing.router import Router
-from orchestrator.temporal.messages import Job, Report, Setup
+from orchestrator.temporal.messages import Job, Report, Setup, rejoin_queue
 from orchestrator.temporal.run_spec import SentPolicy
 
 # A worker keeps each step's own timeout, and heartbeats show a lost worker. Temporal insists on a limit too.
 _LONGEST_STEP = timedelta(days=30)
 # A lost worker's step is decided afresh, so that its call is charged and the next one must fit the budget.
 _ONCE = RetryPolicy(maximum_attempts=1)
+# A worker whose server has just come back needs this long to notice, whatever `lost_after` is.
+_LEAST_GRACE = timedelta(seconds=15)
 # The commands of one workflow task travel in one request, of 4 MB at most.
 _MOST_PER_TURN = 250
 
@@ -40,6 +42,12 @@ class _Flight(Struct):
     heard: int = 0
     fact: e.Event | None = None
     unfit: str | None = None
+
+
+def _fact_of(flight: _Flight) -> e.Event:
+    if flight.fact is None:
+        raise WorkerUnfitError(flight.unfit) if flight.unfit else WithdrawnError
+    return flight.fact
 
 
 class Dispatcher:
@@ -148,8 +156,11 @@ class Dispatcher:
             if handle.done() and not handle.cancelled():
                 self.hear(handle.result())
         except ActivityError as error:
-            if isinstance(error.cause, ActivityTimeoutError):
-                # It may be the server that was away, while the worker finished a paid call.
+            # It may be the server that was away, while the worker went on with a paid call.
+            if isinstance(error.cause, ActivityTimeoutError) and workflow.patched("workers-rejoin"):
+                if await self._await_rejoining(name, flight):
+                    return _fact_of(flight)
+            elif isinstance(error.cause, ActivityTimeoutError):
                 with suppress(TimeoutError):
                     await workflow.wait_condition(
                         lambda: bool(flight.fact or self._abandoned), timeout=self._lost_after / 4
@@ -163,9 +174,34 @@ class Dispatcher:
             # A worker reports a call only some time after it has begun, so an abandoned one may have been billed.
             reason = "the run ended while a worker may have had the call"
             self._relay(e.NoReply(job.task["name"], job.step.route.model, None, job.reserved, reason=reason))
-        if flight.fact is None:
-            raise WorkerUnfitError(flight.unfit) if flight.unfit else WithdrawnError
-        return flight.fact
+        return _fact_of(flight)
+
+    async def _await_rejoining(self, name: str, flight: _Flight) -> bool:
+        """Whether the worker of an activity that timed out has ended its step all the same.
+
+        It is offered a new activity, on a queue that only it knows, through which to heartbeat and to answer.
+        """
+        offer: asyncio.Future[Report]
+        while not (flight.fact or self._abandoned):
+            offer = workflow.start_activity(
+                "rejoin",
+                result_type=Report,
+                activity_id=f"{name}-{next(self._numbers)}",
+                task_queue=rejoin_queue(workflow.info().run_id, name),
+                schedule_to_start_timeout=max(self._lost_after / 4, _LEAST_GRACE),
+                start_to_close_timeout=_LONGEST_STEP,
+                heartbeat_timeout=self._lost_after,
+                retry_policy=_ONCE,
+            )
+            # One that is left behind times out, and asyncio would log that.
+            offer.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+            await workflow.wait_condition(lambda: bool(offer.done() or flight.fact or self._abandoned))  # noqa: B023
+            if offer.done() and not (error := offer.exception()):
+                self.hear(offer.result())
+                return True
+            if offer.done() and getattr(error and error.__cause__, "type", None) != TimeoutType.HEARTBEAT:
+                break
+        return flight.fact is not None
 
     def hear(self, report: Report) -> None:
         """A report may repeat events, or come from a worker that has been given up."""

@@ -6,6 +6,7 @@ The journal's own length says where to go on, so a client that is killed at any 
 import time
 from collections import Counter
 from collections.abc import Callable
+from itertools import count
 
 import anyio
 import msgspec
@@ -23,9 +24,10 @@ from orchestrator.journal.records import with_pending
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
 from orchestrator.results.earlier_run import EarlierRun
-from orchestrator.temporal.connection import insist
+from orchestrator.temporal.connection import insist, is_running
+from orchestrator.temporal.event_buffer import kept_page_id
 from orchestrator.temporal.messages import Approve, Continuation, Order, Page, Steering
-from orchestrator.temporal.payloads import addressee, release_parts
+from orchestrator.temporal.payloads import addressee, fetch_part, release_parts
 from orchestrator.temporal.remote import bring_home
 
 _decode = msgspec.json.Decoder(e.AnyEvent).decode
@@ -35,7 +37,10 @@ _CUT_SHORT = {
     "workflow_execution_canceled_event_attributes": "was cancelled",
     "workflow_execution_timed_out_event_attributes": "timed out",
 }
-_FORGOTTEN = "Temporal has no record of it, or retention has removed part. A resume redoes what the journal lacks"
+_FORGOTTEN = (
+    "Temporal has no record of what was done after the journal's last event, and that work may have been paid for. "
+    "Only `resume --retry-failed` goes on, and pays for it again"
+)
 
 
 def mark_of(client: Client, run: str, position: int) -> str:
@@ -68,6 +73,9 @@ class JournalSync:
         self.position = 0
         # Whether a session had to be ended here, since its workflow had not done so.
         self.cut_short = False
+        # Whether a history was gone, so that events were read from the pages that are kept outside it.
+        self.has_expired = False
+        self._kept_pages: list[str] = []
         for position, event in store.events(run):
             self.position = position
             self.past.add(event)
@@ -77,6 +85,11 @@ class JournalSync:
     @property
     def is_open(self) -> bool:
         return self.past.started is not None and self.past.finished is None
+
+    @property
+    def lacks_events(self) -> bool:
+        """Whether the latest session may have done work of which no record is left."""
+        return self.past.finished is not None and self.past.finished.reason == _FORGOTTEN
 
     @property
     def handle(self) -> WorkflowHandle[None, None]:
@@ -147,13 +160,35 @@ class JournalSync:
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-            # An early execution has expired, and without its events the later ones make no sense.
-            if await self.is_running():
+            if await self._read_kept_pages() and self.is_open:
+                return await self.follow(wait)
+            # Without the events of an early execution, the later ones make no sense.
+            if self.is_open and await is_running(self.handle):
                 await self.handle.terminate(reason="retention removed events that no client had read")
             await self._close(_FORGOTTEN)
         self.commit()
         if not self.is_open:
-            await release_parts(self.client, self.handle.id)
+            await release_parts(self.client, self.handle.id, self._kept_pages)
+        return None
+
+    async def _read_kept_pages(self) -> bool:
+        """Whether they had events that the journal lacked."""
+        before, self.has_expired = self.position, True
+        try:
+            for number in count():
+                payload = await fetch_part(self.client, kept_page_id(self.handle.id, number))
+                page: Page = (await self.client.data_converter.decode([payload], [Page]))[0]
+                if page.position <= self.position:
+                    await self._copy_page(page)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+        return self.position > before
+
+    async def _copy_page(self, page: Page) -> None:
+        assert page.position <= self.position, "a page of events is missing"
+        for body in page.events[self.position - page.position :]:
+            await self._copy(_decode(body))
 
     async def _close(self, reason: str) -> None:
         """End a session whose workflow could not."""
@@ -178,14 +213,11 @@ class JournalSync:
             await self._close(f"its Temporal workflow {_CUT_SHORT[kind]}" + (why and f": {one_line(why)}"))
         elif kind == "marker_recorded_event_attributes":
             details = entry.marker_recorded_event_attributes.details
-            if (
-                "result" in details
-                and msgspec.json.decode(details["data"].payloads[0].data)["activity_type"] == "record"
-            ):
-                page: Page = (await self.client.data_converter.decode(details["result"].payloads, [Page]))[0]
-                assert page.position <= self.position, "a page of events is missing"
-                for body in page.events[self.position - page.position :]:
-                    await self._copy(_decode(body))
+            name = "result" in details and msgspec.json.decode(details["data"].payloads[0].data)["activity_type"]
+            if name == "record":
+                await self._copy_page((await self.client.data_converter.decode(details["result"].payloads, [Page]))[0])
+            elif name == "keep":
+                self._kept_pages += await self.client.data_converter.decode(details["result"].payloads, [str])
 
     async def _execution_to_read(self) -> str:
         """The run id of the last execution that began no later than where the journal ends."""
@@ -205,9 +237,3 @@ class JournalSync:
             self.client.get_workflow_handle(self.handle.id, run_id=execution).fetch_history_events(page_size=1)
         )
         return execution, first.workflow_execution_started_event_attributes
-
-    async def is_running(self) -> bool:
-        try:
-            return (await self.handle.describe()).close_time is None
-        except RPCError as error:
-            return error.status != RPCStatusCode.NOT_FOUND

@@ -136,6 +136,8 @@ class Continuation(Struct):
     paused: list[str] = []
     noticed: list[str] = []
     unread: list[Steering] = []
+    # How many pages of events those executions have kept outside their histories.
+    kept_pages: int = 0
 
 
 class Page(Struct):
@@ -169,3 +171,8 @@ class Report(Struct, omit_defaults=True):
     events: list[AnyEvent] = []
     fact: AnyEvent | None = None
     unfit: str | None = None
+
+
+def rejoin_queue(execution: str, job: str) -> str:
+    """Where a worker that Temporal has given up finds a new activity for the job that it is still doing."""
+    return f"orchestrate-rejoin-{execution}-{job}"

@@ -6,7 +6,7 @@ each the input of a workflow that never starts, and the history holds only their
 
 import asyncio
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import timedelta
@@ -78,27 +78,33 @@ class _Shrinker(PayloadCodec):
     async def _restore(self, payload: Payload) -> Payload:
         encoding, data = payload.metadata.get("encoding"), payload.data
         if encoding == _PARTS:
-            data = b"".join([await self._fetch(part) for part in data.decode().split()])
+            data = b"".join([(await fetch_part(self._plain, part)).data for part in data.decode().split()])
         return Payload.FromString(zlib.decompress(data)) if encoding in (_ZLIB, _PARTS) else payload
 
     async def _store(self, owner: str, data: bytes) -> str:
         # Named by its content, so that a replay stores nothing new.
         part = f"{owner}/{sha256(data).hexdigest()[:32]}"
-        with suppress(WorkflowAlreadyStartedError):
-            await self._plain.start_workflow(
-                _PART_TYPE,
-                RawValue(Payload(metadata={"encoding": b"binary/plain"}, data=data)),
-                id=part,
-                task_queue=_PART_TYPE,
-                start_delay=_PART_LIFE,
-                execution_timeout=_PART_LIFE,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-            )
+        await store_part(self._plain, part, RawValue(Payload(metadata={"encoding": b"binary/plain"}, data=data)))
         return part
 
-    async def _fetch(self, part: str) -> bytes:
-        first = await anext(self._plain.get_workflow_handle(part).fetch_history_events(page_size=1))
-        return first.workflow_execution_started_event_attributes.input.payloads[0].data
+
+async def store_part(client: Client, part: str, value: object) -> None:
+    """Retention does not remove it, since that counts from a workflow's end. The id starts with its owner's and `/`."""
+    with suppress(WorkflowAlreadyStartedError):
+        await client.start_workflow(
+            _PART_TYPE,
+            value,
+            id=part,
+            task_queue=_PART_TYPE,
+            start_delay=_PART_LIFE,
+            execution_timeout=_PART_LIFE,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+        )
+
+
+async def fetch_part(client: Client, part: str) -> Payload:
+    first = await anext(client.get_workflow_handle(part).fetch_history_events(page_size=1))
+    return first.workflow_execution_started_event_attributes.input.payloads[0]
 
 
 def with_our_payloads(plain: Client) -> Client:
@@ -106,10 +112,14 @@ def with_our_payloads(plain: Client) -> Client:
     return Client(plain.service_client, namespace=plain.namespace, data_converter=converter)
 
 
-async def release_parts(client: Client, owner: str) -> None:
-    """Close a workflow's parts, so that the namespace's retention period removes them along with its history."""
+async def release_parts(client: Client, owner: str, newest: Iterable[str]) -> None:
+    """Close a workflow's parts, so that the namespace's retention period removes them along with its history.
+
+    The `newest` may not be listed yet.
+    """
     query = f"WorkflowType = '{_PART_TYPE}' AND ExecutionStatus = 'Running' AND WorkflowId STARTS_WITH '{owner}/'"
     with suppress(RPCError):
-        parts = [client.get_workflow_handle(part.id) async for part in client.list_workflows(query)]
+        listed = {part.id async for part in client.list_workflows(query)}
+        parts = [client.get_workflow_handle(part) for part in listed.union(newest)]
         for start in range(0, len(parts), 20):
             await asyncio.gather(*(part.terminate() for part in parts[start : start + 20]), return_exceptions=True)

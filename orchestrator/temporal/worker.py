@@ -12,7 +12,7 @@ from temporalio.worker import Worker
 
 from orchestrator.temporal.activities import Activities
 from orchestrator.temporal.connection import connect, task_queue
-from orchestrator.temporal.event_buffer import record
+from orchestrator.temporal.event_buffer import keep, record
 from orchestrator.temporal.remote_worktrees import sweep
 from orchestrator.temporal.workflow import RunWorkflow
 
@@ -35,7 +35,7 @@ async def serve(address: str, root: Path, slots: int, say: Callable[[str], None]
             client,
             task_queue=task_queue(),
             workflows=[RunWorkflow],
-            activities=[activities.perform, activities.quote, record],
+            activities=[activities.perform, activities.quote, record, keep],
             max_concurrent_activities=slots,
             max_heartbeat_throttle_interval=_HEARTBEAT,
             sticky_queue_schedule_to_start_timeout=_STICKY,

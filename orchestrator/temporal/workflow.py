@@ -28,7 +28,7 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, continuation: Continuation, order: Order, past: Past) -> None:
-        events = EventBuffer(continuation.position)
+        events = EventBuffer(continuation.position, continuation.kept_pages)
         execution = self._execution = Execution(continuation, order, past, events)
         unread, self._unread = [*continuation.unread, *self._unread], []
         for message in unread:
@@ -54,11 +54,12 @@ class RunWorkflow:
                 execution.scheduler.suspend()
             if events.waiting:
                 await events.flush()
+        await events.keep()
         if error := work.exception():
             raise first_of(error)
         if handover := work.result():
             continuation, past = handover
-            continuation.unread = self._unread
+            continuation.unread, continuation.kept_pages = self._unread, events.kept_pages
             workflow.continue_as_new(args=[continuation, order, past])
 
     @workflow.signal

@@ -28,6 +28,8 @@ def temporal():
 def cluster(temporal, tmp_path_factory):
     # A run of low concurrency then continues as new after a few dozen attempts.
     settings = ["limit.historyCount.suggestContinueAsNew=100"]
+    # The server otherwise takes half a minute to delete a history.
+    settings += [f"history.{queue}ProcessorEnsureCloseBeforeDelete=false" for queue in ("transfer", "visibility")]
     with Cluster(temporal, tmp_path_factory.mktemp("cluster"), settings=settings) as cluster:
         cluster.keys = WORKERS_HAVE
         cluster.workers = [cluster.start_worker("--concurrency", 32, env=WORKERS_HAVE) for _ in range(2)]

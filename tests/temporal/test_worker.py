@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import time
 from collections import Counter
 
 import psutil
@@ -23,7 +22,7 @@ def test_a_run_survives_a_killed_worker_and_a_restarted_server_and_repeats_no_fi
     }
     with Cluster(temporal, tmp_path, durable=True) as cluster:
         workers = {worker.pid: worker for worker in (cluster.start_worker(), cluster.start_worker())}
-        project = projects(cluster.address, tasks, env={"ORCHESTRATOR_LOST_AFTER": "16"}, budget_usd=1)
+        project = projects(cluster.address, tasks, env={"ORCHESTRATOR_LOST_AFTER": "5"}, budget_usd=1)
         client = project.begin()
         project.await_events("attempt started", 7)
         project.await_calls(7)
@@ -37,9 +36,8 @@ def test_a_run_survives_a_killed_worker_and_a_restarted_server_and_repeats_no_fi
         cluster.server.wait()
         # This reply is paid for while there is no server to take it.
         project.touch("go")
+        # That takes long enough for the server to give the worker up when it returns.
         next(line for line in client.stderr if "does not answer" in line)
-        # Long enough for the server to give the worker up when it returns.
-        time.sleep(6)
         cluster.start_server()
         result = project.finish(client)
 
