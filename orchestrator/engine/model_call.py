@@ -197,7 +197,8 @@ class ModelCaller:
                     state.reply = Reply(reply) if type(reply) is str else as_reply(reply, state.call)
             except RETRYABLE as error:
                 cost = self._cost(state.route, error.spent) if error.spent else 0.0
-                state.earlier_usd += cost or 0.0
+                # What the try reported on its way was spent, even if its error has no bill.
+                state.earlier_usd += cost or (reporter.try_usd if reporter else 0.0)
                 state.lost_tries += cost is None
                 state.advanced |= bool(state.call.state_dir and error.spent and error.spent.requests)
                 if state.call.state_dir or state.task.workspace == "worktree":
@@ -214,9 +215,12 @@ class ModelCaller:
                 if scope.cancelled_caught:
                     state.failure = timeout_of(state.task, state.task.timeout)
                 state.cost_usd = self._cost(state.route, state.reply)
-            if reporter and state.cost_usd is None and state.reply is None and reporter.try_usd:
-                # Only the request that was under way is unknown.
-                state.cost_usd, state.lost_tries = reporter.try_usd, state.lost_tries + 1
+            if reporter and reporter.try_usd:
+                if state.cost_usd is None:
+                    # Only what came after its last report is unknown.
+                    state.cost_usd, state.lost_tries = reporter.try_usd, state.lost_tries + 1
+                elif not (state.cost_usd or state.reply):
+                    state.cost_usd = reporter.try_usd
             state.seconds = self._now() - start
         finally:
             if reporter:
