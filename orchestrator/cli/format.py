@@ -11,6 +11,7 @@ import msgspec
 from orchestrator.results.words import counted as counted
 from orchestrator.results.words import dollars as dollars
 from orchestrator.results.words import tally as tally
+from orchestrator.results.words import without_colour
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -27,8 +28,8 @@ def warn(message: str) -> None:
 
 
 def plain(text: str) -> str:
-    """Text with no control characters, which a terminal would obey."""
-    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+    """Text with no control characters, which a terminal would obey. Colours are dropped, and others are marked."""
+    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", without_colour(text).replace("\r\n", "\n"))
 
 
 def when(moment: float) -> str:

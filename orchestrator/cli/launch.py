@@ -110,7 +110,8 @@ def launch(source: Mapping[str, Any], explore: int | None = None, **given: Any) 
 def run_and_exit(orchestrator: "Orchestrator", prepared: "PreparedRun", given: Mapping[str, Any]) -> NoReturn:
     from orchestrator.cli.summary import JsonReport, Summary
 
-    report = JsonReport(prepared.needs, prepared.sizes) if given["as_json"] else Summary(prepared.needs)
+    needs, limit = prepared.needs, prepared.options.limit
+    report = JsonReport(needs, prepared.sizes, limit) if given["as_json"] else Summary(needs, limit)
     raise_file_limit(prepared.concurrency)
     run, interrupted = in_terminal(
         orchestrator,

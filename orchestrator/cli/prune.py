@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from orchestrator.cli.format import json_option, print_json
-from orchestrator.cli.journal import open_journal
+from orchestrator.cli.journal import how_to_resume, open_journal
 from orchestrator.core.errors import InputError
 from orchestrator.engine.batching.left_batches import uncollected
 
@@ -43,7 +43,7 @@ def command(
         # A run in progress is refused for that.
         waiting = [run for run in doomed if not (abandon_batches or journal.is_live(run)) and uncollected(journal, run)]
         for run in waiting:
-            advice = f"`orchestrate resume {run}` collects them, and --abandon-batches gives them up."
+            advice = f"{how_to_resume(journal, run)} collects them, and --abandon-batches gives them up."
             said = f"{run} is kept, since it has paid calls in a provider's batch. {advice}"
             if runs:
                 raise InputError(f"run {said}")

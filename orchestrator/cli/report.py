@@ -79,8 +79,7 @@ def _comparison(report: "Report") -> str:
         ]
         lines = [
             f"Always using the top model would have cost {dollars(top.top_cost_usd)} (an estimate). "
-            f"Against that, {dollars(top.cost_usd)} is {'' if top.verdict == 'unclear' else 'a '}{_balance(top)} "
-            f"(95% interval: {_interval(top)}).",
+            f"Against that, {dollars(top.cost_usd)} {_against(top)}.",
             table(
                 [("agent", "ladder", "rule", "tasks", "escalated", "spent", "top alone", "", "95% interval"), *rows],
                 "  ",
@@ -92,9 +91,8 @@ def _comparison(report: "Report") -> str:
         if top.judging_usd:
             lines.append(f"AUTO's decision service adds {dollars(top.judging_usd)}, which the top alone would not.")
     if report.cut_short:
-        lines.append(
-            f"No saving is counted for {counted(report.cut_short, 'task')} that stopped below the top, unsolved."
-        )
+        unsolved = counted(report.cut_short, "unsolved task")
+        lines.append(f"No saving is counted for {unsolved} that the top model has not answered.")
     if report.unestimated:
         lines.append(
             f"No estimate of always using the top model for {counted(report.unestimated, 'task')}: a cost is unknown. "
@@ -139,14 +137,23 @@ def _amount(total: "Total") -> str:
     return dollars(total.cost_usd)
 
 
+def _against(top: "Balance") -> str:
+    interval = _interval(top)
+    verb = "is a" if top.verdict != "unclear" else "is" if interval else "makes"
+    return f"{verb} {_balance(top)}" + (interval and f" (95% interval: {interval})")
+
+
 def _balance(balance: "Balance") -> str:
     if balance.verdict == "unclear":
-        return "too close to call"
+        return "too close to call" if _interval(balance) else "no difference"
     return f"{balance.verdict} of {dollars(abs(balance.saved_usd))}"
 
 
 def _interval(balance: "Balance") -> str:
-    """How much less or more was spent than the top model would have cost."""
+    """How much less or more was spent than the top model would have cost. Empty, where that is known exactly."""
+    width = balance.saved_high_usd - balance.saved_low_usd
+    if width < 1e-9 or dollars(balance.saved_low_usd) == dollars(balance.saved_high_usd):
+        return ""
     low, high = dollars(abs(balance.saved_low_usd)), dollars(abs(balance.saved_high_usd))
     words = {"saving": f"{low} to {high} less", "loss": f"{high} to {low} more"}
     return words.get(balance.verdict, f"{low} more to {high} less")

@@ -6,6 +6,7 @@ from orchestrator.cli.format import dollars, json_option, print_json, table, tal
 from orchestrator.cli.journal import open_journal
 from orchestrator.journal.records import Summary
 from orchestrator.project.root import Project
+from orchestrator.results.words import at_least
 
 
 @click.command()
@@ -33,4 +34,4 @@ def _status(run: Summary) -> str:
 def _cost(run: Summary) -> str:
     """A run that no process is recording may have made calls since."""
     is_partial = run.unpriced_calls or run.status in ("interrupted", "detached")
-    return f"at least {dollars(run.known_cost_usd)}" if is_partial and run.known_cost_usd else dollars(run.cost_usd)
+    return at_least(run.known_cost_usd) if is_partial and run.known_cost_usd else dollars(run.cost_usd)

@@ -55,7 +55,8 @@ def command(
             sys.stdout.buffer.writelines(run_page(journal, run, task, brief))
             return
         result = whole = journal.read(run)
-        needs = journal.started(result.run).needs
+        started = journal.started(result.run)
+        needs = started.needs
         if task is not None:
             chosen = {name: result.tasks[name] for name in tasks_named(task, result.run, result.tasks, needs)}
             result, needs = replace(result, tasks=chosen), {task if task in needs else batch_of(task): ()}
@@ -81,7 +82,7 @@ def command(
     ]
     if missed:
         now.append(f"A hook failed on, or did not get, {counted(missed, 'event')}: see {missed_path(result.run)}")
-    print(plain(Summary.of(result, needs).overview(result, now)))
+    print(plain(Summary.of(result, needs, started.options.limit, started.source is None).overview(result, now)))
     for part in () if brief else _attempts(result, decisions, logs, every=full or task is not None):
         print(f"\n{plain(part)}")
 

@@ -2,7 +2,7 @@
 
 import click
 
-from orchestrator.cli.journal import open_journal, run_argument
+from orchestrator.cli.journal import how_to_resume, open_journal, run_argument
 from orchestrator.cli.launch import orchestrator_for
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import ProviderBatch
@@ -18,13 +18,17 @@ def command(run: str | None, now: bool) -> None:
         live = next((summary.run for summary in journal.runs() if summary.status in ("running", "detached")), None)
         run = journal.find(run or live)
         left = [] if journal.is_live(run) else [note for note in uncollected(journal, run) if note.state != "ended"]
+        if left and journal.started(run).source is None:
+            how = "To cancel them, resume it in the program that started it, and stop it with `now=True`."
+            raise InputError(f"run {run} is not running, but has batches with the provider. {how}")
+        resume = how_to_resume(journal, run)
     if left and now:
         return _cancel(run, left)
     if left:
         raise InputError(f"run {run} is not running, but has batches with the provider. `stop --now` cancels them.")
     orchestrator_for().stop(now, run)
     when = "now" if now else "once its attempts in flight have finished"
-    click.echo(f"Run {run} stops {when}. `orchestrate resume {run}` goes on.")
+    click.echo(f"Run {run} stops {when}. {resume} goes on.")
     return None
 
 

@@ -18,7 +18,7 @@ from orchestrator.core.samples import MATCH_TOP
 from orchestrator.core.steps import AGREE
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.causes import cause_of
-from orchestrator.results.costs import known_usd, replaced_usd
+from orchestrator.results.costs import is_lower_bound, known_usd, replaced_usd, run_cost, task_cost
 from orchestrator.results.evidence import (
     NO_CHECK,
     answer_lines,
@@ -28,9 +28,9 @@ from orchestrator.results.evidence import (
     why_unverified,
 )
 from orchestrator.results.json_views import run_head, task_view
-from orchestrator.results.resuming import resuming
+from orchestrator.results.resuming import after_trial, going_on, resume_with, resuming
 from orchestrator.results.values import Run, TaskResult
-from orchestrator.results.words import MARKS
+from orchestrator.results.words import MARKS, at_least
 from orchestrator.results.words import path as path
 from orchestrator.results.words import rung as rung
 
@@ -43,7 +43,7 @@ class _Batch:
     def __init__(self) -> None:
         self.paths: Counter[tuple[e.Status, str]] = Counter()
         self.reasons: Counter[str] = Counter()
-        self.cost_usd: float | None = 0.0
+        self.known_usd, self.is_lower_bound = 0.0, False
         self.troubled: list[tuple[str, TaskResult]] = []
         self.evidence: Evidence | None = None
         # How many items made a commit, and a line for each of the first.
@@ -52,8 +52,8 @@ class _Batch:
 
     def add(self, name: str, result: TaskResult) -> None:
         self.paths[result.status, path(result.attempts)] += 1
-        cost = result.cost_usd
-        self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
+        self.known_usd += known_usd(result)
+        self.is_lower_bound |= is_lower_bound(result, stopped=False)
         for attempt in result.attempts[:-1]:
             # A climb under `match_top` is no fault, and the run's notes account for those.
             is_routine = attempt.checks and attempt.checks[-1].check == MATCH_TOP
@@ -70,8 +70,10 @@ class _Batch:
 
 
 class Summary:
-    def __init__(self, needs: Needs, is_whole: bool = True) -> None:
-        self._needs, self._is_whole = needs, is_whole
+    def __init__(
+        self, needs: Needs, limit: int | None = None, from_python: bool = False, is_whole: bool = True
+    ) -> None:
+        self._needs, self._limit, self._from_python, self._is_whole = needs, limit, from_python, is_whole
         self._batches: dict[str, _Batch] = {}
         self._advice: str | None = None
         self._unchecked = self._unproven = 0
@@ -79,8 +81,8 @@ class Summary:
         self._pauses: dict[str, e.TaskPaused] = {}
 
     @classmethod
-    def of(cls, run: Run, needs: Needs) -> "Summary":
-        summary = cls(needs, is_whole=len(run.tasks) == sum(run.counts.values()))
+    def of(cls, run: Run, needs: Needs, limit: int | None = None, from_python: bool = False) -> "Summary":
+        summary = cls(needs, limit, from_python, is_whole=len(run.tasks) == sum(run.counts.values()))
         for result in run.tasks.values():
             summary.add(result)
         return summary
@@ -137,11 +139,12 @@ class Summary:
                 mark = MARKS[
                     next(status for status in ("failed", "exhausted", "succeeded", "skipped") if statuses[status])
                 ]
-                rows.append((f"{mark} {name}[…]", tally(statuses), "", dollars(batch.cost_usd)))
+                cost = (at_least if batch.is_lower_bound else dollars)(batch.known_usd)
+                rows.append((f"{mark} {name}[…]", tally(statuses), "", cost))
                 below.append(_batch_lines(batch))
             elif result := run.tasks.get(name):
                 state = result.status + (", unverified" if result.output is not None and not result.verified else "")
-                cost = dollars(result.cost_usd) if result.attempts else ""
+                cost = task_cost(result, run.status != "running") if result.attempts or known_usd(result) else ""
                 rows.append((f"{MARKS[result.status]} {name}", state, path(result.attempts), cost))
                 below.append(list(_why(result)))
             elif run.status != "succeeded":
@@ -172,21 +175,21 @@ class Summary:
                 resets = f" It resets at {when(at)}; --wait sleeps until then." if at else ""
                 resets += " --wait outlasts any outage." * (kind == "transient" and not pause.waits)
                 yield f"Paused: {pause.reason.removesuffix('.')}.{resets}"
+        yield from after_trial(run, self._limit, self._from_python)
         if run.status in ("paused", "interrupted"):
-            first, command, _ = resuming(run)
-            yield from first
-            yield f"Go on with: {command}"
+            yield from resuming(run).first
+            yield going_on(run.run, run.reason, self._from_python)
         elif run.status == "detached":
-            yield f"It may be going on, on Temporal. Attach with: orchestrate resume {run.run}"
+            yield f"It may be going on, on Temporal. Attach with: {resume_with(run.run, self._from_python)}"
         elif run.status == "failed":
-            yield f"{see_why}Try again: orchestrate resume {run.run} --retry-failed"
+            yield f"{see_why}Try again: {resume_with(run.run, self._from_python, 'retry_failed')}"
 
 
 def _outcome(run: Run) -> Iterator[str]:
     spend = run.spend
-    cost = f"cost {dollars(run.cost_usd)}"
+    cost = f"cost {run_cost(run)}"
     if spend.unpriced_calls and spend.known_usd:
-        cost = f"cost at least {dollars(spend.known_usd)} ({spend.unpriced_calls:,} of its calls had no known cost)"
+        cost += f" ({spend.unpriced_calls:,} of its calls had no known cost)"
     yield f"Run {run.run} {run.status}{f': {run.reason}' if run.reason else ''}".removesuffix(".") + "."
     yield f"Tasks: {tally(run.counts) or 'none'}; {cost}."
 
@@ -224,8 +227,8 @@ def _batch_lines(batch: _Batch) -> list[str]:
 class JsonReport:
     """Items wait on disk until the run ends, and then go out in order."""
 
-    def __init__(self, needs: Needs, sizes: Mapping[str, int | None]) -> None:
-        self._needs = needs
+    def __init__(self, needs: Needs, sizes: Mapping[str, int | None], limit: int | None = None) -> None:
+        self._needs, self._limit = needs, limit
         self._sizes = sizes
         self._spool = TemporaryFile()  # noqa: SIM115
         self._end = 0
@@ -256,7 +259,7 @@ class JsonReport:
             rest = (one for one in run.tasks.values() if not one.ended or one.name in self._needs)
             replaced = replaced_usd(run, self._spooled_usd + sum(map(known_usd, rest)))
             out.write(b'},"replaced_cost_usd":%s}\n' % _encode(replaced))
-        for note in run.notes:
+        for note in (*run.notes, *after_trial(run, self._limit, from_python=False)):
             print(plain(note), file=sys.stderr)
 
     def _tasks(self, run: Run) -> Iterator[tuple[str, bytes]]:

@@ -1,6 +1,7 @@
 """The parts of a run's cost that make its tasks add up to its total."""
 
 from orchestrator.results.values import Run, TaskResult
+from orchestrator.results.words import at_least, dollars
 
 
 def known_usd(result: TaskResult) -> float:
@@ -8,6 +9,23 @@ def known_usd(result: TaskResult) -> float:
     if result.cost_usd is not None:
         return result.cost_usd
     return result.other_cost_usd + sum(call.cost_usd or 0.0 for call in result.calls)
+
+
+def is_lower_bound(result: TaskResult, stopped: bool) -> bool:
+    """Whether the task may have cost more than is known. `stopped` says that nothing records its call in flight."""
+    if result.cost_usd is None or (result.pending_call and stopped):
+        return True
+    return result.cut_short is not None and result.cut_short.cost_usd is None
+
+
+def task_cost(result: TaskResult, stopped: bool = False) -> str:
+    return at_least(known_usd(result)) if is_lower_bound(result, stopped) else dollars(result.cost_usd)
+
+
+def run_cost(run: Run) -> str:
+    """A run on Temporal with no client may have made calls since."""
+    is_partial = run.spend.unpriced_calls or run.status == "detached"
+    return at_least(run.spend.known_usd) if is_partial and run.spend.known_usd else dollars(run.cost_usd)
 
 
 def replaced_usd(run: Run, tasks_usd: float) -> float:

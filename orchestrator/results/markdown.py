@@ -10,9 +10,10 @@ from itertools import islice
 from orchestrator.core.evidence import Evidence, combined
 from orchestrator.core.findings import clip, one_line
 from orchestrator.results.activity import action_tally, cut_short_usd
+from orchestrator.results.costs import run_cost, task_cost
 from orchestrator.results.evidence import LABELS, evidence_of, why_unverified
 from orchestrator.results.values import Attempt, Run, TaskResult
-from orchestrator.results.words import MARKS, counted, dollars, on_one_line, path, rung, tally
+from orchestrator.results.words import MARKS, counted, dollars, on_one_line, path, rung, tally, without_colour
 
 # GitHub takes 65,536 characters in a pull request's body. The rest is room for the caller's own lines.
 MAX_LENGTH = 60_000
@@ -25,46 +26,46 @@ _OUTCOMES = {"success": "accepted", "soft": "rejected", "hard": "failed", None: 
 _ACTIVE = re.compile(r"(?<![a-z0-9])@(?=\w)|#(?=\d)|\bGH-(?=\d)|/(?=(?:issues|pull|merge_requests)/\d)", re.IGNORECASE)
 
 
-def task_markdown(run: str, result: TaskResult) -> str:
-    return _joined([*_task_parts(result, "##"), f"Task {_code(result.name)} of run {_code(run)}."])
+def task_markdown(run: str, result: TaskResult, stopped: bool = False) -> str:
+    return _joined([*_task_parts(result, "##", stopped), f"Task {_code(result.name)} of run {_code(run)}."])
 
 
 def run_markdown(run: Run) -> str:
     if len(run.tasks) == 1:
-        return task_markdown(run.run, *run.tasks.values())
+        return task_markdown(run.run, next(iter(run.tasks.values())), run.status != "running")
     return _joined(_run_parts(run))
 
 
 def _run_parts(run: Run) -> Iterator[str]:
-    results = run.tasks.values()
+    results, stopped = run.tasks.values(), run.status != "running"
     yield f"## Run {_code(run.run)} {run.status}"
     verified = sum(result.verified for result in results)
-    yield f"Tasks: {tally(run.counts) or 'none'}; {verified:,} verified. Cost: {dollars(run.cost_usd)}."
+    yield f"Tasks: {tally(run.counts) or 'none'}; {verified:,} verified. Cost: {run_cost(run)}."
     if run.reason:
         yield f"It stopped because {_line(run.reason)}"
     yield _listed((_line(line) for line in run.notes), len(run.notes)) if run.matches else ""
     # What a reviewer must look at comes first.
     ordered = sorted(results, key=lambda result: (result.verified, result.status in ("pending", "skipped")))
-    yield _listed(map(_task_line, ordered), len(ordered))
+    yield _listed((_task_line(result, stopped) for result in ordered), len(ordered))
     if len(ordered) <= _MOST_IN_FULL:
         for result in results:
             if result.attempts:
                 yield f"### {_code(result.name)}"
-                yield from _task_parts(result, "####")
+                yield from _task_parts(result, "####", stopped)
     else:
         done = [result for result in results if result.status == "succeeded"]
         yield from _changes({name: kind for result in done for name, kind in (result.files or {}).items()}, "###")
         yield from _tests(combined(result.evidence for result in done), "### Evidence")
 
 
-def _task_line(result: TaskResult) -> str:
+def _task_line(result: TaskResult, stopped: bool) -> str:
     state = result.status + (", verified" if result.verified else ", unverified" * (result.status == "succeeded"))
-    way = f" ({_code(path(result.attempts))}, cost {dollars(result.cost_usd)})" if result.attempts else ""
+    way = f" ({_code(path(result.attempts))}, cost {task_cost(result, stopped)})" if result.attempts else ""
     why = why_unverified(result) or result.reason
     return f"{MARKS[result.status]} {_code(result.name)} {state}{way}" + (f": {_line(why)}" if why else "")
 
 
-def _task_parts(result: TaskResult, heading: str) -> Iterator[str]:
+def _task_parts(result: TaskResult, heading: str, stopped: bool) -> Iterator[str]:
     if result.verified:
         yield "**Succeeded, and verified.**"
     elif why := why_unverified(result):
@@ -89,7 +90,7 @@ def _task_parts(result: TaskResult, heading: str) -> Iterator[str]:
         calls = counted(sum(not call.checks_only for call in result.calls), "call")
         cut_usd = cut_short_usd(result)
         cut = f" Of that, {dollars(cut_usd)} went on tries that were cut short." if cut_usd > 0 else ""
-        yield f"Cost: {dollars(result.cost_usd)}, for {calls}.{cut}"
+        yield f"Cost: {task_cost(result, stopped)}, for {calls}.{cut}"
     if result.output and result.output.strip():
         yield f"{heading} The agent's own account\n\n{_block(result.output)}"
 
@@ -140,7 +141,7 @@ def _joined(parts: Iterable[str]) -> str:
 
 
 def _line(text: str) -> str:
-    return _code(one_line(text))
+    return _code(one_line(without_colour(text)))
 
 
 def _code(text: str) -> str:
@@ -150,7 +151,7 @@ def _code(text: str) -> str:
 
 
 def _block(text: str) -> str:
-    lines = clip(text, _LONGEST_REPLY).strip().splitlines()
+    lines = clip(without_colour(text), _LONGEST_REPLY).strip().splitlines()
     text = _inert("\n".join(on_one_line(line.expandtabs(4)) for line in lines))
     ticks = _ticks(text, 3)
     return f"{ticks}text\n{text}\n{ticks}"

@@ -1,10 +1,12 @@
-"""How to go on with a paused run, so that it does not pause again for the same reason."""
+"""How to go on with a run: in a way that works for it, and so that it does not pause again for the same reason."""
 
 import re
+from collections.abc import Iterable
 from math import ceil, floor, log10
 from typing import NamedTuple
 
 from orchestrator.results.values import Run
+from orchestrator.results.words import dollars
 
 # These are in the reasons that `core/budget.py` gives, and that journals keep.
 _RUN_BUDGET = re.compile(r"\$([\d.e+-]+) of the \$([\d.e+-]+) budget is spent(?:, .*\$([\d.e+-]+))?")
@@ -33,6 +35,35 @@ def resume_command(run: str, reason: str | None) -> str:
     """`reason` is why the run paused."""
     budget = _larger_budget(reason or "")
     return f"orchestrate resume {run}{f' --budget {budget:.12g}' if budget else ''}"
+
+
+def going_on(run: str, reason: str | None, from_python: bool) -> str:
+    """The last line about a run that paused for this `reason`."""
+    if not from_python:
+        return f"Go on with: {resume_command(run, reason)}"
+    budget = _larger_budget(reason or "")
+    total = f", with a total budget such as {dollars(budget)}" if budget else ""
+    return f"Go on with: {resume_with(run, from_python)}{total}"
+
+
+def resume_with(run: str, from_python: bool, switch: str = "", quote: str = "") -> str:
+    """What resumes a run, with a `switch` such as `no_limit`. The command refuses a run that a program started."""
+    if from_python:
+        return f"`resume({switch and f'{switch}=True'})` in the program that started the run"
+    return f"{quote}orchestrate resume {run}{switch and ' --'}{switch.replace('_', '-')}{quote}"
+
+
+def limit_reached(limit: int | None, sizes: Iterable[int | None]) -> int | None:
+    """The run's `limit`, if that may have left out items of batches that came to these sizes."""
+    return limit if limit is not None and any(size is None or size >= limit for size in sizes) else None
+
+
+def after_trial(run: Run, limit: int | None, from_python: bool) -> list[str]:
+    """A trial succeeds with most of the work undone, which nothing else in its summary shows."""
+    if limit_reached(limit, run.batches.values()) is None:
+        return []
+    rest = resume_with(run.run, from_python, "no_limit")
+    return [f"This run takes no more than the first {limit:,} of a batch's items. Do the rest with: {rest}"]
 
 
 def _is_short(status: str, reason: str | None) -> bool:

@@ -1,5 +1,6 @@
 """Sums, counts and ladders, in the words that the terminal, Markdown and hooks share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,8 @@ if TYPE_CHECKING:
 
 MARKS = {"succeeded": "✓", "exhausted": "✗", "failed": "✗", "skipped": "-", "paused": "‖", "pending": "·"}
 _OUTCOME_MARKS = {"success": "✓", "soft": "✗", "hard": "✗", None: "‖"}
+# With the codes that `grep --color` and `tput sgr0` put beside a colour.
+_COLOUR = re.compile(r"\x1b(?:\[[0-9;:]*m|\[K|\(B)")
 
 
 def dollars(amount: float | None) -> str:
@@ -16,6 +19,11 @@ def dollars(amount: float | None) -> str:
     if 0 < amount < 0.0001:
         return f"${amount:.6f}"
     return f"${amount:.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
+
+
+def at_least(known_usd: float) -> str:
+    """A total that has calls of unknown cost in it."""
+    return f"at least {dollars(known_usd)}" if known_usd else dollars(None)
 
 
 def counted(count: int, noun: str) -> str:
@@ -41,6 +49,10 @@ def path(attempts: Sequence["Attempt"]) -> str:
     return " → ".join(
         f"{'checks' if a.checks_only else rung(a.model, a.effort)} {_OUTCOME_MARKS[a.outcome]}" for a in attempts
     )
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def on_one_line(text: str) -> str:
