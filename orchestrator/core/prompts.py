@@ -99,4 +99,6 @@ def answer_text(question: str | None, note: str) -> str:
 
 
 def common_start(text: str, other: str) -> str:
+    if other.startswith(text):
+        return text
     return text[: bisect_left(range(1, len(text) + 1), True, key=lambda length: not other.startswith(text[:length]))]

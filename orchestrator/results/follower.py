@@ -6,12 +6,11 @@ from itertools import takewhile
 from secrets import token_hex
 
 from orchestrator.core import events as e
+from orchestrator.core.history import History
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.costs import known_usd
 from orchestrator.results.timeline import Timeline
-from orchestrator.results.values import TaskResult, task_result
-
-_UNENDED = ("pending", "paused")
+from orchestrator.results.values import TaskResult, TaskResults, task_result
 
 
 class RunFollower:
@@ -21,14 +20,15 @@ class RunFollower:
         self.timeline = Timeline(run)
         # Of the last event read.
         self.position = 0
-        self.tasks: dict[str, TaskResult] = {}
+        self.tasks = TaskResults({})
         self.states: dict[str, str] = {}
         self.counts = Counter[str]()
         self.questions: dict[str, str] = {}
         # What each call in flight has cost so far, where it says.
         self.in_flight_usd: dict[str, float] = {}
-        # The known cost of all the tasks.
+        # The known cost of all the tasks, and of each.
         self.tasks_usd = 0.0
+        self._usd: dict[str, float] = {}
         self._situation: object = None
         # What has been read and is not yet in `tasks`. It is kept here in case a reading fails part-way.
         self._touched: dict[str, None] = {}
@@ -44,9 +44,9 @@ class RunFollower:
 
     def update(self, events: Iterable[tuple[int, e.Event]], live: bool, approved: Set[str]) -> None:
         """Read the events after `position`. `approved` tasks have an answer that the run has yet to pick up."""
-        timeline, touched = self.timeline, self._touched
+        timeline, touched, add = self.timeline, self._touched, self.timeline.add
         for position, event in events:
-            timeline.add(event)
+            add(event)
             self.position = position
             if not self._reshaped:
                 self._revision += 1
@@ -58,19 +58,30 @@ class RunFollower:
             # A resume also closes the calls of tasks that the workflow no longer has, and those are left out.
             needs = self.started.needs
             names = (name for name in touched if name in needs or batch_of(name) in needs)
-            tasks = {name: task_result(name, timeline.histories[name]) for name in names}
+            histories: dict[str, History | None] = {name: timeline.histories[name] for name in names}
         else:
             self._revision += 1
-            self._situation, self.run = situation, timeline.result(live)
-            tasks = self._every_task()
-            if self._reshaped or tasks.keys() != self.tasks.keys():
-                self._epoch, self.tasks, self._revised = token_hex(8), {}, {}
+            histories = timeline.current()
+            self._situation, self.run = situation, timeline.overview(histories, live)
+            histories = self._with_begun_items(histories)
+            if self._reshaped or histories.keys() != self.states.keys():
+                self._epoch, self.tasks, self._revised = token_hex(8), TaskResults({}), {}
                 self.states, self.counts, self.questions, self.in_flight_usd = {}, Counter(), {}, {}
-                self.tasks_usd = 0.0
-        for name, result in tasks.items():
-            state = self._state_of(result, live, approved) if result.status in _UNENDED else result.status
+                self.tasks_usd, self._usd = 0.0, {}
+        self.tasks.histories.update(histories)
+        for name, history in histories.items():
+            if history and history.ended and (cost := history.cost_usd) is not None:
+                if name in touched or history.status != self.states.get(name):
+                    self._set(name, history.status, cost)
+                continue
+            result = task_result(name, history)
+            state = result.status if result.ended else self._state_of(result, live, approved)
             if name in touched or state != self.states.get(name):
-                self._set(name, result, state)
+                self._set(name, state, known_usd(result))
+                if state == "running" and result.pending_call and result.pending_call.cost_usd:
+                    self.in_flight_usd[name] = result.pending_call.cost_usd
+                if state == "waiting":
+                    self.questions[name] = result.question or ""
         self._touched, self._reshaped = {}, False
 
     def revise(self) -> None:
@@ -97,30 +108,26 @@ class RunFollower:
             return event.task in self.started.batches or (type(event) is e.TaskStarted and event.redo is not None)
         return type(event) is e.RunStarted or type(event) is e.BatchOpened
 
-    def _every_task(self) -> dict[str, TaskResult]:
+    def _with_begun_items(self, current: dict[str, History | None]) -> dict[str, History | None]:
         """A batch whose size is not known yet stands as the items that have begun."""
-        tasks, histories = self.run.tasks, self.timeline.histories
-        unsized = {name for name in self.started.batches if name in tasks and name not in histories}
+        histories = self.timeline.histories
+        unsized = {name for name in self.started.batches if name in current and name not in histories}
         if not unsized:
-            return dict(tasks)
-        items = {name: task_result(name, one) for name, one in histories.items() if batch_of(name) in unsized}
-        return {name: result for name, result in tasks.items() if name not in unsized} | items
+            return current
+        items = {name: one for name, one in histories.items() if batch_of(name) in unsized}
+        return {name: one for name, one in current.items() if name not in unsized} | items
 
-    def _set(self, name: str, result: TaskResult, state: str) -> None:
+    def _set(self, name: str, state: str, usd: float) -> None:
         if name in self.states:
             self.counts[self.states[name]] -= 1
-            self.tasks_usd -= known_usd(self.tasks[name])
+            self.tasks_usd -= self._usd[name]
             del self._revised[name]
+            self.in_flight_usd.pop(name, None)
+            if state != "waiting":
+                self.questions.pop(name, None)
         self.counts[state] += 1
-        self.tasks_usd += known_usd(result)
-        self.tasks[name], self.states[name], self._revised[name] = result, state, self._revision
-        self.in_flight_usd.pop(name, None)
-        if state == "running" and result.pending_call and result.pending_call.cost_usd:
-            self.in_flight_usd[name] = result.pending_call.cost_usd
-        if state == "waiting":
-            self.questions[name] = result.question or ""
-        else:
-            self.questions.pop(name, None)
+        self.tasks_usd += usd
+        self._usd[name], self.states[name], self._revised[name] = usd, state, self._revision
 
     def _state_of(self, result: TaskResult, live: bool, approved: Set[str]) -> str:
         """For a task that has not ended. It is `waiting` for a person, and `sleeping` if it goes on by itself.

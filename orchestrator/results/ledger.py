@@ -255,7 +255,7 @@ class _RunReader(RunState):
             self._ledger.calls.append(CallCost("(changed tasks)", event.model, "no reply", event.unclaimed_usd))
 
     def _checked(self, event: e.Checked) -> None:
-        self.add(replace(event, findings=""))
+        self.add(replace(event, findings="") if event.findings else event)
 
     def _judged(self, event: e.Judged) -> None:
         self.add(event)

@@ -11,7 +11,7 @@ from orchestrator.core.budget import CHARGES, Spend
 from orchestrator.core.history import REDUCERS, AttemptRecord, History
 from orchestrator.core.samples import Sample
 from orchestrator.core.tasks import batch_of
-from orchestrator.results.values import Run, TaskResult, task_result
+from orchestrator.results.values import Run, TaskResult, TaskResults, task_result
 from orchestrator.results.words import left_in_batches
 from orchestrator.sampling.tally import add_to_samples
 
@@ -107,13 +107,22 @@ class RunState:
         elif type(event) is e.RunFinished:
             self.finished = event
 
+    def current(self) -> dict[str, History | None]:
+        """Every task's history, in order. One that has not been reached has none."""
+        assert self.started is not None
+        histories = self.histories
+        return {name: histories.get(name) for name in task_names(self.started.needs, self.batches, histories)}
+
     def result(self, live: bool = False) -> Run:
         """`live` says that a process is driving the run."""
-        started, finished = self.started, self.finished
+        current = self.current()
+        return replace(self.overview(current, live), tasks={name: task_result(name, current[name]) for name in current})
+
+    def overview(self, current: dict[str, History | None], live: bool) -> Run:
+        """As `result`, with each task's result made only when it is read."""
+        started, finished, tasks = self.started, self.finished, TaskResults(current)
         assert started is not None
-        names = task_names(started.needs, self.batches, self.histories)
-        tasks = {name: task_result(name, self.histories.get(name)) for name in names}
-        counts = Counter(result.status for result in tasks.values())
+        counts = Counter[e.Status]([history.status if history else "pending" for history in current.values()])
         if finished:
             ending = (finished.reason, finished.notes, finished.matches, finished.batches)
             return Run(self.run, started.name, finished.status, tasks, self.spend, counts, *ending)

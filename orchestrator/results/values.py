@@ -1,6 +1,6 @@
 """What users read of a run: read-only copies of the loop's histories, less its working state."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -229,5 +229,25 @@ def task_result(name: str, history: History | None, item: Any = None, output: An
 def _attempt(record: AttemptRecord) -> Attempt:
     if not record.checks:
         return Attempt(*_shared_fields(record))
-    checks = [CheckResult(*_shared_fields(c), check=c.check or "", evidence=c.evidence) for c in record.checks]  # type: ignore[misc]
-    return Attempt(*_shared_fields(record), checks=checks)  # type: ignore[misc]
+    # Keywords after so many positions would take ten times as long.
+    checks = [CheckResult(*_shared_fields(c), [], c.check or "", c.evidence) for c in record.checks]  # type: ignore[call-arg]
+    return Attempt(*_shared_fields(record), checks)  # type: ignore[call-arg]
+
+
+class TaskResults(Mapping[str, TaskResult]):
+    """Makes each result as it is read, so that a large run is not held twice. `histories` may still change."""
+
+    def __init__(self, histories: dict[str, History | None]) -> None:
+        self.histories = histories
+
+    def __getitem__(self, name: str) -> TaskResult:
+        return task_result(name, self.histories[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.histories
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.histories)
+
+    def __len__(self) -> int:
+        return len(self.histories)
