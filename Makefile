@@ -2,12 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
+# The tests start many processes, which would each compile what they import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-conda lint bench
 
 demo: $(VENV)/.runtime
 	@$(BIN)/orchestrate demo
 
-test: $(VENV)/.dev
+# Quick. `make test FULL=1` adds the slow tests, and runs the others at their whole size.
+test: $(VENV)/$(if $(FULL)$(CI),.dev,.test)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # The core tests on conda-forge's Python, which .ci/tools/conda-python installs. Its build lacks some system calls.
@@ -35,6 +39,11 @@ $(VENV)/.runtime: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
+# Compiling every module would take longer than the rest of the install, and the tests import few of them.
+$(VENV)/.test: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-compile --editable '.[test]'
+	@touch $@ $(VENV)/.runtime
+
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	@touch $@ $(VENV)/.runtime
+	@touch $@ $(VENV)/.test $(VENV)/.runtime

@@ -17,6 +17,7 @@ from tests.support.mock_batches import MockBatches
 from tests.support.programs import REPOSITORY, orchestrate
 from tests.support.repositories import files_at, repository, write
 from tests.support.scripted_agent import ScriptedAgent
+from tests.support.sizes import slow
 
 PRICES = "[prices]\nhaiku = {per_call = 0.1}\nsonnet = {per_call = 0.5}\nopus = {per_call = 1}\n"
 
@@ -74,6 +75,7 @@ def test_claude_code_fixes_the_code_on_the_second_rung(tmp_path):
     assert "fixed 1" in (desk.repository / "pull-request.md").read_text()
 
 
+@slow
 def test_a_batch_is_sorted_without_labels_and_then_tuned_with_them():
     def answer(request):
         lost = "haiku" in request.model and re.search(r"day \d*7\b", request.text)
@@ -89,6 +91,7 @@ def test_a_batch_is_sorted_without_labels_and_then_tuned_with_them():
     assert sum("haiku" in row["model"] for row in rows("sorted.csv")) == 270
 
 
+@slow
 def test_documents_become_columns_and_are_read_once():
     def answer(request):
         (document,) = [block["source"] for block in request.blocks if block["type"] == "document"]
@@ -120,6 +123,7 @@ def test_only_the_chapter_with_a_fault_is_mended():
     assert mended == {"Flour": None, "Water": "Mended"}
 
 
+@slow
 def test_a_night_leaves_a_branch_for_each_issue_and_tells_the_hook(tmp_path):
     script = "echo 'ok = True' > fix.py; echo 'import fix\ndef test_fix(): assert fix.ok' > test_fix.py; echo Done"
     agent = ScriptedAgent(tmp_path / "agent", script)
@@ -131,6 +135,7 @@ def test_a_night_leaves_a_branch_for_each_issue_and_tells_the_hook(tmp_path):
     assert json.loads((repo / "news.jsonl").read_text())["event"] == "ended"
 
 
+@slow
 def test_a_milestone_is_planned_approved_and_merged(tmp_path):
     script = """case $ORCHESTRATOR_AGENT.$ORCHESTRATOR_TASK in
     gsd-planner.*) mkdir -p .planning/phases/02-till; cp "$meeting/plan" .planning/phases/02-till/02-01-PLAN.md;;
@@ -147,6 +152,7 @@ def test_a_milestone_is_planned_approved_and_merged(tmp_path):
     assert (repo / ".planning/ROADMAP.md").read_text().count("- [x] **Phase") == 3
 
 
+@slow
 def test_the_cheaper_calls_go_in_one_batch_and_are_held_to_the_schema():
     Path("tickets.csv").write_text("\n".join(["message", *tickets(4)]))
     with MockBatches(lambda request: json.dumps({"queue": request.schema and queue(request.text)})) as api:
@@ -160,6 +166,7 @@ def test_testing_and_simulating_need_no_key_and_leave_no_journal():
     assert not Path(".orchestrator").exists()
 
 
+@slow
 def test_ask_climbs_with_the_check_s_words_and_map_keeps_the_order():
     def answer(request):
         if "Sort this" in request.text:

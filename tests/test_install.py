@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import REPOSITORY, environment
+from tests.support.sizes import slow
 
 
 @pytest.fixture
@@ -39,6 +40,7 @@ def wheel(source):
     [wheel, lambda source: [f"git+file://{source}"], lambda source: ["-e", source]],
     ids=["wheel", "git", "editable"],
 )
+@slow
 def test_an_install_runs_the_demo_and_leaves_the_name_agents_alone(source, target):
     arguments = target(source)
     pip("install", "--target", "site", *arguments)

@@ -16,6 +16,7 @@ from orchestrator import AccountError, Backend, InputError, Orchestrator, Reply,
 from orchestrator.api import Parts
 from orchestrator.testing.doubles import VirtualClock
 from tests.support.mock_api import HttpError, MockApi
+from tests.support.sizes import scaled
 
 
 class Meter(Backend):
@@ -68,7 +69,7 @@ RUNS = st.tuples(
 )
 
 
-@settings(max_examples=120)
+@settings(max_examples=scaled(120))
 @given(
     st.lists(RUNS, min_size=1, max_size=8),
     st.integers(1, 6),

@@ -16,6 +16,7 @@ from orchestrator.core import events as e
 from orchestrator.core.judgements import Answer, Judgement
 from orchestrator.testing import Harness
 from orchestrator.traces import CAPTURE, Traces
+from tests.support.sizes import scaled
 
 SLOTS = {"light": "haiku", "standard": "sonnet", "heavy": "opus"}
 CONFIG = {"dynamic_routing": {"enabled": True, "max_escalations": 2, "tier_models": SLOTS}}
@@ -202,7 +203,7 @@ STEPS = st.lists(
 ).map(", ".join)
 
 
-@settings(max_examples=60)
+@settings(max_examples=scaled(60))
 @given(st.fixed_dictionaries(dict.fromkeys(["default", "gsd-verifier"], STEPS)), st.integers(1, 12), st.booleans())
 def test_whatever_happens_each_call_has_one_span_inside_its_parent(script, stop_at, now):
     viewer, heard = Viewer(), []

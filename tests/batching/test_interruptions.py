@@ -1,6 +1,5 @@
 """Stopping, resuming and losing the connection while batches are with the provider."""
 
-import multiprocessing
 import random
 import signal
 
@@ -10,6 +9,8 @@ from orchestrator.journal.store import Journal
 from orchestrator.results.run_state import RunState
 from tests.support.batched import run_until_killed, sent
 from tests.support.mock_api import Drop, HttpError
+from tests.support.sizes import scaled
+from tests.support.warm import FORKS
 
 
 async def stopped(vendor, api, task, now=False, **options):
@@ -146,17 +147,15 @@ async def test_files_that_could_not_be_deleted_go_at_the_next_resume(api, vendor
     assert (api.left_behind, api.sizes) == ([], [2, 1])
 
 
-def test_fifty_kills_submit_nothing_twice_and_lose_nothing(api, vendor, tmp_path):
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["anthropic", "openai", "aiohttp", "genai_prices.data", "tests.support.batched"])
+def test_many_kills_submit_nothing_twice_and_lose_nothing(api, vendor, tmp_path):
     chance, kills, api.polls = random.Random(50), 0, 2
-    while kills < 50:
+    while kills < scaled(50):
         journal, api.made, api.bill = tmp_path / f"{kills}.db", [], 0.0
         while True:
             # The nth event, commit, or start or end of a request.
             moment = chance.choice([("event", 70), ("commit", 6), ("request", 14), ("request", 30)])
             given = (vendor, api.url, journal, 14, moment[0], chance.randint(1, moment[1]))
-            (child := processes.Process(target=run_until_killed, args=given)).start()
+            (child := FORKS.Process(target=run_until_killed, args=given)).start()
             child.join()
             if child.exitcode != -signal.SIGKILL:
                 break

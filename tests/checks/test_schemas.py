@@ -18,6 +18,7 @@ from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED
 from orchestrator.core.tasks import Check
 from orchestrator.workflow.time_limit import TimeLimit
+from tests.support.sizes import scaled
 
 DRAFTS = [
     *(f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)),
@@ -116,7 +117,7 @@ PATTERNS = st.recursive(
 )
 
 
-@settings(max_examples=500)
+@settings(max_examples=scaled(500))
 @given(PATTERNS, st.lists(st.text("abA1é١ -\n\r\x1c\u2028\ufeff", max_size=4), min_size=5))
 def test_a_pattern_means_what_it_does_to_an_ecma_engine(pattern, texts):
     try:
@@ -159,7 +160,7 @@ SCHEMAS = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=scaled(300))
 @given(SCHEMAS, st.lists(VALUES, min_size=4))
 def test_our_keywords_agree_with_jsonschemas(part, values):
     schema = {"$defs": {"a": part}, "$ref": "#/$defs/a", "unevaluatedProperties": False, "unevaluatedItems": False}

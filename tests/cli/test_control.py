@@ -13,6 +13,7 @@ import pytest
 from orchestrator.journal.store import Journal
 from tests.support.family import FAMILY, gone, started
 from tests.support.programs import orchestrate, start, until
+from tests.support.sizes import slow
 
 HELD = 'echo $ORCHESTRATOR_TASK $ORCHESTRATOR_MODEL >> calls; until [ -e go ]; do sleep 0.02; done; echo "$(cat) done"'
 
@@ -140,6 +141,7 @@ true
 """
 
 
+@slow
 def test_a_hundred_kills_repeat_no_stored_attempt_and_change_no_result():
     def task(n):
         needs = f"needs: t{n - 7}, prompt: '{{{{ needs.t{n - 7} }}}}'" if n >= 7 and n % 2 else f"prompt: task {n}"

@@ -17,6 +17,7 @@ import pytest
 
 from tests.support.programs import ORCHESTRATE, environment, orchestrate
 from tests.support.repositories import files_at, git, repository, run_branches
+from tests.support.sizes import slow
 from tests.support.small_disk import small_disk
 
 ITEMS, REQUESTS, CONCURRENCY = 40, 4, 4
@@ -121,6 +122,7 @@ class Night:
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("seed", os.environ.get("NIGHT_SEEDS", "0").split())
+@slow
 def test_all_work_is_merged_and_little_is_paid_for_twice(tmp_path, seed):
     with small_disk(tmp_path / "disk", 64) as disk:
         night = Night(tmp_path, disk, seed)

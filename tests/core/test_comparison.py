@@ -10,6 +10,7 @@ from orchestrator.checks.runners import TestResult
 from orchestrator.core.comparison import Question, Results, compare, evidence_of, matcher
 from orchestrator.core.evidence import MAX_NAMES
 from orchestrator.core.renames import Texts
+from tests.support.sizes import scaled
 
 P, F, S = "passed", "failed", "skipped"
 TOTAL = b"def test_total():\n    assert total(2, 3) == 5\n"
@@ -122,7 +123,7 @@ def test_a_pattern_names_a_test_its_file_or_its_folder(pattern, matches):
 SUITES = st.dictionaries(st.sampled_from([f"{f}::t{n}" for f in "ab" for n in range(4)]), st.sampled_from([P, F, S]))
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(derandomize=True, max_examples=scaled(200))
 @given(SUITES, SUITES, SUITES)
 def test_no_test_is_in_two_rows_and_evidence_passes_now_and_fails_on_the_old_code(before, after, old):
     found = rows(before, after, old)

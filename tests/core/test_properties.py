@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from orchestrator import Task, resolve_model_for_tier
 from orchestrator.testing import Harness
+from tests.support.sizes import scaled
 
 AGENTS = ("gsd-codebase-mapper", "gsd-executor", "gsd-planner")
 MODELS = st.sampled_from(["haiku", "sonnet", "opus"])
@@ -44,7 +45,7 @@ def workflows(draw):
     return draw(st.permutations(tasks)), script
 
 
-@settings(max_examples=200)
+@settings(max_examples=scaled(200))
 @given(workflows(), configs, st.integers(1, 4))
 def test_the_loop_keeps_its_promises(workflow, config, concurrency):
     tasks, script = workflow
@@ -79,7 +80,7 @@ def test_the_loop_keeps_its_promises(workflow, config, concurrency):
         assert [call.attempt for call in harness.calls_of(task.name)] == sorted(numbers)
 
 
-@settings(max_examples=60)
+@settings(max_examples=scaled(60))
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=8), st.lists(st.floats(0, 12), min_size=1, max_size=4))
 def test_crashes_at_any_moment_change_no_result_and_repeat_no_stored_reply(hardness, moments):
     tasks = [Task(f"t{n}", needs=[f"t{n // 2 - 1}"] if n > 1 else []) for n in range(len(hardness))]

@@ -9,6 +9,7 @@ import pytest
 from orchestrator import Reply, Task
 from orchestrator.testing import Harness
 from tests.support.growing import stored, without_items
+from tests.support.sizes import scaled
 
 
 def workflow(draw):
@@ -101,7 +102,7 @@ def expected(tasks):
     return results
 
 
-@pytest.mark.parametrize("first", range(0, 80, 20))
+@pytest.mark.parametrize("first", range(0, scaled(80), 20))
 async def test_no_task_starts_early_or_is_paid_for_twice_and_crashes_change_nothing(first):
     for seed in range(first, first + 20):
         draw = random.Random(seed)

@@ -16,6 +16,7 @@ from orchestrator.journal.store import Journal
 from orchestrator.processes.children import run_process
 from orchestrator.testing import Harness, real_time
 from tests.support.results import without_items
+from tests.support.sizes import slow
 
 TIERS = {"light": "haiku", "standard": "sonnet", "heavy": "opus"}
 NOISY = "head -c 3000000 /dev/urandom; setsid sleep 600 >/dev/null 2>&1 &"
@@ -79,6 +80,7 @@ def held():
     return us.num_fds(), set(us.children(recursive=True)), len(asyncio.all_tasks()), sys.getallocatedblocks()
 
 
+@slow
 async def test_a_soak_loses_no_task_and_leaks_no_process_file_or_memory():
     Path(".planning").mkdir()
     attempts = await soak(0)

@@ -15,6 +15,7 @@ from orchestrator.git.task_branches import branch_name
 from tests.git.steps import FILES
 from tests.support.editor import Editor, orchestrator_in, writes
 from tests.support.repositories import commit, files_at, git, run_branches
+from tests.support.sizes import scaled
 
 ISSUES = [{"number": 12, "title": "Refunds round up"}, {"number": 15, "title": "The cart forgets"}]
 FIX = Task("fix", prompt="Mend this issue.\n# {{ item.title }}", for_each=ISSUES, branch="fix/{{ item.number }}")
@@ -109,7 +110,7 @@ def test_a_prompt_that_every_item_shares_gives_way_to_the_agents_summary():
 PIECES = st.sampled_from([".", "..", "/", ".lock", "@{", "-", " ", "\\", "*", "\n", "é", "x" * 59, "$(a)"])
 
 
-@settings(max_examples=100)
+@settings(max_examples=scaled(100))
 @given(st.lists(PIECES | st.text(max_size=3), max_size=8).map("".join))
 def test_any_text_gives_a_name_that_git_takes_or_is_refused(text):
     try:

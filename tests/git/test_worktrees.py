@@ -24,6 +24,7 @@ from tests.support.repositories import (
     worktree_count,
     write,
 )
+from tests.support.sizes import scaled
 
 
 async def test_the_branch_holds_only_accepted_work_and_rejected_work_stays_reachable(repo, trees):
@@ -305,7 +306,7 @@ EDITS = st.sampled_from(
 ).flatmap(lambda edit: st.sampled_from(["a.txt", "sub", "'odd *name'"]).map(edit.format))
 
 
-@settings(max_examples=15)
+@settings(max_examples=scaled(15))
 @given(st.lists(EDITS, max_size=5))
 def test_a_sealed_commit_is_exactly_what_the_agent_left(tmp_path_factory, edits):
     listing = "find . -name .git -prune -o ! -type d -exec ls -ld {} + | cut -c1,4,11- | awk '{print $1,$5,$9,$10,$11}'"

@@ -7,6 +7,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.gsd.gates import gate
 from orchestrator.gsd.plan_file import MAX_PLAN_SIZE, Artifact, Checkpoint, parse_plan, read_plan
 from tests.support.plans import checkpoint, plan
+from tests.support.sizes import scaled
 
 WHOLE = """---
 phase: 03-billing
@@ -133,7 +134,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=400)
+@settings(max_examples=scaled(400))
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=8), max_size=40), st.sampled_from(["", "---\n"]))
 def test_any_text_gives_a_plan_whose_gate_can_be_built(tmp_path, pieces, opening):
     read = parse_plan(opening + "".join(pieces))

@@ -15,6 +15,7 @@ from orchestrator.gsd.script import NotAScriptError, parse_script
 from orchestrator.gsd.strict import strict_script
 from tests.support.programs import environment
 from tests.support.repositories import git, repository, write
+from tests.support.sizes import scaled
 
 # It prints an error and fails, as a compiler does.
 TSC = "sh -c 'echo error TS1; exit 2'"
@@ -164,7 +165,7 @@ CLAIMS = st.recursive(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=scaled(60))
 @given(CLAIMS)
 def test_a_script_of_claims_passes_if_and_only_if_each_holds(claims):
     assert (run(claims[0]).returncode == 0) == claims[1]
@@ -173,7 +174,7 @@ def test_a_script_of_claims_passes_if_and_only_if_each_holds(claims):
 WORDS = ["a", "x=1", "!", "&&", "||", "|", ";", "&", "\n", "(", ")", "{", "}", "'", '"', "$(", "if", "then", "fi", "#"]
 
 
-@settings(max_examples=150)
+@settings(max_examples=scaled(150))
 @given(st.lists(st.sampled_from([*WORDS, *["a", "\n", "echo FAIL"] * 6]), max_size=9).map(" ".join))
 def test_a_script_that_bash_reads_is_still_one_once_it_is_strict(script):
     def is_read(text):

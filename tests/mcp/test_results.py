@@ -10,6 +10,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.core.history import AttemptRecord, History
 from orchestrator.mcp.results import MAX_RESULT, cut, fitted, run_result
 from orchestrator.results.values import Run, task_result
+from tests.support.sizes import scaled
 
 
 def history(text, attempts=1, checks=0, status="succeeded"):
@@ -33,7 +34,7 @@ def pages(run, task=None, status=None):
         offset = page["next_offset"]
 
 
-@settings(max_examples=15)
+@settings(max_examples=scaled(15))
 @given(
     st.text(min_size=1, max_size=4),
     st.sampled_from([1, 500, 30_000]),

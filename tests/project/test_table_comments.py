@@ -8,12 +8,13 @@ from orchestrator.auto.load import set_auto
 from orchestrator.project.gsd_config import set_config_values
 from orchestrator.project.root import Project
 from orchestrator.project.table_comments import TableComments
+from tests.support.sizes import scaled
 
 TABLES = ("[auto]\ntimeout = 3 # seconds\n", "[prices.own] # ours\nper_call = 1\n", "  [tiers]\n")
 ABOVE = st.sampled_from(["", "\n", "# One\n", "\n# One\n# Two\n", "\n# --- Banner ---\n\n# One\n"])
 
 
-@settings(max_examples=40)
+@settings(max_examples=scaled(40))
 @given(st.permutations(TABLES), st.tuples(ABOVE, ABOVE, ABOVE), st.sampled_from(["\n", "\r\n"]))
 def test_a_new_key_joins_its_table_and_nothing_else_moves(tables, above, end):
     text = "".join(comment + table for comment, table in zip(above, tables, strict=True))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from orchestrator import Orchestrator, Reply, Task
 from orchestrator.core.evidence import Evidence, Group
 from orchestrator.results.markdown import MAX_LENGTH, run_markdown, task_markdown
+from tests.support.sizes import scaled
 
 PIECES = (
     *(
@@ -50,7 +51,7 @@ def test_no_text_of_an_agents_becomes_markup_a_mention_or_a_reference():
     run = ran()
     [done] = run.tasks.values()
 
-    @settings(max_examples=60)
+    @settings(max_examples=scaled(60))
     @given(hostile)
     @example("`EVIL`")
     def holds(text):

@@ -13,6 +13,7 @@ import pytest
 from orchestrator import InputError, Orchestrator, PausedError, Reply
 from tests.support.mock_api import MockApi
 from tests.support.programs import REPOSITORY, environment
+from tests.support.sizes import slow
 
 
 def echoing(**options):
@@ -125,6 +126,7 @@ async def use(own: Orchestrator, numbers: AsyncIterator[int]) -> TaskResult:
 """
 
 
+@slow
 def test_mypy_knows_the_value_and_the_item():
     Path("sample.py").write_text(SAMPLE)
 

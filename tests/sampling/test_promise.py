@@ -9,6 +9,7 @@ from orchestrator.core.samples import Answer, Plan, Sample
 from orchestrator.sampling.bound import most_differences, risk_for
 from orchestrator.sampling.scores import score
 from orchestrator.sampling.stages import first_plan, next_plan, shuffled
+from tests.support.sizes import slow
 
 CONFIDENCES = {
     "telling": lambda hardness, draw: 1 - hardness * draw(),
@@ -57,6 +58,7 @@ def share_matched(rows, target, seed):
     return 1 - differences / len(rows), plan.stage
 
 
+@slow
 def test_the_promised_share_is_missed_in_no_more_than_one_run_in_ten():
     missed, trusted = [], 0
     for (size, runs), kind in product({50: 12, 200: 12, 1000: 15, 4000: 5, 20_000: 1}.items(), CONFIDENCES):

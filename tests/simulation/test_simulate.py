@@ -15,6 +15,7 @@ from orchestrator.project.catalog import load_catalog
 from orchestrator.simulation.scenario import Checker, Model, Outage, Scenario
 from orchestrator.simulation.simulate import simulate
 from orchestrator.simulation.variants import Variant, baselines
+from tests.support.sizes import scaled
 
 RATES, SECONDS, COSTS = (0.5, 0.7, 0.9), (10, 20, 40), (1, 3, 10)
 TESTED, JUDGED = [Check(command="pytest")], [Check(agent="gsd-plan-checker")]
@@ -170,7 +171,7 @@ def test_a_ladder_replaces_pins_and_caps():
     assert found.configs[0].cost_usd.mean == 13
 
 
-@settings(max_examples=10)
+@settings(max_examples=scaled(10))
 @given(st.integers(), st.floats(0, 1))
 def test_configs_that_route_alike_meet_the_same_luck(seed, correlation):
     configs = [Variant("tiers"), Variant("ladder", ladder=["haiku", "sonnet", "opus"])]

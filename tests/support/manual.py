@@ -42,7 +42,7 @@ def follow(page, folder=".", env=None, backend=None):
             done = subprocess.run(
                 ["sh", "-c", line],
                 cwd=folder,
-                env=environment(**(env or {})),
+                env=environment(**{**(env or {}), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": ""}),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -8,26 +8,30 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.sizes import FULL
+from tests.support.warm import run_warm
+
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = REPOSITORY / ".tools"
 ORCHESTRATE = str(Path(sys.executable).with_name("orchestrate"))
+# A pytest that a test starts would spend most of its time loading our own plugins.
+QUICK_PYTEST = {} if FULL else {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
 def environment(**more):
-    return {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}", "HOME": os.environ["HOME"], **more}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
+    return {"PATH": path, "HOME": os.environ["HOME"], **QUICK_PYTEST, **more}
 
 
-def orchestrate(*args, env=None, cwd=None, stdin="", timeout=120):
-    """Run the real command to its end, in an environment that holds only PATH, HOME and `env`."""
-    return subprocess.run(
-        [ORCHESTRATE, *map(str, args)],
-        env=environment(**(env or {})),
-        cwd=cwd,
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-    )
+def orchestrate(*args, env=None, cwd=None, stdin="", timeout=120, cold=FULL):
+    """Run the real command to its end, in an environment that holds only PATH, HOME and `env`.
+
+    `cold` starts a new Python for it, as a test of imports or of pipes needs.
+    """
+    argv, env = [ORCHESTRATE, *map(str, args)], environment(**(env or {}))
+    if not (cold or any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env)):
+        return run_warm(argv, env, cwd, stdin, timeout)
+    return subprocess.run(argv, env=env, cwd=cwd, input=stdin, capture_output=True, text=True, timeout=timeout)
 
 
 def start(*args, env=None, cwd=None):

@@ -12,6 +12,7 @@ from orchestrator.journal.store import Journal
 from orchestrator.testing import Harness
 from tests.support.mock_api import MockApi
 from tests.support.repositories import repository
+from tests.support.sizes import scaled
 
 
 def journalled(harness):
@@ -124,7 +125,7 @@ async def test_a_crash_loses_what_was_not_yet_committed(make_harness):
     assert len(harness.calls) == 1
 
 
-@settings(max_examples=25)
+@settings(max_examples=scaled(25))
 @given(st.floats(0, 100) | st.sampled_from(["run started", "escalating", "retrying", "task finished"]))
 async def test_a_run_crashed_at_any_point_resumes_to_the_same_result(when):
     harness = Harness({"haiku": "flag after 10s", "sonnet": "429 for 5s, pass after 20s"}, escalate=True)

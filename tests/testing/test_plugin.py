@@ -11,7 +11,7 @@ from tests.support.programs import REPOSITORY, environment
 def run_pytest(source, *options):
     Path("test_theirs.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "-q", *options]
-    return subprocess.run(command, env=environment(), capture_output=True, text=True)
+    return subprocess.run(command, env=environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD=""), capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("options", ["--asyncio-mode=strict", "--asyncio-mode=auto"])

@@ -19,6 +19,7 @@ from orchestrator.web.wire import to_json
 from tests.support.judging import JOURNAL, OPUS
 from tests.support.mock_decisions import KEY, KEY_VARIABLE, MockDecisions
 from tests.support.repositories import repository
+from tests.support.sizes import scaled
 from tests.support.spending import MODELS, as_json, configure, orchestrate
 
 FAULTS = ("quota", "login", "busy", "cut-off", "crash", "stop", "abort", "kill-switch", "VERDICT: NEEDS_HUMAN")
@@ -143,7 +144,7 @@ def read_everything():
     assert to_json([Queries(".").spend(), Queries(".").frontier()])
 
 
-SEEDS = range(40)
+SEEDS = range(scaled(40))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

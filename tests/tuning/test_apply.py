@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator import Orchestrator
 from tests.support.outcomes import spelled_out, write_table
+from tests.support.sizes import scaled
 from tests.support.spending import as_json, configure, orchestrate, spend
 
 TABLES = {
@@ -59,7 +60,7 @@ def test_nothing_is_written_when_a_task_in_the_journal_would_lose_its_model():
     assert spend("0", agent="gsd-executor") == {0: ["medium"]}
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(scaled(60)))
 def test_each_task_keeps_its_models_or_gets_the_recommended_ones_and_a_miss_is_explained(seed):
     pick = random.Random(seed).choice
     routing = [{}, {}, {"max_escalations": 0}, {"max_escalations": 1}, {"enabled": False}]

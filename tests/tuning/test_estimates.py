@@ -5,12 +5,14 @@ import pytest
 
 from orchestrator import Orchestrator, Reply, Task, Usage
 from orchestrator.project.prices import Prices
+from tests.support.sizes import slow
 from tests.support.spending import as_json, orchestrate, spend
 from tests.support.workloads import Workload, tally
 
 CHEAP, TOP = "claude-haiku-4-5", "claude-sonnet-4-5"
 
 
+@slow
 async def test_the_interval_covers_what_the_top_model_alone_really_costs_and_the_word_is_right():
     workloads = [workload for workload in map(Workload, range(5000, 5120)) if workload.count < 200]
     made, covered, right, wrong = tally([await workload.judge() for workload in workloads])

@@ -9,6 +9,7 @@ from orchestrator.journal.store import Journal
 from orchestrator.results.ledger import Ledger
 from orchestrator.tuning.learning import ledger_of
 from orchestrator.tuning.report import report
+from tests.support.sizes import scaled
 from tests.support.spending import ROUTING
 
 PRICES = {"small": 1, "medium": 3, "large": 5, "spare": 2}
@@ -44,7 +45,7 @@ REPLIES = st.sampled_from(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=scaled(60))
 @given(st.lists(st.lists(REPLIES, max_size=6), min_size=1, max_size=4), st.booleans())
 def test_every_split_adds_up_to_what_the_run_spent(scripts, check_first):
     tasks = [Task(f"t{at}", checks=[{"agent": "gsd-verifier"}], check_first=check_first) for at in range(len(scripts))]

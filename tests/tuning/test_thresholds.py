@@ -10,6 +10,7 @@ from orchestrator.tuning.replay import CheckErrors, replay
 from orchestrator.tuning.thresholds import ThresholdLadders
 from orchestrator.tuning.tune import tune
 from tests.support.outcomes import made_up, spelled_out
+from tests.support.sizes import slow
 
 
 def with_confidence(tasks, seed, signal):
@@ -37,6 +38,7 @@ def test_the_search_s_totals_are_what_each_ladder_does_task_by_task():
 
 
 @pytest.mark.parametrize(("signal", "most_cost"), [(3, 0.5), (0, 1.001)])
+@slow
 def test_fresh_tasks_get_what_was_predicted_and_useless_confidences_are_not_trusted(signal, most_cost):
     fresh = with_confidence(20_000, 99, signal)
     top = replay(fresh, ["m02"])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from orchestrator import InputError, Task
 from orchestrator.workflow.csv_rows import read_table
+from tests.support.sizes import scaled
 
 
 def read(text, expect=(), optional=()):
@@ -119,7 +120,7 @@ NAMES = ["id", "text", "note", "kind"]
 CELLS = st.sampled_from([*NAMES, "Text", "", "", "1", "2.5", "2024", "cat", "a, b", "x;y", "two\nlines", "sep=;"])
 
 
-@settings(max_examples=600)
+@settings(max_examples=scaled(600))
 @given(st.data(), st.integers(1, 4), st.sampled_from(",;\t|"), st.sampled_from([[], ["text"]]), st.booleans())
 def test_each_row_written_is_read_back_or_the_file_is_refused(data, width, separator, expect, titled):
     header = data.draw(st.permutations(NAMES))[:width]

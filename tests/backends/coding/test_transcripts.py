@@ -15,6 +15,7 @@ from orchestrator.core.calls import Call
 from orchestrator.core.errors import AccountError, CallError, TransientError
 from orchestrator.core.workflows import BackendSpec
 from orchestrator.processes.children import MAX_OUTPUT, Finished
+from tests.support.sizes import scaled
 
 CALL = Call("fix", "default", 0, "model", None, "Mend it.", budget_usd=1)
 WORDS = "Rate limit: 429. Not logged in. The credit balance is low, and the context window is full."
@@ -130,7 +131,7 @@ def damaged(value):
 
 
 @pytest.mark.parametrize("name", WELL)
-@settings(max_examples=200)
+@settings(max_examples=scaled(200))
 @given(data=st.data())
 def test_damaged_events_give_a_sound_reply_or_a_clear_error(name, data):
     lines = data.draw(st.lists(st.one_of(*map(damaged, WELL[name] + BADLY[name]), st.binary()), max_size=6))
