@@ -126,6 +126,11 @@ class Journal:
                 return
             after = rows[-1][0]
 
+    def require_events(self, run: str) -> None:
+        """Refuse a run that is not there, or has recorded nothing yet."""
+        if next(self.events(run), None) is None:
+            raise _empty(run)
+
     def started(self, run: str) -> RunStarted:
         """How the run was last started or resumed."""
         first, start = first_id(self._number(run)), _opening(RunStarted)

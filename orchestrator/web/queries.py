@@ -69,13 +69,13 @@ class Queries:
 
     def task(self, run: str, name: str = "") -> TaskDetails:
         with self._current(run) as (journal, view):
-            details = view.details(name)
-            details.decision = decisions_of(journal, run, {name: view.tasks[name]}).get(name)
+            details = view.details(result := view.task(name))
+            details.decision = decisions_of(journal, run, {name: result}).get(name)
             return details
 
     def decisions(self, run: str) -> object:
         with self._current(run) as (journal, view):
-            return list(decisions_of(journal, run, view.tasks).items())
+            return list(decisions_of(journal, run, view.tasks if view.timeline.judged else {}).items())
 
     def spend(self, run: str | None = None) -> Report:
         return report_of(self.current_project(), run)

@@ -15,6 +15,7 @@ from orchestrator.results.evidence import set_answers
 from orchestrator.results.follower import RunFollower
 from orchestrator.results.json_views import run_head
 from orchestrator.results.resuming import resuming
+from orchestrator.results.values import TaskResult
 from orchestrator.results.waiting import batch_wait
 from orchestrator.sampling.tally import summary_lines, summary_of
 from orchestrator.web.details import TaskDetails, details_of
@@ -41,8 +42,7 @@ class RunView(RunFollower):
     def follow(self, journal: Journal) -> None:
         run, version, finished = self.timeline.run, self.version, self.timeline.finished
         if not self.position:
-            # Refuses a run that is not there, or has recorded nothing yet.
-            journal.started(run)
+            journal.require_events(run)
         # Asked before the events are read, or a run that ends in between would look interrupted.
         live, approved, stopping = journal.is_live(run), journal.answered(run), journal.is_stopping(run)
         self.update(journal.events(run, self.position), live, approved)
@@ -59,12 +59,13 @@ class RunView(RunFollower):
 
     def view(self, since: str = "") -> dict[str, Any]:
         """The head, and the rows that have changed `since` an earlier version. With `nodes` come all the rows."""
-        nodes, changed = self._nodes, self.changed(since)
-        rows = self.rows(self.tasks if changed is None else changed)
+        changed = self.changed(since)
+        rows = [self.row(self.tasks[name]) for name in (self.tasks if changed is None else changed)]
         view = {"version": self.version, "head": self.head(), "rows": rows}
-        if changed is None:
-            view["nodes"] = [node for name, node in nodes.items() if name == node.name]
-        return view
+        return view | {"nodes": self.nodes()} if changed is None else view
+
+    def nodes(self) -> list[Node]:
+        return [node for name, node in self._nodes.items() if name == node.name]
 
     def head(self) -> dict[str, Any]:
         run, timeline = self.run, self.timeline
@@ -100,17 +101,17 @@ class RunView(RunFollower):
             "questions": [(name, text, set_answers(self.tasks[name])) for name, text in asked],
         }
 
-    def rows(self, names: Iterable[str]) -> list[Row]:
-        timeline, nodes, tasks, state = self.timeline, self._nodes, self.tasks, self._shown_state
-        return [
-            row_of(timeline, tasks[name], state(name), (nodes.get(name) or nodes[batch_of(name)]).name)
-            for name in names
-        ]
-
-    def details(self, name: str, brief: bool = False) -> TaskDetails:
+    def task(self, name: str) -> TaskResult:
         if name not in self.tasks:
             raise InputError(f"run {self.run.run} has no task '{name}'.{did_you_mean(name, self._nodes)}")
-        return details_of(self.timeline, self.tasks[name], self._shown_state(name), brief)
+        return self.tasks[name]
+
+    def row(self, result: TaskResult) -> Row:
+        node = self._nodes.get(result.name) or self._nodes[batch_of(result.name)]
+        return row_of(self.timeline, result, self._shown_state(result.name), node.name)
+
+    def details(self, result: TaskResult, brief: bool = False) -> TaskDetails:
+        return details_of(self.timeline, result, self._shown_state(result.name), brief)
 
     def _shown_state(self, name: str) -> str:
         return "batched" if name in self._batched else self.states[name]

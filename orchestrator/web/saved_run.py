@@ -18,6 +18,7 @@ from orchestrator.results.evidence import set_answers
 from orchestrator.tuning.learning import report_of
 from orchestrator.tuning.report import Report
 from orchestrator.web.nodes import Node
+from orchestrator.web.rows import Row
 from orchestrator.web.run_view import RunView
 
 # From this many events on, adding up the spend takes longer than starting a process to do it meanwhile.
@@ -36,13 +37,20 @@ def saved_blocks(journal: Journal, run: str, task: str | None, brief: bool) -> I
         names = list(view.tasks) if task is None else tasks_named(task, run, view.tasks, view.started.needs)
         judged = {name: view.tasks[name] for name in names} if view.timeline.judged else {}
         decisions = decisions_of(journal, run, judged)
+        rows: list[Row] = []
         for start in range(0, len(names), _TASKS_A_BLOCK):
-            block = {name: view.details(name, brief) for name in names[start : start + _TASKS_A_BLOCK]}
+            results = [view.tasks[name] for name in names[start : start + _TASKS_A_BLOCK]]
+            rows += map(view.row, results)
+            block = {result.name: view.details(result, brief) for result in results}
             for name in block.keys() & decisions.keys():
                 block[name].decision = decisions[name]
             yield f"details-{start}", list(block.values())
-        board = view.view() if task is None else _board_of(view, task, names)
-        for row in board["rows"] if brief else ():
+        head, nodes = (view.head(), view.nodes()) if task is None else (_head_of(view, task, rows), [Node(task, ())])
+        board = {"version": view.version, "head": head, "rows": rows, "nodes": nodes}
+        if task is not None:
+            for row in rows:
+                row.node = task
+        for row in rows if brief else ():
             row.item = None
             # That of a task at work is its agent's latest action.
             row.reason = None if row.state == "running" else row.reason
@@ -52,18 +60,17 @@ def saved_blocks(journal: Journal, run: str, task: str | None, brief: bool) -> I
         yield "saved", {"run": run, "only": task, "brief": brief, "block": _TASKS_A_BLOCK, "answers": answers}
 
 
-def _board_of(view: RunView, task: str, names: Sequence[str]) -> dict[str, Any]:
+def _head_of(view: RunView, task: str, rows: Sequence[Row]) -> dict[str, Any]:
     """The run's reason and notes are left out, since they may be about other tasks."""
-    head, rows = view.head(), view.rows(names)
+    head, names = view.head(), (row.name for row in rows)
     known, unpriced = sum(row.known_cost_usd for row in rows), sum(row.unpriced for row in rows)
-    for row in rows:
-        row.node = task
     asked = [(name, text, set_answers(view.tasks[name])) for name in names if (text := view.questions.get(name))]
     head |= {"cost_usd": None if unpriced else known, "known_cost_usd": known, "unpriced_calls": unpriced}
     head |= {"counts": Counter(row.state for row in rows), "questions": asked[:1], "resuming": None}
     head |= {"reason": None, "notes": [], "waits": [], "budget_usd": None, "in_flight_usd": 0, "replaced_cost_usd": 0}
+    head |= {"batches": [], "pauses": [], "held": 0, "limit": None}
     head["matches"] = {name: match for name, match in head["matches"].items() if name == task}
-    return {"version": view.version, "head": head, "rows": rows, "nodes": [Node(task, ())]}
+    return head
 
 
 @contextmanager

@@ -3,11 +3,10 @@
 import shutil
 import signal
 from contextlib import contextmanager
+from importlib.util import find_spec
 from urllib.parse import parse_qs, urlsplit
 
-from playwright.sync_api import sync_playwright
-
-from tests.support.programs import start, tool
+from tests.support.programs import lacking, start, tool
 
 QUIET = (
     "--disable-gpu",
@@ -48,6 +47,11 @@ class Dashboard:
 
 @contextmanager
 def chromium():
+    if not find_spec("playwright"):
+        lacking("playwright: run `make .venv/.dev`")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
     program = shutil.which("chromium") or tool("chromium", "chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET)

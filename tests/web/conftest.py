@@ -4,12 +4,9 @@ from contextlib import ExitStack, contextmanager
 
 import anyio
 import pytest
-from playwright.sync_api import expect
 
 from tests.support.browser import Dashboard, chromium
 from tests.support.showcase import fill
-
-expect.set_options(timeout=30_000)
 
 
 @contextmanager

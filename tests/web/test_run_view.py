@@ -78,7 +78,7 @@ async def test_a_rate_limit_lengthens_its_attempt_and_is_no_escalation():
     board = followed(await harness(limited).run([Task("map", prompt="0")]))
     row = rows(board.view())["map"]
     assert (row.retries, len(row.steps)) == (1, 1) and row.steps[0].end >= 70
-    assert [retry["reason"] for retry in board.details("map").attempts[0].retries] == ["429"]
+    assert [retry["reason"] for retry in board.details(board.task("map")).attempts[0].retries] == ["429"]
 
 
 async def test_a_page_that_takes_only_the_changes_agrees_with_a_fresh_one_after_every_event():
@@ -112,7 +112,7 @@ async def test_a_page_that_takes_only_the_changes_agrees_with_a_fresh_one_after_
             change, whole = board.view(version), fresh.view()
             page, version = rows(change) if "nodes" in change else page | rows(change), change["version"]
             assert (page, change["head"]) == (rows(whole), whole["head"])
-            assert all(board.details(name) == fresh.details(name) for name in page)
+            assert all(board.details(board.task(name)) == fresh.details(fresh.task(name)) for name in page)
             assert "nodes" in change or len(change["rows"]) <= 1
             seen |= {(name, row.state) for name, row in page.items()}
     assert {("unsized[0]", "running"), ("sized[2]", "exhausted"), ("asks", "waiting")} <= seen
