@@ -54,8 +54,8 @@ class ReportedUsage(Usage, frozen=True, gc=False):
     """Counts that a server, a program or an old journal gave. They are mended, since their reply has been paid for."""
 
     def __post_init__(self) -> None:
-        whole, output, read, written = counts = astuple(self)
-        if whole >= read + written and min(counts) >= 0:
+        whole, output, read, written = astuple(self)
+        if whole >= read + written and output >= 0 and read >= 0 and written >= 0:
             return
         output, read, written = max(output, 0), max(read, 0), max(written, 0)
         mended = (max(whole, read + written), output, read, written)

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -112,6 +113,9 @@ class Journal:
 
     def events(self, run: str, after: int = 0, kind: type[Event] | None = None) -> Iterator[tuple[int, Event]]:
         """A run's events in order, or those of one `kind`, each with a position that `after` goes on from."""
+        return chain.from_iterable(self._pages(run, after, kind))
+
+    def _pages(self, run: str, after: int, kind: type[Event] | None) -> Iterator[Iterator[tuple[int, Event]]]:
         first = first_id(self._number(run))
         only = (len(start := _opening(kind)), start) if kind else ()
         of_kind = "AND substr(body, 1, ?) = ?" if kind else ""
@@ -121,7 +125,7 @@ class Journal:
             with explained(self.path):
                 rows = self.database.execute(query, (first, first + after, first + first_id(1), *only)).fetchall()
                 events = list(map(_decode, map(itemgetter(1), rows)))
-            yield from zip(map(itemgetter(0), rows), events, strict=True)
+            yield zip(map(itemgetter(0), rows), events, strict=True)
             if len(rows) < _PAGE:
                 return
             after = rows[-1][0]

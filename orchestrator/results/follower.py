@@ -70,7 +70,8 @@ class RunFollower:
                 self.tasks_usd, self._usd = 0.0, {}
         self.tasks.histories.update(histories)
         for name, history in histories.items():
-            if history and history.ended and (cost := history.cost_usd) is not None:
+            # The usual task, for which no result need be made.
+            if history and history.status == "succeeded" and (cost := history.cost_usd) is not None:
                 if name in touched or history.status != self.states.get(name):
                     self._set(name, history.status, cost)
                 continue

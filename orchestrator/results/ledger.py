@@ -119,12 +119,13 @@ def spend_of(calls: Sequence[CallCost]) -> Spend:
     """The total of some calls, in the form of a run's."""
     spend = Spend(fsum([call.cost_usd or 0.0 for call in calls]))
     for call in calls:
-        spend.unpriced_calls += call.lost_tries
-        if call.cost_usd is None:
+        if call.lost_tries:
+            spend.unpriced_calls += call.lost_tries
+        if (cost := call.cost_usd) is None:
             spend.unpriced_calls += 1
             spend.unpriced_reply |= call.answered
-        elif call.answered and call.cost_usd >= spend.dearest.get(call.model, 0.0):
-            spend.dearest[call.model] = call.cost_usd
+        elif cost > spend.dearest.get(call.model, -1.0) and call.answered:
+            spend.dearest[call.model] = cost
     return spend
 
 

@@ -82,13 +82,13 @@ class RunState:
         return {name: self._opened.get(name) if size is None else size for name, size in sizes.items()}
 
     def add(self, event: e.Event) -> None:
-        if reduce := REDUCERS.get(type(event)):
+        if reduce := REDUCERS.get(kind := type(event)):
             task = event.task  # type: ignore[attr-defined]
             history = self.histories.get(task) or self.histories.setdefault(task, History())
             reduce(history, event)
-            if type(event) in CHARGES:
+            if kind in CHARGES:
                 self.spend.add(event)
-            elif type(event) is e.TaskFinished:
+            elif kind is e.TaskFinished:
                 self.ended(task, history)
         elif type(event) is e.TaskStarted:
             self._start_task(event)

@@ -119,7 +119,7 @@ class RunView(RunFollower):
     def _find_batched(self, changed: Iterable[str] | None) -> None:
         """Such a call is not at work here, and neither a stop nor a crash ends it."""
         if changed is None:
-            self._batched, changed = {}, self.tasks
+            self._batched, changed = {}, self.tasks if self.counts["running"] or self.counts["stopped"] else ()
         for name in changed:
             if (state := self.states[name]) in ("running", "stopped") and self.timeline.histories[name].request:
                 self._batched[name] = state
