@@ -154,6 +154,8 @@ class ProviderBatch(Event, tag="provider batch"):
     after_created: float = 0.0
     # As it is collected: what was paid for calls whose tasks had changed meanwhile.
     unclaimed_usd: float = 0.0
+    # Whether an earlier sending, which got no clear answer, may yet show up as a second copy.
+    is_resent: bool = False
 
 
 class TaskEvent(Event):

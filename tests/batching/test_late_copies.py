@@ -39,6 +39,19 @@ async def test_the_second_copy_is_cancelled_and_what_it_had_cost_is_counted(api,
     assert run.cost_usd == pytest.approx(api.bill)
 
 
+async def test_the_search_goes_on_after_a_resume(api, vendor):
+    def stop(event):
+        if event.event == "provider batch" and event.state == "sent":
+            orchestrator.stop()
+
+    stopped = []
+    list_late(api, lambda: stopped)
+    orchestrator = vendor.orchestrator(subscribers=[stop])
+    stopped.append(await orchestrator.run(vendor.task(0, for_each=ITEMS)))
+    run = await vendor.orchestrator().resume(vendor.task(0, for_each=ITEMS))
+    assert (run.status, answered(api), api.left_behind) == ("succeeded", [4, 0], [])
+
+
 @pytest.mark.parametrize("vendor", [Vendor("openai")])
 async def test_a_labelled_first_copy_is_cancelled_if_the_second_has_ended(api, vendor):
     list_late(api, lambda: len(api.made) == 2 and api.made[1].state != "running")

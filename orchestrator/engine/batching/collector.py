@@ -255,7 +255,7 @@ class Collector:
                     self.record(e.Notice(f"a batch got no clear answer, and is looked for first: {failure}"))
                     if await job.find(self._clock.now() + SETTLE_SECONDS):
                         break
-                    job.is_resent = True
+                    job.record("sending", is_resent=True)
                 error, failure.spent = failure, UNBILLED
             if isinstance(error, TransientError):
                 # A full queue has room again once our own batches end.

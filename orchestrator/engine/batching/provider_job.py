@@ -50,8 +50,6 @@ class ProviderJob:
     def __init__(self, note: e.ProviderBatch, api: BatchApi | None, host: Owner, clock: Clock) -> None:
         self.note = note
         self.has_ended = False
-        # Whether an earlier sending, which got no clear answer, may yet show up as a second copy.
-        self.is_resent = False
         # When this session learnt of its end.
         self.ended_at = 0.0
         self.status: Status | None = None
@@ -108,7 +106,7 @@ class ProviderJob:
             await self.rest(began)
         while True:
             self.status = await self._status_of(self.note.id)
-            if self.is_resent:
+            if self.note.is_resent:
                 self.status = await self._keep_one_copy(self.status)
             copies = (*self._spares.values(), self.status)
             if all(copy.ended for copy in copies) and not self._unsure:
