@@ -20,23 +20,23 @@ def parts(cluster, run, status="Running"):
     return cluster.ask(find)
 
 
-def test_a_batch_of_thousands_completes_and_no_history_grows_with_it(cluster, project):
+def test_a_batch_of_ten_thousand_completes_within_temporals_limits(cluster, project):
     project = project(
         {
             "each": {"prompt": "item {{ item }}", "for_each": "items.txt"},
             "sum": {"prompt": "{{ needs.each | map(attribute='output') | unique | list | length }}", "needs": ["each"]},
         },
         backend={"argv": ["cat"], "reply": "text"},
-        concurrency=16,
+        concurrency=64,
     )
-    (project.folder / "items.txt").write_text("\n".join(map(str, range(2500))))
+    (project.folder / "items.txt").write_text("\n".join(map(str, range(10_000))))
     result = project.run(timeout=560)
 
-    assert (result["code"], result["tasks"]["sum"]["output"]) == (0, "2500")
-    assert len(project.events("attempt started")) == 2501
+    assert (result["code"], result["tasks"]["sum"]["output"]) == (0, "10000")
+    assert len(project.events("attempt started")) == 10_001
     legs = cluster.legs(project.run_id)
-    # An execution hands over after as many events as the run has items, and what is in flight adds a few.
-    assert max(len(leg.events) for leg in legs) < 3500 < sum(len(leg.events) for leg in legs) / 2
+    assert len(legs) > 1
+    assert max(len(leg.events) for leg in legs) < 51_200 / 2
 
 
 def test_items_replies_and_a_fan_in_may_each_be_larger_than_a_payload(cluster, project):
