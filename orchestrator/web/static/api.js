@@ -59,12 +59,13 @@ export async function send(path, body = {}) {
 function recollect(resource) {
   const [path, name] = decodeURIComponent(resource.path).split(/\/task\?name=(.*)/s);
   const whole = saved.answers[path];
-  const answer = name === undefined ? whole : savedDetails(whole.rows.findIndex((row) => row.name === name));
+  const answer = name === undefined ? whole : savedDetails(whole.rows, name);
   if (answer) resource.data = resource.merge ? resource.merge(null, answer) : answer;
   else resource.error = "this page does not hold that.";
 }
 
-function savedDetails(at) {
+function savedDetails(rows, name) {
+  const at = saved.places[rows.findIndex((row) => row.name === name)];
   const place = at % saved.block;
   return at >= 0 && JSON.parse(document.getElementById(`details-${at - place}`).textContent)[place];
 }
