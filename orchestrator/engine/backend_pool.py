@@ -22,9 +22,11 @@ _IDLE_SECONDS = 60
 class PooledBackend:
     """A back end that is opened once, however many calls and runs arrive together."""
 
-    def __init__(self, backend: Backend, spec: BackendSpec | None, clock: Clock) -> None:
+    def __init__(
+        self, backend: Backend, spec: BackendSpec | None, clock: Clock, account: BackendLimiter | None = None
+    ) -> None:
         self.backend = backend
-        self.limiter = BackendLimiter(spec, clock.monotonic)
+        self.limiter = BackendLimiter(spec, clock.monotonic, account)
         self.cache = PromptCache(clock.monotonic) if backend.caches_prompts else None
         self.is_open = self._is_closed = False
         self._changing = anyio.Lock(fast_acquire=True)
@@ -57,6 +59,7 @@ class BackendPool:
         self._create = create
         self._built: dict[tuple[str, str, bytes], Backend] = {}
         self._entries: dict[int, PooledBackend] = {}
+        self._accounts: dict[bytes, BackendLimiter] = {}
         self._closer: AsyncGenerator[None, None] | None = None
         self._idle_timer: asyncio.TimerHandle | None = None
         self._loop: object = None
@@ -68,9 +71,14 @@ class BackendPool:
         key = (name.partition("#")[0], cwd, msgspec.json.encode(spec))
         return self._built.get(key) or self._built.setdefault(key, self._create(spec))
 
-    def entry(self, backend: Backend, spec: BackendSpec | None) -> PooledBackend:
+    def entry(self, backend: Backend, spec: BackendSpec | None, account: BackendSpec | None = None) -> PooledBackend:
+        """Back ends with the same `account` share its limits."""
         if id(backend) not in self._entries:
-            self._entries[id(backend)] = PooledBackend(backend, spec, self._clock)
+            shared = None
+            if account:
+                limiter = BackendLimiter(account, self._clock.monotonic)
+                shared = self._accounts.setdefault(msgspec.json.encode(account), limiter)
+            self._entries[id(backend)] = PooledBackend(backend, spec, self._clock, shared)
         return self._entries[id(backend)]
 
     async def enter(self) -> None:
@@ -85,6 +93,7 @@ class BackendPool:
             if loop and type(loop) is not type(self._loop):
                 # Their locks belong to another async library.
                 self._entries.clear()
+                self._accounts.clear()
 
     async def leave(self, stay_open: bool) -> None:
         """A run ends. If it is the last, and nobody has promised to call `aclose`, the back ends are closed.

@@ -13,8 +13,13 @@ _TICK = 1e-4
 
 
 class BackendLimiter:
-    def __init__(self, spec: BackendSpec | None, now: Callable[[], float]) -> None:
+    """`account` is a second queue, which this back end shares with the others that call the same account."""
+
+    def __init__(
+        self, spec: BackendSpec | None, now: Callable[[], float], account: "BackendLimiter | None" = None
+    ) -> None:
         self._now = now
+        self._account = account
         concurrency, per_minute = (spec.concurrency, spec.requests_per_minute) if spec else (None, None)
         self._places = anyio.Semaphore(concurrency, fast_acquire=True) if concurrency else None
         self._gap = 60 / per_minute if per_minute else 0.0
@@ -23,9 +28,11 @@ class BackendLimiter:
         self._held: dict[str | None, float] = {}
         self._watching: dict[str | None, anyio.Lock] = {}
         # False until there is something to wait for, which keeps the limiter out of the usual call's way.
-        self.active = bool(concurrency or per_minute)
+        self.active = bool(concurrency or per_minute or account)
 
     def hold(self, provider: str | None, seconds: float) -> None:
+        if self._account:
+            self._account.hold(provider, seconds)
         until = self._now() + seconds
         self._held[provider] = max(until, self._held.get(provider, until))
         if provider not in self._watching:
@@ -34,6 +41,20 @@ class BackendLimiter:
 
     async def enter(self, provider: str | None, host: Host) -> None:
         """Return when a request may be sent. `leave` must follow, unless this raises."""
+        await self._take_turn(provider, host)
+        if self._account:
+            try:
+                await self._account.enter(provider, host)
+            except BaseException:
+                self._free_place()
+                raise
+
+    def leave(self) -> None:
+        self._free_place()
+        if self._account:
+            self._account.leave()
+
+    async def _take_turn(self, provider: str | None, host: Host) -> None:
         if not self._gap and not self._delay(provider) and (not self._places or self._places.value):
             if self._places:
                 self._places.acquire_nowait()
@@ -60,10 +81,10 @@ class BackendLimiter:
             self._last_start = self._now()
         except BaseException:
             if placed:
-                self.leave()
+                self._free_place()
             raise
 
-    def leave(self) -> None:
+    def _free_place(self) -> None:
         if self._places:
             self._places.release()
 

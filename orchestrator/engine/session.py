@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from orchestrator.auto.judge import AutoJudge
 from orchestrator.auto.load_families import check_bindings
+from orchestrator.backends.account_limits import account_of
 from orchestrator.core.digests import Digests
 from orchestrator.core.errors import InputError, JournalError
 from orchestrator.core.events import Approved, Event, Notice
@@ -218,7 +219,10 @@ def _executor(
     gate: BudgetGate,
 ) -> tuple[LocalExecutor, "ParkedTasks | None"]:
     pool, specs = session.resources.backends, prepared.specs
-    backends = {name: pool.entry(backend, specs.get(name)) for name, backend in prepared.backends.items()}
+    accounts = {name: account_of(spec, prepared.project) for name, spec in specs.items()}
+    backends = {
+        name: pool.entry(backend, specs.get(name), accounts.get(name)) for name, backend in prepared.backends.items()
+    }
     prices = {name: prepared.prices.of_backend(specs.get(name)) for name in prepared.backends}
     secrets, retries, clock = prepared.secrets, session.retries, prepared.clock
     caller = ModelCaller(backends, prices, secrets, retries, clock.now)

@@ -67,3 +67,9 @@ async def most_at_once(backends):
 
 async def test_a_mappings_calls_wait_for_the_accounts_limit():
     assert await most_at_once({"cold": {"type": "openai", "temperature": 0}}) == 2
+
+
+async def test_the_back_ends_of_one_account_share_its_limit_and_another_server_does_not():
+    ours = {"cold": {"type": "openai", "temperature": 0}, "slow": {"type": "openai", "concurrency": 1}}
+    assert await most_at_once(ours) == 2
+    assert await most_at_once(ours | {"local": {"type": "openai", "base_url": "http://127.0.0.1:9"}}) == 6
