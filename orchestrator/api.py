@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from orchestrator import control
 from orchestrator.backends import create_backend
+from orchestrator.backends.unused_keys import refuse_unused_keys, unused_key_warnings
 from orchestrator.core.calls import Backend
 from orchestrator.core.errors import InputError
 from orchestrator.core.events import Options
@@ -260,8 +261,9 @@ class Orchestrator:
 
         Without `ready`, a missing key or program is only a warning.
         """
-        workflow, own = self._preparer.workflow(tasks, options.get("inputs", {})), options_of(options)
-        return self._prepare(workflow, run_options(self._options, own, workflow), ready)
+        prepared = self._prepare_tasks(tasks, options, ready)
+        refuse_unused_keys(prepared.workflow, prepared.specs)
+        return prepared
 
     def prepare_resume(
         self,
@@ -274,12 +276,13 @@ class Orchestrator:
     ) -> PreparedRun:
         """As `prepare`, for a run in the journal. It keeps its options, except for those that are given."""
         inputs, own, shared = options.get("inputs", {}), options_of(options), self._options
-        draft = None if tasks is None else self.prepare(tasks, ready=False, **options)
+        draft = None if tasks is None else self._prepare_tasks(tasks, options, ready=False)
         with self._open_journal() as journal:
             earlier = find_earlier(journal, run, draft, inputs)
         chosen = resumed_options(shared, earlier.options, own, earlier.workflow, no_limit)
         workflow = earlier.workflow if draft else self._preparer.workflow(earlier.workflow, {})
         prepared = self._prepare(workflow, chosen, cwd=earlier.cwd)
+        prepared.warnings += unused_key_warnings(prepared.specs)
         return replace(prepared, resumes=earlier.run, retry_failed=retry_failed)
 
     def dry_run(
@@ -346,6 +349,10 @@ class Orchestrator:
             found = journal.find(run) if run else journal.waiting_for(task)
             # A run of ours that did not take the answer is ending.
             return control.approve_task(journal, found, task, note) and found not in self._runs.handles
+
+    def _prepare_tasks(self, tasks: Tasks, options: RunOptions, ready: bool) -> PreparedRun:
+        workflow, own = self._preparer.workflow(tasks, options.get("inputs", {})), options_of(options)
+        return self._prepare(workflow, run_options(self._options, own, workflow), ready)
 
     def _prepare(self, workflow: Workflow, options: Options, ready: bool = True, cwd: str | None = None) -> PreparedRun:
         if options.temporal and self.journal is None:

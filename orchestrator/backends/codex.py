@@ -41,7 +41,6 @@ class Codex(CodingAgent):
     package = "@openai/codex"
     login = "Run `codex login`, or set CODEX_API_KEY"
     event_reader = CodexEvents
-    refused_keys = ("max_turns",)
 
     def can_sandbox(self, grants: Grants) -> bool:
         # It brings a copy of bubblewrap, for a machine that has none.

@@ -73,9 +73,8 @@ class CodingAgent(Backend):
     package: ClassVar[str]
     login: ClassVar[str]
     event_reader: ClassVar[type[EventReader]]
-    # Efforts and keys of the back end's mapping that the CLI cannot act on.
+    # Efforts that the CLI cannot act on.
     refused_efforts: ClassVar[tuple[str, ...]] = ()
-    refused_keys: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, spec: BackendSpec) -> None:
         self.spec = spec
@@ -187,9 +186,6 @@ class CodingAgent(Backend):
             ) from None
 
     def check(self, routes: Sequence[Route], cwd: str) -> None:
-        for key in ("temperature", "reply", *self.refused_keys):
-            if getattr(self.spec, key) != getattr(BackendSpec(self.spec.type), key):
-                raise InputError(f"the {self.name} back end cannot set {key}; remove it", at=("backend", key))
         for route in routes:
             if route.effort in self.refused_efforts:
                 raise InputError(

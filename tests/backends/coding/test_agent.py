@@ -46,8 +46,6 @@ def test_a_missing_cli_comes_with_the_command_that_installs_it(name, monkeypatch
 @pytest.mark.parametrize(
     ("spec", "route", "message"),
     [
-        (BackendSpec("codex", max_turns=5), Route("inherit"), "cannot set max_turns"),
-        (BackendSpec("claude", temperature=0), Route("inherit"), "cannot set temperature"),
         (BackendSpec("claude"), Route("home-made", "minimal"), "no effort 'minimal'"),
         (BackendSpec("gemini"), Route("home-made", "xhigh"), "no effort 'xhigh'"),
         (BackendSpec("gemini", api_key_env="OWN_KEY"), Route("inherit"), "OWN_KEY, which is not set"),
