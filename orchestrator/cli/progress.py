@@ -39,7 +39,9 @@ _STAGES = {
 }
 _REDONE = {
     "changed": "differs from last time, so it is redone",
-    "dependency": "has a file that changed or needs work that was redone, so it is redone too",
+    "dependency": "needs work that was redone, so it is redone too",
+    "files": "has an attached file that changed, so it is redone",
+    "condition": "is decided again, since what says whether it runs has changed",
     "new": "is new",
     "retry": "gets a fresh start",
 }

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.core.events import Redo
 from orchestrator.core.history import History
 from orchestrator.core.tasks import DEFAULT_TIMEOUT, Task
 from orchestrator.core.workflows import Workflow
@@ -155,3 +156,15 @@ def call_key(task: Task, history: History) -> str:
 def definition_of(digest: str) -> str:
     """The half that does not depend on other tasks' results."""
     return digest.partition(".")[0]
+
+
+def difference(task: Task, digest: str, earlier: str) -> Redo:
+    """What the first part in which a task's digest differs from its earlier one stands for."""
+    parts: list[Redo] = ["changed"]
+    if task.needs:
+        parts.append("dependency")
+    if task.attach:
+        parts.append("files")
+    compared = zip(parts, digest.split("."), earlier.split("."), strict=False)
+    # All that can follow those parts is what `undone` adds.
+    return next((part for part, now, then in compared if now != then), "condition")

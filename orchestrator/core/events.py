@@ -24,7 +24,7 @@ RunStatus = Literal["succeeded", "failed", "paused", "running", "interrupted", "
 # Why a call brought no reply. It was `withdrawn` between tries, or `lost` in flight to a crash or an abort.
 # `machine` is trouble on our side, such as a full disk.
 Cause = Literal["transient", "quota", "login", "budget", "withdrawn", "lost", "machine"]
-Redo = Literal["changed", "new", "dependency", "retry"]
+Redo = Literal["changed", "new", "dependency", "files", "condition", "retry"]
 PauseKind = Literal["person", "stopped"] | Cause
 # A provider's batch is `collected` once what came of its calls is recorded, and `removed` once its files are deleted.
 BatchState = Literal["sending", "sent", "ended", "collected", "removed"]

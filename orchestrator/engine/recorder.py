@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from orchestrator.core import events as e
 from orchestrator.core.budget import CHARGES, Spend, assumed_cost
-from orchestrator.core.digests import Digests, definition_of, undone
+from orchestrator.core.digests import Digests, difference, undone
 from orchestrator.core.findings import one_line
 from orchestrator.core.history import REDUCERS, AttemptRecord, History
 from orchestrator.core.item_text import item_text
@@ -149,7 +149,7 @@ class Recorder:
         if self.earlier is None or self.earlier.started is None:
             return None
         if binding := self.earlier.binding(task.name):
-            return "dependency" if definition_of(digest) == definition_of(binding[0]) else "changed"
+            return difference(task, digest, binding[0])
         if task.batch is None:
             return None if task.name in self.earlier.started.needs else "new"
         size = self.earlier.started.batches.get(task.batch, 0)
