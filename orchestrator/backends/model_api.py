@@ -8,6 +8,7 @@ import re
 import threading
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -144,6 +145,8 @@ class ModelApi(RequestBuilder):
         """Raises httpx2's `HTTPStatusError` for a refusal, whose body has been read."""
         request = self._http.Request("POST", self._address, headers=self._headers, content=encode(body))
         request.extensions["timeout"] = self._timeout
+        heard = request.extensions["heard"] = partial(_note_hearing, call)
+        heard()
         if call.headers:
             request.headers.update(filled_headers(call.headers))
         response: httpx2.Response = await self._transport.send(request, stream=True)
@@ -306,6 +309,10 @@ def is_stream(response: "httpx2.Response") -> bool:
     """Some servers stream when they were not asked to, and some do not when they were."""
     kind: str = response.headers.get("content-type", "")
     return kind.startswith("text/event-stream") or not (response.is_closed or "json" in kind or "html" in kind)
+
+
+def _note_hearing(call: Call) -> None:
+    call.heard_at = anyio.current_time()
 
 
 def _said(response: "httpx2.Response") -> tuple[str, str]:

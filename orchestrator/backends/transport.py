@@ -9,7 +9,7 @@ import os
 import re
 import socket
 import urllib.request
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -59,7 +59,8 @@ class Transport(httpx2.AsyncBaseTransport):
             )
         except (aiohttp.ClientError, OSError) as error:
             raise _failure(error, url) from None
-        return httpx2.Response(response.status, headers=response.raw_headers, stream=_Body(response), request=request)
+        body = _Body(response, request.extensions.get("heard", lambda: None))
+        return httpx2.Response(response.status, headers=response.raw_headers, stream=body, request=request)
 
     async def aclose(self) -> None:
         if self._session:
@@ -69,8 +70,9 @@ class Transport(httpx2.AsyncBaseTransport):
 class _Body(httpx2.AsyncByteStream):
     """It just ends when the connection breaks or stalls. Its reader can tell whether the reply is whole."""
 
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, on_bytes: Callable[[], None]) -> None:
         self._response = response
+        self._on_bytes = on_bytes
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         content, silence = self._response.content, None
@@ -80,6 +82,7 @@ class _Body(httpx2.AsyncByteStream):
                     chunk = await content.readany()
             except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
                 return
+            self._on_bytes()
             # Gateways send blank lines while the model works.
             if silence is None and chunk.strip():
                 silence = STREAM_SILENCE if self._response.content_type == "text/event-stream" else BODY_SILENCE

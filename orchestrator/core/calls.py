@@ -141,6 +141,8 @@ class Call(Struct):
     # What the task's rung adds to a request to a model's API.
     params: Mapping[str, Any] | None = None
     headers: Mapping[str, str] | None = None
+    # Set by a back end that calls a server: `anyio.current_time()` at its request, and then at the latest bytes back.
+    heard_at: float | None = None
 
     @property
     def postscript(self) -> str:

@@ -30,6 +30,7 @@ from orchestrator.engine.prompt_cache import PromptCache
 from orchestrator.engine.protocols import Host, WithdrawnError
 from orchestrator.engine.reporter import Reporter
 from orchestrator.engine.retries import Retries
+from orchestrator.engine.stalls import Stalls
 from orchestrator.engine.timeouts import timeout
 from orchestrator.processes.machine import trouble_behind
 from orchestrator.project.prices import Prices
@@ -91,6 +92,7 @@ class ModelCaller:
         self._secrets = secrets
         self._retries = retries
         self._now = now
+        self._stalls = Stalls()
 
     def quote(self, call: Call, route: Route, batched: bool = False) -> Quote:
         backend = self._backends[route.backend].backend
@@ -195,6 +197,8 @@ class ModelCaller:
                         on_send()
                     reply = await pooled.backend(call)
                     state.reply = Reply(reply) if type(reply) is str else as_reply(reply, state.call)
+                if scope.cancelled_caught:
+                    self._stalls.raise_if_stalled(state.task, call)
             except RETRYABLE as error:
                 cost = self._cost(state.route, error.spent) if error.spent else 0.0
                 # What the try reported on its way was spent, even if its error has no bill.
