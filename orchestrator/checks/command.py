@@ -165,7 +165,7 @@ def _failure(check: Check, code: int, printed: str, last_line: str) -> Finding:
         ending += f", not {check.exit_code}"
     name = check.name or shorten(label(check), 60, placeholder=" …")
     # As written, not as rendered: an argument may be the expected answer.
-    details = f"The check `{label(check)}` {ending}." + (printed and f" It printed:\n{printed}")
+    details = f"The check `{check.runs_as or label(check)}` {ending}." + (printed and f" It printed:\n{printed}")
     return Finding("FLAG", f"`{name}` {ending}{last_line and f': {last_line}'}", details)
 
 

@@ -120,8 +120,8 @@ class Digests:
         # A header holds a key or names an account.
         if task.ladder and any(getattr(rung, "headers", None) for rung in task.ladder):
             work = replace(work, ladder=[replace(rung, headers=None) for rung in task.ladder])
-        if task.checks and any(check.junit for check in task.checks):
-            work = replace(work, checks=[replace(check, junit=None) for check in task.checks])
+        if task.checks and any(check.junit or check.runs_as for check in task.checks):
+            work = replace(work, checks=[replace(check, junit=None, runs_as=None) for check in task.checks])
         definition = encoded(work)
         if task.extras:
             # Stored digests have these as fields of the task itself.

@@ -80,6 +80,8 @@ class Check(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     output: Any = None
     # A commit. The tests of a `command` that fail there too need not pass.
     since: str | None = None
+    # What people and agents are told that a `command` runs, where it passes or fails otherwise than its line would.
+    runs_as: str | None = None
 
     @property
     def kind(self) -> str:

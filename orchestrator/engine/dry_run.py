@@ -57,7 +57,7 @@ def _task(prepared: PreparedRun, task: Task, most_items: int | None) -> dict[str
     checks = [
         ladder_view(router.ladder(task.checker(index)))
         if check.agent
-        else {"kind": check.kind, "check": shown(check.command) if check.command else label(check)}
+        else {"kind": check.kind, "check": (check.runs_as or shown(check.command)) if check.command else label(check)}
         for index, check in enumerate(task.checks)
     ]
     checker_calls = sum(check.get("max_attempts", 0) for check in checks)

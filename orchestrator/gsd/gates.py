@@ -44,18 +44,22 @@ def shell_check(
 ) -> Check:
     line, before = command, ""
     script = judged_by_output(_unwrapped(command), fails_when) if fails_when else meant or _unwrapped(command)
+    # The line stays as written, since it is also what the agent is allowed to run.
+    runs_as = script if script != _unwrapped(command) else None
     if checkout:
         own = mentions_of(checkout)
         line, script = (_redirected(each, own, "ORCHESTRATOR_WORKTREE") for each in (line, script))
+        runs_as = runs_as and script
         before, script = with_uncommitted_view(script, task, files) if task else ("", script)
     if (other := mentions_among(elsewhere)).search(line):
         before += 'export GATE_ROOT="$PWD"; '
         line, script = other.sub(".", line), _redirected(script, other, "GATE_ROOT")
+        runs_as = runs_as and other.sub(".", runs_as)
     try:
         script = strict_script(script)
     except NotAScriptError:
         script = f"set -e; {script}"
-    return Check(command=in_place_of(line, before + script), name=meant or command, timeout=timeout)
+    return Check(command=in_place_of(line, before + script), name=meant or command, timeout=timeout, runs_as=runs_as)
 
 
 def gate_of_an_earlier_run(plan: Plan, root: Path, checkout: Path | None, timeout: float) -> list[Check]:

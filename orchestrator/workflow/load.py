@@ -27,7 +27,7 @@ HIDDEN: dict[type, tuple[str, ...]] = {
         *("name", "extras", "batch", "index", "item", "trial", "labelled", "builds_on", "compare", "output"),
         *("items_from", "listed_by", "agent_from", "leader"),
     ),
-    Check: ("function", "output", "since"),
+    Check: ("function", "output", "since", "runs_as"),
     Agent: ("name", "profiles"),
 }
 _TEXT, _ANY_MAPPING, _BACKEND = form_of(str), form_of(Mapping[str, Any]), form_of(BackendSpec)
