@@ -16,6 +16,7 @@ from orchestrator.engine.protocols import Executor, Host, Needs
 from orchestrator.workflow.conditions import holds, value_of
 from orchestrator.workflow.item_checks import item_checks
 from orchestrator.workflow.links import is_for_each_item, needs_read
+from orchestrator.workflow.short_answers import truth
 from orchestrator.workflow.templates import STRICT_NUMBERS, as_json, evaluate, from_json
 
 _Spawning = Coroutine[Any, Any, e.CallEnded]
@@ -43,9 +44,7 @@ class Growth:
         for task in prepared.decided_late:
             if len(task.listed_by) == 1 and task.listed_by[0] not in prepared.sizes:
                 self._lists.setdefault(task.listed_by[0], []).append(task)
-            # Any other fault of a condition may be its author's, and a larger model would not mend that.
-            is_parsed = "fromjson" in str(task.when) or _NUMERIC.search(str(task.when))
-            read = needs_read(str(task.when), task) if is_parsed else ()
+            read = needs_read(task.when, task) if isinstance(task.when, str) else ()
             is_whole = task.name not in self._for_each_item
             if len(read) == 1 and (read[0] == task.follows or (is_whole and read[0] not in prepared.sizes)):
                 self._conditions.setdefault(read[0], []).append(task)
@@ -101,12 +100,8 @@ class Growth:
         name = task.batch or task.name
         needs = {name: reply}
         for reader in self._conditions.get(name, ()):
-            try:
-                asker = self.with_own_item(reader.for_item(task.index, task.item)) if task.batch else reader
-                value_of(str(reader.when), self._given(asker, needs))
-            except InputError as error:
-                wanted = "JSON" if "fromjson" in str(reader.when) else "a number"
-                return _cause(error), f"Reply with only {wanted}. It is read by: {reader.when}"
+            if found := self._fault_for_condition(reader, task, reply):
+                return found[0], f"Reply with only {found[1]}. It is read by: {reader.when}"
         for reader in self._lists.get(name, ()):
             try:
                 if not self._is_left_out(reader, needs):
@@ -114,6 +109,27 @@ class Growth:
             except InputError as error:
                 return str(error), self._advice(reader)
         return None
+
+    def _fault_for_condition(self, reader: Task, writer: Task, reply: str) -> tuple[str, str] | None:
+        """The fault, and what is wanted. None too for a fault of the condition's author, which no model would mend."""
+        when, name = str(reader.when), writer.batch or writer.name
+        is_json = "fromjson" in when
+        try:
+            asker = self.with_own_item(reader.for_item(writer.index, writer.item)) if writer.batch else reader
+            value = value_of(when, self._given(asker, {name: reply}))
+        except InputError as error:
+            return (_cause(error), "JSON" if is_json else "a number") if is_json or _NUMERIC.search(when) else None
+        if not isinstance(value, str) or truth(value) is not None:
+            return None
+        # The writer is at fault only if a clear word in that place would have served.
+        field = re.compile(re.escape(as_json(str(value))), re.IGNORECASE)
+        try:
+            for clear in ("yes", "no"):
+                holds(when, self._given(asker, {name: field.sub(f'"{clear}"', reply) if is_json else clear}))
+        except InputError:
+            return None
+        wanted = "JSON that has true or false there" if is_json else "yes or no"
+        return f"{one_line(str(value))!r} is neither yes nor no.", wanted
 
     def _is_left_out(self, batch: Task, needs: Needs) -> bool:
         """Whether these replies are enough to tell that the batch will not run, and so needs no list."""

@@ -69,13 +69,14 @@ async def test_a_branch_that_failed_is_not_one_that_did_not_run():
 async def test_text_is_true_false_or_a_failure_that_says_so(reply, status, when):
     harness = Answering({"kind": reply})
     run = await harness.run([KIND, replace(REFUND, when=when)])
-    assert (run.tasks["refund"].status, run.status == "failed") == (status, status == "failed")
-    assert ("neither true nor false" in (run.tasks["refund"].reason or "")) == (status == "failed")
+    unclear = status == "failed"
+    assert (run.tasks["refund"].status, run.status == "failed") == ("skipped" if unclear else status, unclear)
+    assert ("neither yes nor no" in (run.tasks["kind"].reason or "")) == unclear
 
 
 async def test_a_condition_that_fails_fails_fast():
     harness = Answering({"kind": "Maybe"}, fail_fast=True, concurrency=1)
-    await harness.run([KIND, replace(REFUND, when="{{ needs.kind }}"), Task("later", needs=["kind"])])
+    await harness.run([KIND, replace(REFUND, when="{{ needs.kind ~ ' is it' }}"), Task("later", needs=["kind"])])
     assert harness.called == ["kind"]
 
 
