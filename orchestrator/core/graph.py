@@ -44,6 +44,10 @@ class Graph:
             if not (task.needs or task.after or self._release(task)):
                 self._settle(task, None, [])
 
+    def close(self) -> None:
+        """No batch is opened after this."""
+        del self._items
+
     def __len__(self) -> int:
         """How many tasks and batches are ready."""
         return len(self._ready) + len(self._urgent)

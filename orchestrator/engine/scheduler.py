@@ -105,6 +105,10 @@ class Scheduler:
                 if flow.is_behind:
                     await flow.catch_up(self)
         batches, tasks, counts = self.tasks.results()
+        # With no cycle left, a run is freed as it ends. The collector would otherwise take a third of a short one.
+        del self._runner
+        self._workers.close()
+        self.tasks.close()
         status = "failed" if self._failed_fast else run_status(counts)
         why = self.halted or next(iter(self.held_batches.values()), None)
         reason = why if status == "paused" or self._failed_fast else None

@@ -142,6 +142,10 @@ class TaskQueue:
         histories = self._recorder.histories
         return batches, *gathered(self._prepared.needs, batches, histories, self.ended, self._keep, self._details)
 
+    def close(self) -> None:
+        del self._on_unreadable
+        self.graph.close()
+
     def _decide(self, task: Task, growth: "Growth") -> tuple[Task, tuple[e.Status, str] | None]:
         """The task as it is to run, or else how it ends. A batch that is to run is opened."""
         graph, redact = self.graph, self._prepared.secrets.redact

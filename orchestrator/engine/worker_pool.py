@@ -76,6 +76,9 @@ class WorkerPool:
             # Workers that were cancelled still hold theirs.
             self.slots.give_back(self._held)
 
+    def close(self) -> None:
+        del self._work, self._ready, self._expects_more
+
     def abort(self) -> None:
         self._group.cancel_scope.cancel()
 
