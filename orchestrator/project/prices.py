@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -32,6 +32,7 @@ _EACH_RATE = (Usage(1000, 0), Usage(0, 1000), Usage(1000, 0, 1000, 0), Usage(100
 _CHEAPEST = Price(input=0.1, output=0.1)
 # List rates depend on the prompt's length, so they are cached for each band of this many input tokens.
 _BAND = 50_000
+_MOST_CONVERSATIONS = 256
 
 
 class Prices:
@@ -44,6 +45,8 @@ class Prices:
         # The tiers of service that each model's replies have named.
         self._tiers_seen: dict[str, set[str | None]] = {}
         self._dearest_tier: str | None = None
+        # The requests of the latest conversations, as far as they have been priced, and their cost.
+        self._priced: dict[object, tuple[tuple[Usage, ...], float]] = {}
 
     def of_backend(self, spec: BackendSpec | None) -> "Prices":
         """The prices of calls to a back end. One with no spec is the user's own code."""
@@ -89,7 +92,7 @@ class Prices:
         if served and served != model and not self.is_own(model) and self.knows(served):
             model = served
         if reply.requests and self.per_call(model) is None and self.knows(model):
-            return sum(self.cost(model, usage, tier) or 0.0 for usage in reply.requests)
+            return self._of_requests(model, reply.requests, tier)
         return self.cost(model, reply.usage, tier)
 
     def is_own(self, model: str) -> bool:
@@ -101,6 +104,18 @@ class Prices:
     def per_call(self, model: str) -> float | None:
         own = self._own_price(model)
         return None if own is None else own.per_call
+
+    def _of_requests(self, model: str, requests: Sequence[Usage], tier: str | None) -> float:
+        """A coding agent reports all its requests again after each one, so only the new ones are priced."""
+        key, requests = (model, tier, id(requests[0])), tuple(requests)
+        earlier, cost = self._priced.pop(key, ((), 0.0))
+        if requests[: len(earlier)] != earlier:
+            earlier, cost = (), 0.0
+        cost = sum((self.cost(model, usage, tier) or 0.0 for usage in requests[len(earlier) :]), cost)
+        self._priced[key] = requests, cost
+        if len(self._priced) > _MOST_CONVERSATIONS:
+            del self._priced[next(iter(self._priced))]
+        return cost
 
     def _own_price(self, model: str) -> Price | None:
         if not self._own:

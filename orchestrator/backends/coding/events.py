@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 import anyio
+import anyio.lowlevel
 
 from orchestrator.core.errors import CallError
 from orchestrator.processes.children import MAX_OUTPUT, Finished, run_process
@@ -67,14 +68,16 @@ async def _follow(name: str, stream: BinaryIO, follower: Follower, exited: anyio
             if not follower.feed(bytes(line)) or not piece:
                 return
             line.clear()
-        if not piece:
-            polls += 1
-            lingered = lingered + 1 if follower.is_over() else 0
-            if lingered > _GRACE_POLLS:
-                return
-            if polls % _POLLS_PER_LOOK == 0:
-                follower.look()
-        with anyio.move_on_after(0 if piece else _POLL_SECONDS):
+        if piece:
+            await anyio.lowlevel.checkpoint()
+            continue
+        polls += 1
+        lingered = lingered + 1 if follower.is_over() else 0
+        if lingered > _GRACE_POLLS:
+            return
+        if polls % _POLLS_PER_LOOK == 0:
+            follower.look()
+        with anyio.move_on_after(_POLL_SECONDS):
             await exited.wait()
     if not follower.is_over():
         raise CallError(f"{name} printed over {_MOST_BYTES >> 30} GiB, and was ended")
