@@ -12,15 +12,16 @@ from tempfile import TemporaryDirectory
 import orchestrator
 
 FORKS = get_context("forkserver")
-_PACKAGES = ("backends", "checks", "cli", "engine", "git", "gsd", "journal", "results", "sources", "workflow")
+_PACKAGES = ("checks", "cli", "engine", "git", "gsd", "journal", "results", "sources", "workflow")
 _FOLDER = Path(orchestrator.__file__).parent
 _OURS = [
     module.name
     for package in _PACKAGES
     for module in pkgutil.iter_modules([str(_FOLDER / package)], f"orchestrator.{package}.")
 ]
+_BACKENDS = [f"orchestrator.backends.{name}" for name in ("anthropic", "command", "openai")]
 _THEIRS = ["aiohttp", "anthropic", "genai_prices.data", "jinja2.sandbox", "numpy", "openai", "rich.live", "structlog"]
-FORKS.set_forkserver_preload([__name__, "tests.support.batched", *_OURS, *_THEIRS])
+FORKS.set_forkserver_preload([__name__, "tests.support.batched", *_OURS, *_BACKENDS, *_THEIRS])
 
 
 def run_warm(argv, env, cwd, stdin, timeout):
