@@ -156,6 +156,8 @@ class ProviderBatch(Event, tag="provider batch"):
     unclaimed_usd: float = 0.0
     # Whether an earlier sending, which got no clear answer, may yet show up as a second copy.
     is_resent: bool = False
+    # Whether the provider has agreed to start no more of its calls.
+    cancelled: bool = False
 
 
 class TaskEvent(Event):

@@ -213,6 +213,23 @@ class Journal:
             lock.release()
             raise
 
+    @contextmanager
+    def amending(self, run: str) -> Iterator[Callable[[Event], None]]:
+        """Keep any process from driving the run, and give a way to add an event that leaves its status as it is."""
+        first, lock = first_id(self._number(run)), RunLock(self.path, run)
+        insert = "INSERT INTO events SELECT max(id) + 1, ? FROM events WHERE id BETWEEN ? AND ?"
+
+        def append(event: Event) -> None:
+            with explained(self.path):
+                self.database.execute(insert, (msgspec.json.encode(event), first, first + first_id(1)))
+
+        with explained(self.path):
+            lock.acquire()
+        try:
+            yield append
+        finally:
+            lock.release()
+
     def delete(self, run: str, first: Callable[[], object] = lambda: None) -> None:
         """`first` removes what the run keeps elsewhere. If that is cut short, the run is there to be deleted again."""
         number, lock = self._number(run), RunLock(self.path, run)

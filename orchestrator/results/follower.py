@@ -53,7 +53,7 @@ class RunFollower:
                 self._reshaped = self._reshapes(event)
                 if isinstance(event, e.TaskEvent):
                     touched[event.task] = None
-        situation = (live, approved, timeline.finished)
+        situation = (live, approved, timeline.finished, timeline.are_batches_cancelled)
         if situation == self._situation and not self._reshaped:
             # A resume also closes the calls of tasks that the workflow no longer has, and those are left out.
             needs = self.started.needs

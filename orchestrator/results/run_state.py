@@ -12,7 +12,7 @@ from orchestrator.core.history import REDUCERS, AttemptRecord, History
 from orchestrator.core.samples import Sample
 from orchestrator.core.tasks import batch_of
 from orchestrator.results.values import Run, TaskResult, TaskResults, task_result
-from orchestrator.results.words import left_in_batches
+from orchestrator.results.words import as_cancelled, left_in_batches
 from orchestrator.sampling.tally import add_to_samples
 
 
@@ -81,6 +81,12 @@ class RunState:
         sizes = (self.finished or self.started).batches
         return {name: self._opened.get(name) if size is None else size for name, size in sizes.items()}
 
+    @property
+    def are_batches_cancelled(self) -> bool:
+        """Whether a provider has been told to stop each batch that it still works on."""
+        going = [one.cancelled for one in self.provider_batches.values() if one.state in ("sending", "sent")]
+        return bool(going) and all(going)
+
     def add(self, event: e.Event) -> None:
         if reduce := REDUCERS.get(kind := type(event)):
             task = event.task  # type: ignore[attr-defined]
@@ -124,7 +130,8 @@ class RunState:
         assert started is not None
         counts = Counter[e.Status]([history.status if history else "pending" for history in current.values()])
         if finished:
-            ending = (finished.reason, finished.notes, finished.matches, finished.batches)
+            said = tuple(map(as_cancelled, finished.notes)) if self.are_batches_cancelled else finished.notes
+            ending = (finished.reason, said, finished.matches, finished.batches)
             return Run(self.run, started.name, finished.status, tasks, self.spend, counts, *ending)
         status: e.RunStatus = "running" if live else "detached" if started.options.temporal else "interrupted"
         spend, lost = self.spend, [call.cost_usd or 0.0 for _, call in self.lost_calls(live)]
@@ -132,7 +139,7 @@ class RunState:
             known, unpriced = spend.known_usd + sum(lost), spend.unpriced_calls + len(lost)
             spend = replace(spend, known_usd=known, unpriced_calls=unpriced)
         waiting = 0 if live else sum(one.calls for one in self.provider_batches.values() if one.state != "collected")
-        notes = (left_in_batches(waiting),) if waiting else ()
+        notes = (left_in_batches(waiting, self.are_batches_cancelled),) if waiting else ()
         return Run(self.run, started.name, status, tasks, spend, counts, notes=notes, batches=started.batches)
 
     def lost_calls(self, live: bool) -> list[tuple[str, AttemptRecord]]:

@@ -13,7 +13,7 @@ from orchestrator.results.waiting import Waiting
 _MOST_NOTICES = 20
 _NOTED = frozenset(
     {e.TaskStarted, e.RunStarted, e.Judged, e.Retrying, e.Notice, e.EscalationDisabled, e.Approved, e.NoReply}
-)
+) | {e.ProviderBatch}
 
 
 class Span(Struct, gc=False):
@@ -71,6 +71,9 @@ class Timeline(RunState):
         elif type(event) is e.EscalationDisabled:
             self.held[event.task] = event.advice
             self.notices[f"A soft failure was not re-spawned: {event.advice}."] = None
+        elif type(event) is e.ProviderBatch and event.cancelled:
+            # `stop --now` may record this long after the session has ended.
+            return
         # A resume records these two for the session before, which they must not lengthen.
         if type(event) is not e.Approved and type(event) is not e.NoReply:
             self.latest = event.time

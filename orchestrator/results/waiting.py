@@ -34,8 +34,9 @@ class Wait(Struct, frozen=True):
 
 def batch_wait(batch: e.ProviderBatch) -> Wait:
     done = f", {batch.done:,} done" if batch.done else ""
+    cancelled = ", being cancelled" * batch.cancelled
     where = f"{batch.id} at {batch.vendor}" if batch.id else f"on its way to {batch.vendor}"
-    return Wait("batch", f"{batch.model}, {where}{done}", batch.sent_at + _BATCH_SECONDS, batch.calls)
+    return Wait("batch", f"{batch.model}, {where}{done}{cancelled}", batch.sent_at + _BATCH_SECONDS, batch.calls)
 
 
 class Waiting:

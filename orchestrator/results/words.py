@@ -35,6 +35,11 @@ def left_in_batches(calls: int, cancelled: bool = False) -> str:
     return f"With the provider, and {going}: {counted(calls, 'call')}. `resume` collects what is answered."
 
 
+def as_cancelled(note: str) -> str:
+    """A run's note as it reads once the batches that it left have been cancelled."""
+    return note.replace("With the provider, and not cancelled", "With the provider, and being cancelled")
+
+
 def tally(counts: Mapping[Any, int]) -> str:
     """Such as `3 succeeded, 1 failed`."""
     return ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)

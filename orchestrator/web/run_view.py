@@ -97,6 +97,7 @@ class RunView(RunFollower):
             "from_python": self.started.source is None,
             "waits": [wait for wait in waits if wait.kind != "batch"],
             "batches": [*map(batch_wait, sent)],
+            "batches_cancelled": timeline.are_batches_cancelled,
             "pauses": [{"kind": one.kind, "reason": one.reason, "resets_at": one.resets_at} for one in self._pauses],
             "judged": timeline.judged,
             "questions": [(name, text, set_answers(self.tasks[name])) for name, text in asked],

@@ -19,7 +19,7 @@ def uncollected(journal: Journal, run: str) -> list[ProviderBatch]:
 
 
 async def cancel_left(prepared: "PreparedRun", note: ProviderBatch) -> str | None:
-    """Why it could not be cancelled, if so. Nothing is recorded, since `resume` learns the rest from the provider."""
+    """Why it could not be cancelled, if so."""
     from orchestrator.backends.batches import batch_api
 
     api = batch_api(prepared.backends.get(note.backend))

@@ -152,6 +152,8 @@ class ProviderJob:
 
     async def cancel(self) -> None:
         await self.patiently(partial(self.api.cancel_unless_ended, self.note.id), _QUIET_FAILURES)
+        if self.note.state == "sent":
+            self.record("sent", cancelled=True)
 
     async def remove(self) -> None:
         """Delete all that the provider keeps of it. Call this once what came of its calls is stored."""

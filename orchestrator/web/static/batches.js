@@ -30,7 +30,8 @@ export function batchNote(head) {
   );
 }
 
-function cancelling({ run, status, from_python }) {
+function cancelling({ run, status, from_python, batches_cancelled }) {
+  if (batches_cancelled) return "These calls are being cancelled. Those that were answered are kept.";
   if (status === "running") return "Stop leaves these calls with the provider, for `resume` to collect. Stop now cancels them.";
   const how = from_python ? "resume the run and stop it with `now=True`" : `run \`orchestrate stop --now ${run}\``;
   return `To cancel these calls, ${how}.`;
