@@ -20,6 +20,8 @@ from orchestrator.core.renames import Changes
 from orchestrator.core.tasks import Check
 from orchestrator.processes.children import argv_of, run_process
 from orchestrator.processes.machine import unhindered
+from orchestrator.results.causes import error_line
+from orchestrator.results.words import without_colour
 from orchestrator.workflow.templates import is_template
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ _CANNOT_START = (126, 127)
 _FIRST_WORD = re.compile(r"\s*([\w./+-]+)(?:\s|$)(?!\s*\(|.*\|\|)", re.DOTALL)
 _LEADING_CD = re.compile(r"^cd \S+ *&& *")
 _SEQUENCE = re.compile(r"&&|\n")
+# The line in which a test runner or a linter sums up, which says more than any one error above it.
+_TOTALS = re.compile(r"\b\d+ (?:failed|failing|failures?|passed|errors?|problems?)\b|^FAIL(?:ED)?\b")
 # A file that is run, by itself or by an interpreter, and whose exit code counts. One that feeds a pipe is under test.
 _SCRIPT = re.compile(
     r"(?:^|[;&|\n])\s*(?:\w+=\S*\s+)*(?:uv run\s+)?"
@@ -166,7 +170,10 @@ def _failure(check: Check, code: int, printed: str, last_line: str) -> Finding:
     name = check.name or shorten(label(check), 60, placeholder=" …")
     # As written, not as rendered: an argument may be the expected answer.
     details = f"The check `{check.runs_as or label(check)}` {ending}." + (printed and f" It printed:\n{printed}")
-    return Finding("FLAG", f"`{name}` {ending}{last_line and f': {last_line}'}", details)
+    cause = without_colour(last_line)
+    if not _TOTALS.search(cause):
+        cause = error_line(printed.splitlines(), "Traceback (most recent call last)" in printed) or cause
+    return Finding("FLAG", f"`{name}` {ending}{cause and f': {cause}'}", details)
 
 
 @lru_cache
