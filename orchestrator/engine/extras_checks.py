@@ -1,4 +1,4 @@
-"""Refusing the `params` and `headers` that a route cannot send."""
+"""Refusing the `params` and `headers` that a route cannot send, and warning of a `max_tokens` that it cannot."""
 
 from orchestrator.core.calls import Backend
 from orchestrator.core.errors import InputError
@@ -21,3 +21,10 @@ def check_extras(caller: Task, route: Route, backend: Backend, spec: BackendSpec
             # A simulation has put a stand-in in its place.
             if isinstance(backend, RequestBuilder):
                 backend.check_extras(given.params or {}, given.headers or {})
+
+
+def ignored_limit(task: Task, spec: BackendSpec | None) -> str | None:
+    """A warning and no refusal, since the same workflow may be run on a back end that keeps the limit."""
+    if task.max_tokens and spec and spec.type in ("command", "codex"):
+        return f"`max_tokens` has no effect on the `{spec.type}` back end, so its replies can be longer and cost more."
+    return None

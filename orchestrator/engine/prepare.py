@@ -27,7 +27,7 @@ from orchestrator.core.workflows import Workflow
 from orchestrator.engine.backend_pool import BackendPool
 from orchestrator.engine.batch_routes import check_batch_route
 from orchestrator.engine.config_watcher import ConfigWatcher, auto_overlay
-from orchestrator.engine.extras_checks import check_extras
+from orchestrator.engine.extras_checks import check_extras, ignored_limit
 from orchestrator.engine.prepared_run import PreparedRun
 from orchestrator.engine.protocols import Clock
 from orchestrator.engine.signal_routes import check_signal_routes
@@ -44,7 +44,10 @@ _ONE_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
 _WORKTREE_KEYS = ("setup", "keep_edits", "protected", "removable_tests", "ignore_failures", "branch")
 # Tasks are routed and checked alike if they have equal values for the first keys, the same objects for the second,
 # the same worktree keys set, and the same extensions.
-_VALUE_KEYS = ("agent", "backend", "tier", "model", "effort", "trial", "match_top", "workspace", "budget_usd")
+_VALUE_KEYS = (
+    *("agent", "backend", "tier", "model", "effort"),
+    *("trial", "match_top", "workspace", "budget_usd", "max_tokens"),
+)
 _OBJECT_KEYS = ("ladder", "choose_from", "env", "checks")
 _values_of, _objects_of, _worktree_of = (attrgetter(*keys) for keys in (_VALUE_KEYS, _OBJECT_KEYS, _WORKTREE_KEYS))
 _settings_of = attrgetter(*_VALUE_KEYS, *_OBJECT_KEYS, *_WORKTREE_KEYS, "extras")
@@ -229,6 +232,8 @@ def _check_routes(prepared: PreparedRun, distinct: Sequence[Task], ready: bool) 
             _check_price(prepared, route, task)
         for caller, route in ordinary:
             spec = prepared.specs.get(route.backend)
+            if caller is task and (warning := ignored_limit(task, spec)) and warning not in prepared.warnings:
+                prepared.warnings.append(warning)
             if spec and spec.batch:
                 check_batch_route(prepared, task, caller, route)
             if route.rung is not None or (spec and (spec.params or spec.headers)):
