@@ -132,6 +132,8 @@ class History(Struct, gc=False):
     cut_short: AttemptRecord | None = None
     # The id of the call in flight, if it is in a provider's batch.
     request: str = ""
+    # The tries that may have been billed for more than is known.
+    lost_tries: int = 0
 
     @property
     def ended(self) -> bool:
@@ -221,6 +223,7 @@ def _replied(history: History, event: e.Replied) -> None:
         call.hindered, call.held = event.hindered, event.held
     history.in_flight = history.cut_short = None
     history.request = ""
+    history.lost_tries += event.lost_tries
     history.refusals = ()
     history.outgrown_usd, history.tries = 0.0, 0
     history.escalated = history.approved = False
@@ -248,6 +251,7 @@ def _no_reply(history: History, event: e.NoReply) -> None:
         history.cut_short = call
     history.in_flight, history.tries, history.request = None, event.tries, ""
     history.other_usd += event.cost_usd or 0.0
+    history.lost_tries += event.lost_tries + (event.cost_usd is None)
     history.charged_usd += (event.cost_usd or 0.0) + event.assumed_usd
     if event.cause not in ("budget", "withdrawn", "lost", "machine"):
         history.refusals += (event,)

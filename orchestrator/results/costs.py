@@ -13,9 +13,7 @@ def known_usd(result: TaskResult) -> float:
 
 def is_lower_bound(result: TaskResult, stopped: bool) -> bool:
     """Whether the task may have cost more than is known. `stopped` says that nothing records its call in flight."""
-    if result.cost_usd is None or (result.pending_call and stopped):
-        return True
-    return result.cut_short is not None and result.cut_short.cost_usd is None
+    return result.cost_usd is None or result.lost_tries > 0 or (stopped and result.pending_call is not None)
 
 
 def task_cost(result: TaskResult, stopped: bool = False) -> str:

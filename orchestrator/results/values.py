@@ -124,6 +124,8 @@ class TaskResult(Struct, Generic[Value, Item], frozen=True):
     cut_short: Attempt | None = None
     # The part of `cost_usd` that is in no attempt: AUTO's decision, and calls that brought no reply.
     other_cost_usd: float = 0.0
+    # Tries whose bill is not known in full. With any, `cost_usd` is a lower bound.
+    lost_tries: int = 0
 
     @property
     def ended(self) -> bool:
@@ -215,6 +217,7 @@ def task_result(name: str, history: History | None, item: Any = None, output: An
         text,
         _attempt(history.cut_short) if history.cut_short and not history.in_flight else None,
         history.other_usd,
+        history.lost_tries,
     )
     if output is None or text is None:
         return result

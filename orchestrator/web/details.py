@@ -10,13 +10,13 @@ from orchestrator.auto.decisions import Decision
 from orchestrator.core.calls import Usage
 from orchestrator.core.events import Outcome
 from orchestrator.results.activity import VERBS, action_tally
-from orchestrator.results.costs import known_usd
+from orchestrator.results.costs import is_lower_bound, known_usd
 from orchestrator.results.evidence import LABELS, evidence_of, set_answers, why_unverified
 from orchestrator.results.json_views import evidence_view
 from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import Attempt, CheckResult, TaskResult
 from orchestrator.results.words import on_one_line
-from orchestrator.web.rows import is_kill_switch, is_unpriced, level_in, stop_text
+from orchestrator.web.rows import is_kill_switch, level_in, stop_text
 
 
 class CallDetails(Struct, gc=False, omit_defaults=True):
@@ -96,7 +96,7 @@ def details_of(timeline: Timeline, result: TaskResult, state: str, brief: bool =
         state,
         known_usd(result),
         attempts,
-        is_unpriced(result, state),
+        is_lower_bound(result, state == "stopped"),
         result.verified,
         f"It was {stop_text(timeline)}, and goes on at a resume." if state == "stopped" else result.reason,
         why_unverified(result),

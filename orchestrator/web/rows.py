@@ -10,7 +10,7 @@ from orchestrator.core.judgements import AUTO_RULE, SLOTS
 from orchestrator.core.steps import CHECK_FIRST
 from orchestrator.results.activity import doing
 from orchestrator.results.causes import cause_of
-from orchestrator.results.costs import known_usd
+from orchestrator.results.costs import is_lower_bound, known_usd
 from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import Attempt, TaskResult
 from orchestrator.routing.rules import RULES
@@ -58,14 +58,8 @@ def row_of(timeline: Timeline, result: TaskResult, state: str, node: str) -> Row
     if state in ("running", "batched") and bars and not one.finished:
         bars[-1].end, bars[-1].batched = None, state == "batched"
     reason, item = _reason(timeline, result, state), timeline.items.get(name)
-    unpriced, retries = is_unpriced(result, state), len(timeline.retries.get(name, ()))
+    unpriced, retries = is_lower_bound(result, state == "stopped"), len(timeline.retries.get(name, ()))
     return Row(name, node, state, known_usd(result), bars, result.verified, reason, item, unpriced, retries)
-
-
-def is_unpriced(result: TaskResult, state: str) -> bool:
-    if result.cost_usd is None or (result.pending_call and state == "stopped"):
-        return True
-    return result.cut_short is not None and result.cut_short.cost_usd is None
 
 
 def is_kill_switch(advice: str) -> bool:

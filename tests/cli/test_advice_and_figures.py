@@ -54,6 +54,9 @@ async def test_a_task_whose_checker_was_cut_short_has_a_lower_bound():
     row = next(line for line in orchestrate("show").stdout.splitlines() if " t  " in line)
     assert row.endswith("at least $0.2500")
     assert "Cost: at least $0.2500" in orchestrate("show", "--markdown").stdout
+    passing = with_journal(lambda call: Reply("VERDICT: PASS", cost_usd=0.5))
+    await passing.resume(task(checks=[{"agent": "gsd-verifier", "model": "m"}]))
+    assert "m ✓  at least $0.7500" in orchestrate("show").stdout
 
 
 def test_an_interval_whose_ends_read_alike_is_left_out():
