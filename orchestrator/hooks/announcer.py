@@ -41,7 +41,7 @@ class Announcer:
         self._are_trials = any(task.trial for task in prepared.tasks)
         self._run = run
         self._journal = journal
-        self._payloads = Payloads(run, prepared.workflow.name, prepared.cwd, prepared.secrets)
+        self._payloads = Payloads(run, prepared.workflow.name, prepared.cwd, prepared.secrets, prepared.source is None)
         self._deliveries: list[Delivery] = []
         self._backlog = anyio.CancelScope()
         # Set once it is known whether the run is ours. If another process drives it, that one has the outbox too.

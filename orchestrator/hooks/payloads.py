@@ -12,7 +12,7 @@ from orchestrator.core.secrets import Secrets
 from orchestrator.results.evidence import answer_lines, evidence_of, why_unverified
 from orchestrator.results.json_views import evidence_view
 from orchestrator.results.markdown import task_markdown
-from orchestrator.results.resuming import resume_command
+from orchestrator.results.resuming import going_on
 from orchestrator.results.values import Run, TaskResult
 from orchestrator.results.words import dollars, on_one_line, tally
 
@@ -25,8 +25,8 @@ _KEYS = (
 
 
 class Payloads:
-    def __init__(self, run: str, workflow: str, cwd: str, secrets: Secrets) -> None:
-        self._run = run
+    def __init__(self, run: str, workflow: str, cwd: str, secrets: Secrets, from_python: bool) -> None:
+        self._run, self._from_python = run, from_python
         self._workflow = workflow
         self._secrets = secrets
         self._common = dict.fromkeys(_KEYS) | {"run": run, "workflow": workflow, "cwd": cwd, "next": []}
@@ -48,7 +48,7 @@ class Payloads:
         if len(branches := {task["branch"] for task in tasks} - {None}) == 1:
             fields["branch"] = branches.pop()
         if event == "paused":
-            fields["next"] = [f"Go on with: {resume_command(self._run, run.reason)}"]
+            fields["next"] = [going_on(self._run, run.reason, self._from_python)]
         said = f"run {run.status} ({tally(run.counts) or 'no tasks'}; cost {dollars(run.cost_usd)})"
         return self._encoded(event, f"{said}: {fields['reason']}" if fields["reason"] else said, fields)
 

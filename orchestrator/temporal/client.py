@@ -197,7 +197,8 @@ def _result(prepared: PreparedRun, session: Session, past: EarlierRun, order: Or
     _, tasks, counts = queue.results()
     left = e.RunFinished("interrupted", None, reason="this client has left, and Temporal has not confirmed the stop")
     end = past.finished or left
-    return Run(past.run, sent.workflow.name, end.status, tasks, past.spend, counts, end.reason, end.notes, end.matches)
+    ending = (end.reason, end.notes, end.matches, end.batches)
+    return Run(past.run, sent.workflow.name, end.status, tasks, past.spend, counts, *ending)
 
 
 def _lost_after() -> float:

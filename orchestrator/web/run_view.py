@@ -14,7 +14,7 @@ from orchestrator.results.costs import replaced_usd
 from orchestrator.results.evidence import set_answers
 from orchestrator.results.follower import RunFollower
 from orchestrator.results.json_views import run_head
-from orchestrator.results.resuming import resuming
+from orchestrator.results.resuming import limit_reached, resuming
 from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import TaskResult
 from orchestrator.results.waiting import batch_wait
@@ -91,7 +91,7 @@ class RunView(RunFollower):
             "seconds": timeline.clock(timeline.latest),
             "counts": self.counts - Counter(self._batched.values()) + Counter(batched=len(self._batched)),
             "held": sum(self.states.get(name) == "exhausted" for name in held),
-            "limit": self.started.options.limit if self.started.batches else None,
+            "limit": limit_reached(self.started.options.limit, timeline.batches.values()),
             "stopping": self._stopping and run.status in ("running", "detached"),
             "resuming": resuming(run)._asdict() if run.status in ("paused", "interrupted") else None,
             "from_python": self.started.source is None,
