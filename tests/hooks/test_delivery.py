@@ -200,3 +200,11 @@ async def test_all_that_is_stored_for_a_runs_hooks_is_private_and_can_be_deleted
 def test_a_bad_hook_is_refused_at_once(hook):
     with pytest.raises(InputError, match="hook"):
         hooked(hook)
+
+
+async def test_a_hook_is_told_to_resume_a_programs_run_in_that_program():
+    async def refuse(call):
+        raise AccountError("no credit")
+
+    await hooked(Hook("cat >> heard", on="paused"), backend=refuse)[0].run([ONE])
+    assert [one["next"] for one in lines("heard")] == [["Go on with: `resume()` in the program that started the run"]]

@@ -232,3 +232,9 @@ def test_python_runs_on_temporal_within_its_orchestrators_budget(project, cluste
 
     assert anyio.run(two_runs) == ([0, 1, 2, 3, 4], 2, 0.07)
     assert {call["worker"] for call in flow.calls} <= {worker.pid for worker in cluster.workers}
+
+
+def test_a_trial_says_how_to_do_the_rest(project):
+    project = project({"each": {"prompt": "do:ok {{ item }}", "for_each": ["a", "b", "c"]}})
+    done = project.command("run", "flow.yaml", *project.flags, "--limit", 2)
+    assert f"Do the rest with: orchestrate resume {project.run_id} --no-limit" in done.stdout

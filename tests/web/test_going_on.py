@@ -61,3 +61,13 @@ def test_an_answer_in_a_run_from_python_does_not_advise_the_command_that_refuses
     open_run(page, dashboard)
     page.get_by_role("button", name="Approve").click()
     expect(page.locator(".toast")).to_contain_text("resume, in the program that started the run")
+
+
+def test_a_limit_that_left_nothing_out_is_not_called_a_trial(page, dashboard):
+    task = {"prompt": "{{ item }}", "for_each": ["a", "b"]}
+    Path("flow.yaml").write_text(json.dumps({"backend": {"type": "command", "argv": ["cat"]}, "tasks": {"e": task}}))
+    orchestrate("run", "flow.yaml", "--limit", 5)
+    open_run(page, dashboard)
+
+    expect(stat(page, "Tasks succeeded")).to_contain_text("2 of 2")
+    expect(page.locator(".note", has_text="of a batch's items")).to_have_count(0)
