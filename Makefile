@@ -11,8 +11,9 @@ demo: $(VENV)/.runtime
 	@$(BIN)/orchestrate demo
 
 # Quick. `make test FULL=1` adds the slow tests, and runs the others at their whole size.
+# The quick tests mostly wait for child processes, so a third worker helps even on two cores.
 test: $(VENV)/$(if $(FULL)$(CI),.dev,.test)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n $(if $(FULL)$(CI),auto --maxprocesses 4,3) --dist worksteal $(ARGS)
 
 # The core tests on conda-forge's Python, which .ci/tools/conda-python installs. Its build lacks some system calls.
 CORE_TESTS := $(addprefix tests/,auto checks core engine git gsd journal processes project routing simulation testing workflow test_api.py test_handle.py test_shared.py)

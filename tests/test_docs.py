@@ -15,7 +15,7 @@ from docs import generate
 from orchestrator import Task
 from orchestrator.cli.main import main
 from tests.support.manual import BLOCK
-from tests.support.programs import REPOSITORY, environment, orchestrate
+from tests.support.programs import REPOSITORY, environment, needs_agent_libraries, orchestrate
 
 README, DOCS = REPOSITORY / "README.md", REPOSITORY / "docs"
 PACKAGE = REPOSITORY / "orchestrator"
@@ -45,6 +45,8 @@ def unsaved_workflows():
     "code", blocks("python", pages=[page for page in PAGES if page not in (*FOLLOWED, DOCS / "reference/testing.md")])
 )
 def test_python_examples_run(code):
+    if re.search(r"^(from|import) (agents|pydantic_ai)", code, re.MULTILINE):
+        needs_agent_libraries()
     done = subprocess.run([sys.executable, "-c", code], env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
@@ -128,5 +130,6 @@ def test_every_path_that_the_architecture_names_exists():
 
 
 def test_the_generated_pages_are_current():
+    needs_agent_libraries()
     stale = [path.name for path, text in generate.pages().items() if path.read_text("utf-8") != text]
     assert stale == [], "run python -m docs.generate"

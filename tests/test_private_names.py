@@ -8,7 +8,7 @@ from inspect import isclass
 
 import pytest
 
-from tests.support.programs import REPOSITORY
+from tests.support.programs import REPOSITORY, needs_agent_libraries
 
 # Public parts of `os` and of named tuples.
 DOCUMENTED = ("_", "_exit", "_fields", "_asdict", "_replace")
@@ -57,6 +57,7 @@ def overrides(tree, namespace):
 
 
 def test_no_module_imports_reads_or_overrides_a_private_name_of_another():
+    needs_agent_libraries()
     faults = {}
     for path in FILES:
         tree = ast.parse(path.read_text())

@@ -13,6 +13,7 @@ import yaml
 from tests.support.programs import REPOSITORY, environment, lacking, orchestrate, tool
 from tests.support.repositories import files_at, git, repository, write
 from tests.support.scripted_agent import ScriptedAgent
+from tests.support.sizes import slow
 
 EXAMPLES = REPOSITORY / "examples"
 JOB = EXAMPLES / "backlog/github-actions.yml"
@@ -130,6 +131,7 @@ class Nights:
         return work
 
 
+@slow
 def test_a_later_night_goes_on_mid_ladder_from_that_nights_commit_and_pays_for_nothing_again(tmp_path):
     nights = Nights(tmp_path)
     assert nights.run([ISSUES[2]], usd=2).returncode == 3
@@ -143,6 +145,7 @@ def test_a_later_night_goes_on_mid_ladder_from_that_nights_commit_and_pays_for_n
     assert {"new.txt", "NOTE.md"} <= files_at(nights.remote, "agent/issue-8").keys()
 
 
+@slow
 def test_the_jobs_steps_open_a_pull_request_for_each_new_issue_that_is_resolved(tmp_path):
     nights = Nights(tmp_path)
     remote = nights.remote

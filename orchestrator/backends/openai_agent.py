@@ -10,6 +10,7 @@ import openai
 from msgspec.structs import replace
 
 import agents
+from agents import MaxTurnsExceeded, ModelBehaviorError, ModelRefusalError, OutputGuardrailTripwireTriggered
 from orchestrator.backends import file_limits
 from orchestrator.backends.agent_failures import RunKeywords, with_cost
 from orchestrator.backends.agent_prompt import user_turn
@@ -21,12 +22,7 @@ from orchestrator.core.calls import NO_MODEL, Backend, Call, Reply, ReportedUsag
 from orchestrator.core.errors import NotReadyError, TransientError
 from orchestrator.core.routes import Route
 
-_THE_MODELS_FAULT = (
-    agents.MaxTurnsExceeded,
-    agents.ModelBehaviorError,
-    agents.ModelRefusalError,
-    agents.OutputGuardrailTripwireTriggered,
-)
+_THE_MODELS_FAULT = (MaxTurnsExceeded, ModelBehaviorError, ModelRefusalError, OutputGuardrailTripwireTriggered)
 
 
 class OpenAIAgentsBackend(Backend):

@@ -9,6 +9,7 @@ from orchestrator.journal.store import Journal
 from orchestrator.web.run_view import RunView
 from tests.support.batched import variables
 from tests.support.programs import start
+from tests.support.sizes import slow
 from tests.support.spending import as_json, orchestrate
 
 WORKFLOW = """
@@ -19,6 +20,7 @@ tasks: {label: {for_each: [1, 2], prompt: "Item {{ item }}", model: claude-haiku
 
 @pytest.mark.parametrize("vendor", ["anthropic"], indirect=True)
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@slow
 def test_show_and_an_open_page_learn_of_it(api, ending):
     api.held = True
     Path("w.yaml").write_text(WORKFLOW)

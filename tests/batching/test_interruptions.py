@@ -9,7 +9,7 @@ from orchestrator.journal.store import Journal
 from orchestrator.results.run_state import RunState
 from tests.support.batched import run_until_killed, sent
 from tests.support.mock_api import Drop, HttpError
-from tests.support.sizes import scaled
+from tests.support.sizes import scaled, slow
 from tests.support.warm import FORKS
 
 
@@ -147,6 +147,7 @@ async def test_files_that_could_not_be_deleted_go_at_the_next_resume(api, vendor
     assert (api.left_behind, api.sizes) == ([], [2, 1])
 
 
+@slow
 def test_many_kills_submit_nothing_twice_and_lose_nothing(api, vendor, tmp_path):
     chance, kills, api.polls = random.Random(50), 0, 2
     while kills < scaled(50):

@@ -18,7 +18,7 @@ from orchestrator.core.errors import CallError, InputError
 from orchestrator.core.findings import PASSED
 from orchestrator.core.tasks import Check
 from orchestrator.workflow.time_limit import TimeLimit
-from tests.support.sizes import scaled
+from tests.support.sizes import scaled, slow
 
 DRAFTS = [
     *(f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)),
@@ -205,6 +205,7 @@ SLOW, TEXT = "^(a|aa)+$", "a" * 99 + "!"
     ],
     ids=["names", "additional", "unevaluated", "under $ref", "many short searches", "branches"],
 )
+@slow
 async def test_a_slow_schema_can_be_timed_out_and_ends_as_a_hard_failure(schema, value, monkeypatch):
     monkeypatch.setattr(patterns, "MAX_SECONDS", 0.3)
     verify_check(Check(schema=schema), ".")
@@ -215,6 +216,7 @@ async def test_a_slow_schema_can_be_timed_out_and_ends_as_a_hard_failure(schema,
         await check(schema, value)
 
 
+@slow
 def test_a_schema_that_is_slow_on_any_reply_is_refused_before_the_run():
     with pytest.raises(InputError, match="the schema took over"):
         verify_check(Check(schema=doubling(False)), ".")

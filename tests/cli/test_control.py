@@ -76,6 +76,7 @@ def test_an_abort_or_a_kill_leaves_no_process_and_a_resumable_run(how, code):
     assert orchestrate("resume").returncode == 0
 
 
+@slow
 def test_a_timeout_leaves_no_process():
     write(FAMILY, "{a: {timeout: 2}}")
     assert orchestrate("run", "w.yaml").returncode == 1

@@ -6,6 +6,7 @@ from tests.support.plans import PHASE, checkpoint, phase, plan
 from tests.support.programs import orchestrate
 from tests.support.repositories import belongings, commit, files_at, git, repository, run_branches, write
 from tests.support.scripted_agent import ScriptedAgent, report
+from tests.support.sizes import slow
 
 CONFIG = {".planning/config.json": json.dumps({"dynamic_routing": {"max_escalations": 1}})}
 RUN = ("phase", "3", "--backend", "mine", "--escalate")
@@ -29,6 +30,7 @@ def statuses(run):
 
 
 @pytest.mark.parametrize("planning", ["committed", "untracked", "ignored"])
+@slow
 def test_a_phase_with_a_checkpoint_runs_pauses_is_approved_and_finishes(tmp_path, planning):
     plans = {
         "03-01": plan("grep context 03-01"),

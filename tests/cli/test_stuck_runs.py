@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.family import FAMILY, gone, started
 from tests.support.programs import orchestrate, start, until
+from tests.support.sizes import slow
 
 # Loaded by the interpreter as it starts. The task `stuck` gets this in place of its check.
 STICKING = """
@@ -39,6 +40,7 @@ def write(agent):
 
 
 @pytest.mark.parametrize(("how", "code"), WAYS.values(), ids=WAYS)
+@slow
 def test_a_second_signal_ends_a_stuck_run(how, code, tmp_path):
     write(FAMILY)
     Path("sitecustomize.py").write_text(STICKING.format(how=how))

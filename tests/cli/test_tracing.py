@@ -6,6 +6,7 @@ import pytest
 from orchestrator.cli.tracing import tracing
 from tests.support.collector import Collector
 from tests.support.programs import orchestrate
+from tests.support.sizes import slow
 
 WORKFLOW = """
 backend: {type: command, argv: [sh, -c, 'echo "private $ORCHESTRATOR_MODEL"']}
@@ -57,6 +58,7 @@ def test_nothing_is_imported_when_traces_are_off(off):
 
 
 @pytest.mark.parametrize("status", [401, 503, None])
+@slow
 def test_a_collector_that_refuses_or_hangs_costs_one_warning(status):
     with Collector(status) as collector:
         (warning,) = warnings(run(**collector.env))

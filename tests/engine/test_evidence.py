@@ -11,6 +11,7 @@ from orchestrator.checks.turns import turn
 from orchestrator.git.run_branch import Branch
 from tests.support.repositories import git, repository
 from tests.support.scripted_agent import ScriptedAgent
+from tests.support.sizes import slow
 
 SHOP = {
     "shop.py": "def total(a, b):\n    return a - b\n",
@@ -94,6 +95,7 @@ async def test_a_chance_failure_on_the_base_is_no_weakened_test(tmp_path):
 
 @pytest.mark.parametrize(("script", "verified"), [("echo true > ci/gate", False), (FIX, True)])
 @pytest.mark.parametrize("check", ["make", "make all", "npm test"])
+@slow
 async def test_a_script_behind_a_wrapper_is_part_of_the_test(tmp_path, check, script, verified):
     files = {
         "ci/gate": MENDED["command"],

@@ -12,6 +12,7 @@ from orchestrator.core.errors import ShareSpentError
 from tests.support.editor import Editor, orchestrator_in, stored_files, writes
 from tests.support.programs import orchestrate
 from tests.support.repositories import commit, files_at, git, repository, run_branches
+from tests.support.sizes import slow
 
 TASK = Task("fix", prompt="Write both halves", ladder=["small", "large"], checks=[{"files": ["second"]}])
 LIMIT = AccountError("usage limit")
@@ -112,6 +113,7 @@ async def test_another_call_starts_afresh(repo, other):
     assert stored_files() == []
 
 
+@slow
 async def test_prune_removes_what_was_kept_and_can_be_repeated_after_a_failure(repo):
     run = await orchestrator_in(repo, Editor(writes("first", LIMIT))).run([TASK])
     assert stored_files()

@@ -13,6 +13,7 @@ from orchestrator.gsd.roadmap import Entry, read_roadmap
 from orchestrator.gsd.state_files import Completion, Position, complete_requirements, complete_roadmap, complete_state
 from tests.support.milestones import MILESTONE, REQUIREMENTS, ROADMAP, STATE, gsd
 from tests.support.repositories import write
+from tests.support.sizes import slow
 
 DONE = Completion("1", ["01-01"], ["SHOP-01", "SHOP-04"], datetime(2030, 5, 6).astimezone())
 AT = Position(Entry("2", "Till"), 3, 1, 2, 1)
@@ -125,6 +126,7 @@ def test_a_phase_depends_on_what_the_roadmap_says_or_else_on_the_one_before(tmp_
 @pytest.mark.parametrize(
     "frame", ["{}", "---\n{}", "### Phase 1: a\n**Depends on**: {}", "- [ ] Phase 1: {}", "Progress: {}"]
 )
+@slow
 def test_a_large_file_of_any_one_piece_is_read_in_bounded_time(frame, piece):
     text = frame.format(piece * (200_000 // len(piece)))
     assert len(read_roadmap(text)) <= 1

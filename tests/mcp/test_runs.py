@@ -12,6 +12,7 @@ from tests.support.mcp_host import MINE, hosting
 from tests.support.programs import ORCHESTRATE, environment, orchestrate, start, until
 from tests.support.repositories import write
 from tests.support.scripted_agent import report
+from tests.support.sizes import slow
 
 
 def dawdling(agent):
@@ -90,6 +91,7 @@ async def test_an_agent_of_a_run_cannot_start_another(agent):
 
 
 @pytest.mark.parametrize("leaving", ["stdin", "pipes", signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+@slow
 def test_when_the_host_goes_the_run_can_be_resumed_and_no_process_is_left(agent, leaving):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}
     messages = [

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,12 @@ def tool(path, installer):
 
 def lacking(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def needs_agent_libraries():
+    """Only the `dev` extra installs pydantic-ai and OpenAI's Agents SDK."""
+    if not find_spec("pydantic_ai"):
+        lacking("pydantic_ai: run `make .venv/.dev`")
 
 
 def until(condition, seconds=30):

@@ -19,7 +19,7 @@ from orchestrator.web.wire import to_json
 from tests.support.judging import JOURNAL, OPUS
 from tests.support.mock_decisions import KEY, KEY_VARIABLE, MockDecisions
 from tests.support.repositories import repository
-from tests.support.sizes import scaled
+from tests.support.sizes import scaled, slow
 from tests.support.spending import MODELS, as_json, configure, orchestrate
 
 FAULTS = ("quota", "login", "busy", "cut-off", "crash", "stop", "abort", "kill-switch", "VERDICT: NEEDS_HUMAN")
@@ -167,6 +167,7 @@ def test_a_journal_that_a_crash_cut_off_at_any_event(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS[:3])
+@slow
 def test_runs_whose_work_conflicts(seed):
     repository(Path.cwd(), {"shared.txt": ""})
     anyio.run(make_history, seed, True)

@@ -7,6 +7,7 @@ from orchestrator.core.errors import InputError
 from orchestrator.workflow import jinja_limits as metering
 from orchestrator.workflow.templates import MAX_TEXT, references, render
 from tests.support.programs import orchestrate
+from tests.support.sizes import slow
 
 ENDLESS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 
@@ -109,6 +110,7 @@ def test_the_limits_change_nothing_else(template):
 @pytest.mark.parametrize(
     "task", [f'prompt: "{ENDLESS}"', 'for_each: "{{ 9**(9**9) }}.csv"', 'env: {A: "{{ 9**(9**9) }}"}']
 )
+@slow
 def test_a_dry_run_refuses_such_a_template(task, tmp_path):
     (tmp_path / "w.yaml").write_text(f"backend: {{type: command, argv: [cat]}}\ntasks: {{a: {{{task}}}}}")
     done = orchestrate("run", "w.yaml", "--dry-run")
