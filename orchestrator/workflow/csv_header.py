@@ -6,7 +6,6 @@ The header is the first row, unless a later one is shown to be. Where a row coul
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -67,7 +66,7 @@ class Sample:
         self._rows = rows
         self._required = set(required)
         self._names = [set(map(folded, row.cells[:MAX_COLUMNS])).intersection(wanted) for row in rows]
-        self._columns = cache(self._find_columns)
+        self._columns_at: dict[int, list[tuple[str, list[str]]]] = {}
         self._width = max((row.filled for row in rows), default=0)
         # The first row that is too full for a title.
         self._wide = next((index for index, row in enumerate(rows) if not _is_title(row, self._width)), 0)
@@ -160,6 +159,11 @@ class Sample:
 
     def _spelling(self, index: int, name: str) -> str:
         return next(cell for cell in self._rows[index].cells if folded(cell) == name)
+
+    def _columns(self, index: int) -> list[tuple[str, list[str]]]:
+        if index not in self._columns_at:
+            self._columns_at[index] = self._find_columns(index)
+        return self._columns_at[index]
 
     def _find_columns(self, index: int) -> list[tuple[str, list[str]]]:
         """Each cell of a row with those below it, where they hold something. A repeat of the row is left out."""

@@ -124,8 +124,6 @@ def test_a_bad_source_is_refused(for_each, message):
 )
 def test_a_file_is_never_held_in_memory(name, row):
     write(name, "id,text\n" * name.endswith("csv") + row * 10_000)
-    # What the first reading imports is not counted.
-    batch(name, prompt="{{ item }}")
     tracemalloc.start()
     try:
         size, stream = batch(name, prompt="{{ item }}")
