@@ -12,6 +12,7 @@ from orchestrator import InputError, Orchestrator, Task
 from orchestrator.attachments.kinds import examine
 from tests.support.documents import pdf, png
 from tests.support.programs import orchestrate
+from tests.support.sizes import slow
 
 HAIKU = "claude-haiku-5-5"
 
@@ -155,6 +156,7 @@ async def test_only_the_items_that_a_condition_lets_run_need_their_files():
         await orchestrator.run(task)
 
 
+@slow
 def test_a_workflow_that_lives_elsewhere_does_not_open_its_folder_to_a_model():
     (Path.home() / "own.txt").write_text("x")
     tasks = {"pick": {"prompt": "own.txt"}, "read": {"needs": "pick", "attach": "{{ needs.pick }}"}}

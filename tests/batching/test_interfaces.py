@@ -15,6 +15,8 @@ from tests.support.mock_api import HttpError
 from tests.support.programs import environment, orchestrate, start
 from tests.support.sizes import slow
 
+pytestmark = slow
+
 pytestmark = pytest.mark.parametrize("vendor", ["anthropic"], indirect=True)
 WORKFLOW = """
 backend: {type: anthropic, batch: BATCH}
@@ -79,7 +81,6 @@ def killed_while_waiting(api):
     return json.loads(orchestrate("show", "--json").stdout)["run"]
 
 
-@slow
 def test_prune_keeps_a_run_whose_replies_are_still_with_the_provider(api):
     run = killed_while_waiting(api)
     named, swept = orchestrate("prune", run), orchestrate("prune", "--keep", "0", "--unfinished")
@@ -91,7 +92,6 @@ def test_prune_keeps_a_run_whose_replies_are_still_with_the_provider(api):
     assert orchestrate("prune", run).stdout == f"Deleted {run}\n"
 
 
-@slow
 def test_stop_now_cancels_after_the_process_has_gone_and_resume_keeps_what_was_finished(api):
     killed_while_waiting(api)
     api.run_by_cancel, env = 3, variables(api.url)
@@ -127,7 +127,6 @@ async def test_the_testing_kits_script_stands_in(api):
     assert run.status == "succeeded" and not (api.made or api.plain)
 
 
-@slow
 def test_the_terminal_and_show_say_what_is_waited_for_and_ctrl_c_leaves_it_to_resume(api):
     api.held = True
     with start("run", workflow(), env=variables(api.url)) as run:

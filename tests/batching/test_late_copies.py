@@ -4,6 +4,9 @@ import pytest
 
 from tests.support.batched import Vendor
 from tests.support.mock_api import Drop, HttpError
+from tests.support.sizes import slow
+
+pytestmark = slow
 
 ITEMS = [1, 2, 4, 5]
 

@@ -59,6 +59,7 @@ def test_a_stop_or_a_first_signal_lets_the_attempt_finish(how, code):
 
 
 @pytest.mark.parametrize(("how", "code"), [("stop", 3), (signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@slow
 def test_an_abort_or_a_kill_leaves_no_process_and_a_resumable_run(how, code):
     write(FAMILY)
     process = start("run", "w.yaml")

@@ -13,6 +13,8 @@ from tests.support.repositories import git, run_branches
 from tests.support.scripted_agent import report
 from tests.support.sizes import slow
 
+pytestmark = slow
+
 
 def test_the_summary_and_json_give_the_branch_commit_files_and_tests(tmp_path):
     added = "printf 'import shop\\ndef test_new(): assert shop.total() > 2\\n' > test_new.py; rm test_gone.py"
@@ -72,7 +74,6 @@ def test_show_opens_with_the_outcome_the_changes_and_the_evidence(tmp_path):
 
 
 @pytest.mark.parametrize(("choice", "calls"), [("Accept the work as it is: ", 2), ("Have those tests mended too: ", 3)])
-@slow
 def test_each_command_that_a_pause_over_old_failures_prints_does_what_it_says(tmp_path, choice, calls):
     mend = """grep -q 'pass too' "$call" && echo 'def test_needs_a_server(): pass' > test_old.py; echo VERDICT: PASS"""
     repo, agent = project(tmp_path, FIX + mend, OLD_FAILURE)

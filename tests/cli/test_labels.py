@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.programs import orchestrate as process
+from tests.support.sizes import slow
 from tests.support.spending import as_json, orchestrate
 
 # The small model is wrong, and less sure, on tickets whose number ends in 0. Every reply fits the format.
@@ -27,6 +28,7 @@ tasks:
 """
 
 
+@slow
 def test_two_commands_take_labelled_examples_to_a_workflow_that_does_what_was_predicted():
     queues = [("billing", "bugs")[at % 2] for at in range(120)]
     Path("agent.sh").write_text(AGENT)

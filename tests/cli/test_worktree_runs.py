@@ -18,6 +18,9 @@ from tests.support.repositories import (
     worktree_count,
 )
 from tests.support.scripted_agent import ScriptedAgent, report
+from tests.support.sizes import slow
+
+pytestmark = slow
 
 
 def workflow(agent, tasks, **keys):

@@ -73,6 +73,7 @@ async def test_a_weakened_test_verifies_nothing(tmp_path):
         (f"{FIX}; sed -i 's/total(\\([a2]\\)/add(\\1/' shop.py test_shop.py", ""),
     ],
 )
+@slow
 async def test_a_failing_test_must_pass_as_it_was_written(tmp_path, script, why):
     result = await Project(tmp_path, script).run(PYTEST)
     assert (result.status, result.verified, len(result.attempts)) == ("succeeded", not why, 1)
@@ -259,6 +260,7 @@ async def test_a_turn_alone_waits_for_the_others_and_holds_back_the_next():
     assert (order[:2], order[4:]) == (["a", "b"], ["alone", "alone", "c", "c"])
 
 
+@slow
 async def test_work_that_breaks_a_test_merged_meanwhile_is_rejected_on_the_merged_tree(tmp_path):
     script = """case $ORCHESTRATOR_TASK in
     a) until [ -e $meeting/b ]; do sleep 0.02; done

@@ -20,6 +20,8 @@ from tests.support.scripted_agent import ScriptedAgent
 from tests.support.sizes import slow
 from tests.support.small_disk import small_disk
 
+pytestmark = slow
+
 TASK = Task("fix", prompt="Write it", ladder=["small", "large"], checks=[{"command": "test -s work"}])
 
 
@@ -118,7 +120,6 @@ async def test_an_agent_that_met_a_full_disk_goes_on_at_its_rung(repo, trees_dis
 
 
 @pytest.mark.parametrize("key", ["checks", "setup"])
-@slow
 async def test_a_command_that_runs_out_of_room_and_cleans_up_buys_no_larger_model(repo, trees_disk, tmp_path, key):
     line = f"test ! -e work -o -e {tmp_path}/modest || head -c 99M /dev/zero > big || {{ rm big; exit 1; }}"
     task = replace(TASK, **{key: [{"command": line}] if key == "checks" else line})
@@ -148,7 +149,6 @@ async def test_a_merge_waits_while_the_branch_is_checked_out_and_keeps_what_the_
     assert [*files_at(repo, *run_branches(repo))] == ["README", "by-hand", "earlier", "work"]
 
 
-@slow
 async def test_a_lock_on_the_branch_pauses_the_run_until_it_is_stale(repo):
     def lock(call):
         [run] = (repo / ".git/refs/orchestrator").iterdir()
@@ -177,7 +177,6 @@ def flow(agent, task, **keys):
 
 
 @pytest.mark.parametrize("limit", ["-Sn 30", "-n 48"])
-@slow
 def test_few_file_descriptors_only_slow_a_run(repo, tmp_path, limit):
     agent = ScriptedAgent(tmp_path / "agent", 'touch "$ORCHESTRATOR_TASK"; sleep 0.2')
     task = {"for_each": [*range(12)], "prompt": "Go", "workspace": "worktree", "checks": [{"command": "true"}]}
@@ -189,7 +188,6 @@ def test_few_file_descriptors_only_slow_a_run(repo, tmp_path, limit):
 
 
 @pytest.mark.parametrize("during", ["call", "check"])
-@slow
 def test_time_spent_stopped_counts_against_no_timeout(repo, tmp_path, during):
     wait = f"touch {tmp_path}/begun; until [ -e {tmp_path}/go ]; do sleep 0.05; done"
     agent = ScriptedAgent(tmp_path / "agent", wait if during == "call" else "")

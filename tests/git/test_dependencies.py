@@ -15,6 +15,9 @@ from orchestrator.git.repository import check_repository
 from orchestrator.processes.children import run_process
 from tests.support.installs import LAYOUTS, SITE, needs_node, node_workspace, python_project
 from tests.support.repositories import belongings, commit, repository, write
+from tests.support.sizes import slow
+
+pytestmark = slow
 
 NEEDS_JEST = '{"devDependencies": {"jest": "*"}}'
 

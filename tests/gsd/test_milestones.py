@@ -11,6 +11,8 @@ from tests.support.repositories import belongings, commit, files_at, git, reposi
 from tests.support.scripted_agent import ScriptedAgent, report
 from tests.support.sizes import slow
 
+pytestmark = slow
+
 RUN = ("--backend", "mine", "--escalate")
 BASKET, TILL = ".planning/phases/01-basket", ".planning/phases/02-till"
 AGENTS = f"""case $ORCHESTRATOR_AGENT.$ORCHESTRATOR_TASK in
@@ -224,7 +226,6 @@ def test_a_phase_that_nothing_has_checked_is_not_marked_complete(tmp_path):
 
 
 @pytest.mark.parametrize("planning", ["untracked", "ignored", "linked", "in place"])
-@slow
 def test_a_planning_folder_that_git_does_not_hold_ends_up_to_date(tmp_path, planning):
     script = f"""test -f .planning/PROJECT.md || exit 1
     [ $ORCHESTRATOR_TASK != 01-01 ] || echo Mine > {BASKET}/01-01-SUMMARY.md"""
@@ -285,7 +286,6 @@ def test_a_manual_step_in_place_of_a_command_is_put_to_a_person(tmp_path):
 
 
 @pytest.mark.parametrize("waves", [False, True])
-@slow
 def test_the_last_task_mends_the_tests_that_the_phase_broke_and_not_those_that_failed_before(tmp_path, waves):
     tests = "import os\ndef test_old(): assert 0\ndef test_fine(): pass\n"
     tests += "def test_shelf(): assert os.path.exists('shelf')\n"

@@ -9,6 +9,9 @@ import pytest
 from tests.support.evidence_project import DO, FIX, project
 from tests.support.programs import orchestrate, start, until
 from tests.support.repositories import git, run_branches
+from tests.support.sizes import slow
+
+pytestmark = slow
 
 BACKEND = {"type": "command", "argv": ["sh", "-c", "cat >/dev/null; echo Done"]}
 

@@ -14,6 +14,8 @@ from tests.support.repositories import write
 from tests.support.scripted_agent import report
 from tests.support.sizes import slow
 
+pytestmark = slow
+
 
 def dawdling(agent):
     until((agent.folder / "pids").exists)
@@ -91,7 +93,6 @@ async def test_an_agent_of_a_run_cannot_start_another(agent):
 
 
 @pytest.mark.parametrize("leaving", ["stdin", "pipes", signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
-@slow
 def test_when_the_host_goes_the_run_can_be_resumed_and_no_process_is_left(agent, leaving):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}
     messages = [

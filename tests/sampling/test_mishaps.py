@@ -7,6 +7,9 @@ from msgspec.structs import replace
 
 from orchestrator import Orchestrator, Reply
 from tests.support.answers import COSTS, Labeller, batch, made_up_reply, share
+from tests.support.sizes import slow
+
+pytestmark = slow
 
 
 async def run_with(reply, **fields):

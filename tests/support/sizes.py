@@ -6,7 +6,7 @@ import pytest
 
 FULL = bool(os.environ.get("FULL") or os.environ.get("CI"))
 
-# For a test that takes seconds, and proves nothing at a smaller size.
+# For a test, or a file of whole runs, that takes seconds and proves nothing at a smaller size.
 slow = pytest.mark.skipif(not FULL, reason="slow: `make test FULL=1` runs it")
 
 
