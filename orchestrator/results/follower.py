@@ -16,8 +16,8 @@ from orchestrator.results.values import TaskResult, TaskResults, task_result
 class RunFollower:
     """A run's tasks, and which of them have changed since an earlier `version`."""
 
-    def __init__(self, timeline: Timeline) -> None:
-        self.timeline = timeline
+    def __init__(self, run: str) -> None:
+        self.timeline = Timeline(run)
         # Of the last event read.
         self.position = 0
         self.tasks = TaskResults({})

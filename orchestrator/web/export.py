@@ -44,9 +44,9 @@ def run_page(journal: Journal, run: str | None, task: str | None = None, brief: 
 <style>{style}</style>
 <script type="importmap">{imports}</script>
 """.encode()
-    for name, block in chain([first], blocks):
+    for name, value in chain([first], blocks):
         yield b'<script type="application/json" id="%s">' % name.encode()
-        yield block.replace(b"<", b"\\u003c")
+        yield to_json(value).replace(b"<", b"\\u003c")
         yield b"</script>\n"
     yield f"""<script type="module">{_START}</script>
 <div id="app"></div>

@@ -15,7 +15,6 @@ from orchestrator.results.evidence import set_answers
 from orchestrator.results.follower import RunFollower
 from orchestrator.results.json_views import run_head
 from orchestrator.results.resuming import limit_reached, resuming
-from orchestrator.results.timeline import Timeline
 from orchestrator.results.values import TaskResult
 from orchestrator.results.waiting import batch_wait
 from orchestrator.sampling.tally import summary_lines, summary_of
@@ -30,8 +29,8 @@ _MOST_QUESTIONS = 3
 class RunView(RunFollower):
     """`follow` it before each reading. Threads that share one hold its `lock`."""
 
-    def __init__(self, run: str, timeline: Timeline | None = None) -> None:
-        super().__init__(timeline or Timeline(run))
+    def __init__(self, run: str) -> None:
+        super().__init__(run)
         self.lock = Lock()
         self._nodes: dict[str, Node] = {}
         self._nodes_from: object = None
@@ -108,11 +107,9 @@ class RunView(RunFollower):
             raise InputError(f"run {self.run.run} has no task '{name}'.{did_you_mean(name, self._nodes)}")
         return self.tasks[name]
 
-    def node_of(self, name: str) -> str:
-        return (self._nodes.get(name) or self._nodes[batch_of(name)]).name
-
     def row(self, result: TaskResult) -> Row:
-        return row_of(self.timeline, result, self._shown_state(result.name), self.node_of(result.name))
+        node = self._nodes.get(result.name) or self._nodes[batch_of(result.name)]
+        return row_of(self.timeline, result, self._shown_state(result.name), node.name)
 
     def details(self, result: TaskResult, brief: bool = False) -> TaskDetails:
         return details_of(self.timeline, result, self._shown_state(result.name), brief)

@@ -20,37 +20,36 @@ from orchestrator.tuning.report import Report
 from orchestrator.web.nodes import Node
 from orchestrator.web.rows import Row
 from orchestrator.web.run_view import RunView
-from orchestrator.web.saved_tasks import TASKS_A_BLOCK, SavedTasks
-from orchestrator.web.wire import to_json
 
 # From this many events on, adding up the spend takes longer than starting a process to do it meanwhile.
 MANY_EVENTS = 100_000
+_TASKS_A_BLOCK = 200
 
 
-def saved_blocks(journal: Journal, run: str, task: str | None, brief: bool) -> Iterator[tuple[str, bytes]]:
-    """Blocks of JSON by their ids. A page reads only those that hold the details which it shows.
+def saved_blocks(journal: Journal, run: str, task: str | None, brief: bool) -> Iterator[tuple[str, object]]:
+    """Blocks of JSON by their ids. Tasks' details are in the order of the rows, and a page reads only those it shows.
 
     The last block has the other answers, by the path that a page would ask the server for.
     """
+    view, path = RunView(run), f"runs/{run}"
     with _spend(journal, run, task is None) as spend:
-        saved = SavedTasks(run, journal.started(run).time if task is None else None, brief)
-        view, path = RunView(run, saved), f"runs/{run}"
         view.follow(journal)
         names = list(view.tasks) if task is None else tasks_named(task, run, view.tasks, view.started.needs)
-        unsaved = [name for name in names if name not in saved.rows]
-        decisions = decisions_of(journal, run, {name: view.tasks[name] for name in unsaved} if saved.judged else {})
-        for result in map(view.task, unsaved):
-            details = view.details(result, brief)
-            details.decision = decisions.get(result.name)
-            saved.save(view.row(result), details)
-        for number, block in enumerate(saved.blocks()):
-            yield f"details-{number * TASKS_A_BLOCK}", block
-
-        rows, places = [saved.rows[name][0] for name in names], [saved.rows[name][1] for name in names]
-        for row in rows:
-            row.node = task or view.node_of(row.name)
+        judged = {name: view.tasks[name] for name in names} if view.timeline.judged else {}
+        decisions = decisions_of(journal, run, judged)
+        rows: list[Row] = []
+        for start in range(0, len(names), _TASKS_A_BLOCK):
+            results = [view.tasks[name] for name in names[start : start + _TASKS_A_BLOCK]]
+            rows += map(view.row, results)
+            block = {result.name: view.details(result, brief) for result in results}
+            for name in block.keys() & decisions.keys():
+                block[name].decision = decisions[name]
+            yield f"details-{start}", list(block.values())
         head, nodes = (view.head(), view.nodes()) if task is None else (_head_of(view, task, rows), [Node(task, ())])
         board = {"version": view.version, "head": head, "rows": rows, "nodes": nodes}
+        if task is not None:
+            for row in rows:
+                row.node = task
         for row in rows if brief else ():
             row.item = None
             # That of a task at work is its agent's latest action.
@@ -58,8 +57,7 @@ def saved_blocks(journal: Journal, run: str, task: str | None, brief: bool) -> I
         answers: dict[str, object] = {path: board, f"{path}/decisions": list(decisions.items())}
         if task is None:
             answers[f"{path}/spend"] = spend()
-        page = {"run": run, "only": task, "brief": brief, "block": TASKS_A_BLOCK, "places": places, "answers": answers}
-        yield "saved", to_json(page)
+        yield "saved", {"run": run, "only": task, "brief": brief, "block": _TASKS_A_BLOCK, "answers": answers}
 
 
 def _head_of(view: RunView, task: str, rows: Sequence[Row]) -> dict[str, Any]:

@@ -1,5 +1,3 @@
-import json
-import random
 from itertools import islice
 from pathlib import Path
 
@@ -18,9 +16,7 @@ from orchestrator.web import saved_run
 from orchestrator.web.nodes import nodes_of
 from orchestrator.web.queries import Queries
 from orchestrator.web.run_view import RunView
-from orchestrator.web.wire import to_json
 from tests.support.showcase import CONFIG
-from tests.support.sizes import scaled
 
 JOURNAL = Path(".orchestrator/journal.db")
 
@@ -151,7 +147,7 @@ def test_many_tasks_side_by_side_are_one_node():
     }
 
 
-@settings(max_examples=scaled(50))
+@settings(max_examples=50)
 @given(st.lists(st.tuples(st.sampled_from([1, 2, 20]), st.sets(st.integers(0, 5))), max_size=6))
 def test_grouping_keeps_every_need_and_adds_none(stages):
     names = [[f"{stage}-{number}" for number in range(size)] for stage, (size, _) in enumerate(stages)]
@@ -165,36 +161,18 @@ def test_grouping_keeps_every_need_and_adds_none(stages):
         assert {other for other in needs if nodes[other].name in nodes[name].needs} == set(needed)
 
 
-def saved_page(run):
-    with Journal(JOURNAL) as journal:
-        return {name: json.loads(block) for name, block in saved_run.saved_blocks(journal, run, None, False)}
-
-
 async def test_a_saved_page_is_the_same_when_another_process_adds_up_its_spend(monkeypatch):
     run = await harness().run([Task("each", prompt="{{ item }}", for_each=[0, 1, 2])])
-    alone = saved_page(run.run)["saved"]["answers"][f"runs/{run.run}/spend"]
+
+    def spend():
+        with Journal(JOURNAL) as journal:
+            return dict(saved_run.saved_blocks(journal, run.run, None, False))["saved"]["answers"][
+                f"runs/{run.run}/spend"
+            ]
+
+    alone = spend()
     monkeypatch.setattr(saved_run, "MANY_EVENTS", 1)
-    assert saved_page(run.run)["saved"]["answers"][f"runs/{run.run}/spend"] == alone and alone["calls"] == 6
-
-
-@pytest.mark.parametrize("seed", range(scaled(20)))
-async def test_a_saved_page_holds_what_the_server_would_answer_however_the_items_have_moved(seed):
-    chance, runner = random.Random(seed), harness()
-
-    def tasks():
-        items = chance.choices([0, 1, 2, 9], k=chance.choice([3, 250]))
-        each = Task("each", prompt="{{ item }}", for_each=items, allow_failures=True)
-        return [each, Task("sum", prompt="1", needs=["each"]), Task("asks", prompt="0", approval=True)]
-
-    run = await runner.run(tasks())
-    for _ in range(seed % 3):
-        await runner.resume(tasks(), run.run, retry_failed=chance.random() < 0.5)
-    page, queries = saved_page(run.run), Queries(".")
-    board, served = page["saved"]["answers"][f"runs/{run.run}"], json.loads(to_json(queries.run(run.run)))
-    assert board | {"version": ""} == served | {"version": ""}
-    for row, place in zip(board["rows"], page["saved"]["places"], strict=True):
-        details = page[f"details-{place - place % 200}"][place % 200]
-        assert details == json.loads(to_json(queries.task(run.run, row["name"])))
+    assert spend() == alone and alone.calls == 6
 
 
 @pytest.mark.parametrize(

@@ -59,13 +59,12 @@ export async function send(path, body = {}) {
 function recollect(resource) {
   const [path, name] = decodeURIComponent(resource.path).split(/\/task\?name=(.*)/s);
   const whole = saved.answers[path];
-  const answer = name === undefined ? whole : savedDetails(whole.rows, name);
+  const answer = name === undefined ? whole : savedDetails(whole.rows.findIndex((row) => row.name === name));
   if (answer) resource.data = resource.merge ? resource.merge(null, answer) : answer;
   else resource.error = "this page does not hold that.";
 }
 
-function savedDetails(rows, name) {
-  const at = saved.places[rows.findIndex((row) => row.name === name)];
+function savedDetails(at) {
   const place = at % saved.block;
   return at >= 0 && JSON.parse(document.getElementById(`details-${at - place}`).textContent)[place];
 }
