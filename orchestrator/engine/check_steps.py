@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from orchestrator.checks import CheckInput, label, run_check
 from orchestrator.checks.turns import turn
 from orchestrator.core import events as e
+from orchestrator.core.errors import CallError
 from orchestrator.core.evidence import Compared
 from orchestrator.core.findings import MAX_FINDINGS, MAX_LOG, Finding, clip
 from orchestrator.core.secrets import Secrets
@@ -19,7 +20,7 @@ from orchestrator.engine.task_context import TaskContext
 from orchestrator.engine.timeouts import timeout
 from orchestrator.engine.work_dirs import WorkDirs
 from orchestrator.git.protocol import SetupError
-from orchestrator.processes.machine import raise_trouble_behind
+from orchestrator.processes.machine import moved, raise_trouble_behind
 
 
 class CheckSteps:
@@ -73,6 +74,9 @@ class CheckSteps:
             finding = error.finding()
         except BaseException as error:
             raise_trouble_behind(error)
+            # A tree borrows the project's objects, so git fails in it too once the project has moved.
+            if isinstance(error, CallError) and (trouble := moved(self._context.cwd)):
+                raise trouble from error
             finding = failure_of(error, self._secrets)
         checked = e.Checked(task.name, index, name, finding.verdict, seconds=self._now() - start)
         if finding.reason:

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import time
+from itertools import count
 from pathlib import Path
 
 import anyio
@@ -167,6 +168,34 @@ async def test_a_project_that_is_moved_during_a_call_resumes_with_no_call(repo, 
     run = await orchestrator_in(repo, editor, outlast=300).run([TASK])
     assert "If it was moved" in run.reason
     await assert_resumes(tmp_path / "moved", editor, 1)
+
+
+async def test_a_project_that_is_moved_before_any_one_git_command_fails_no_task(tmp_path, monkeypatch):
+    # The second to end is checked again on the merged tree.
+    tasks = [replace(TASK, name=name, checks=[{"command": f"test -s {name}"}]) for name in "ab"]
+    really_run = subprocess.run
+
+    def run_or_move(argv, **options):
+        if editor.tries and next(commands) == moment:
+            repo.rename(moved)
+        return really_run(argv, **options)
+
+    for moment in count():
+        repo, moved = repository(tmp_path / f"repo-{moment}", {"README": ""}), tmp_path / f"moved-{moment}"
+        editor, commands = Editor(lambda call: writes(call.task)(call)), count()
+        with monkeypatch.context() as patch:
+            patch.setattr(subprocess, "run", run_or_move)
+            run = await orchestrator_in(repo, editor).run(tasks)
+        if not moved.exists():
+            break
+        if run.status != "succeeded":
+            run = await orchestrator_in(moved, editor).resume(tasks)
+        assert [(each.status, each.verified) for each in run.tasks.values()] == [("succeeded", True)] * 2, (
+            moment,
+            run.tasks,
+        )
+        assert [each.model for each in editor.tries] == ["small"] * 2, moment
+    assert moment > 10
 
 
 def flow(agent, task, **keys):
