@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from urllib.parse import parse_qs, urlsplit
 
 from tests.support.programs import lacking, start, tool
+from tests.support.sizes import skip_if_quick
 
 QUIET = (
     "--disable-gpu",
@@ -49,6 +50,7 @@ class Dashboard:
 def chromium():
     if not find_spec("playwright"):
         lacking("playwright: run `make .venv/.dev`")
+    skip_if_quick()
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=30_000)

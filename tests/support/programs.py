@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.sizes import FULL
+from tests.support.sizes import FULL, skip_if_quick
 from tests.support.warm import run_warm
 
 REPOSITORY = Path(__file__).parents[2]
@@ -48,10 +48,11 @@ def start(*args, env=None, cwd=None):
 
 
 def tool(path, installer):
-    """A file under `.tools/`. Without it a user's test is skipped, and CI fails."""
+    """A file under `.tools/`. Without it a user's test is skipped, and CI fails. A quick run uses none."""
     found = TOOLS / path
     if not found.exists():
         lacking(f"{path}: run .ci/tools/{installer}")
+    skip_if_quick()
     return found
 
 

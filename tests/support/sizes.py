@@ -5,9 +5,16 @@ import os
 import pytest
 
 FULL = bool(os.environ.get("FULL") or os.environ.get("CI"))
+_SLOW = "slow: `make test FULL=1` runs it"
 
 # For a test, or a file of whole runs, that takes seconds and proves nothing at a smaller size.
-slow = pytest.mark.skipif(not FULL, reason="slow: `make test FULL=1` runs it")
+slow = pytest.mark.skipif(not FULL, reason=_SLOW)
+
+
+def skip_if_quick():
+    """`slow`, for a helper that makes each test that calls it slow."""
+    if not FULL:
+        pytest.skip(_SLOW)
 
 
 def scaled(count):
