@@ -113,7 +113,8 @@ async def test_a_cli_that_hangs_after_its_result_is_ended_and_the_result_kept(na
     monkeypatch.setattr(events, "_GRACE_POLLS", 2)
     Path("events").write_text("".join(f"{json.dumps(event)}\n" for event in WELL[name]))
 
-    reply = await script("cat events; sleep 600 & wait", name)(call())
+    # Codex is first asked whether its sandbox works, and that question must not hang too.
+    reply = await script('[ "$2" = sandbox ] && exit 1; cat events; sleep 600 & wait', name)(call())
 
     assert (reply.text, reply.usage.input_tokens) == (WORDS, 6)
 
