@@ -57,6 +57,15 @@ def lay_over(tree: Path, files: Mapping[str, bytes | None]) -> None:
             path.write_bytes(content)
 
 
+def keeps_a_size(tree: Path, files: Mapping[str, bytes | None]) -> bool:
+    """Whether `lay_over` would give a file other content of the same size."""
+    return any(
+        path.is_file() and path.stat().st_size == len(content) and path.read_bytes() != content
+        for path, content in ((tree / name, content) for name, content in files.items())
+        if content
+    )
+
+
 def stamp(path: Path) -> str:
     """A text that changes when the file does."""
     try:

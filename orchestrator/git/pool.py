@@ -1,6 +1,7 @@
 """The worktrees of a run: a clean tree for each attempt, and accepted work merged into the run's own branch."""
 
 import os
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -17,7 +18,7 @@ from orchestrator.git.borrowing import Borrowing
 from orchestrator.git.closing_lines import closing_lines
 from orchestrator.git.command import blocking
 from orchestrator.git.dependencies import Dependencies
-from orchestrator.git.files import lay_over
+from orchestrator.git.files import keeps_a_size, lay_over
 from orchestrator.git.messages import subject_of
 from orchestrator.git.preflight import require_dependencies
 from orchestrator.git.protocol import Merged, SetupError, WorkDir
@@ -36,6 +37,8 @@ _UNDELIVERABLE = (
     "its edits to {} cannot be merged, since those files belong to a submodule or another repository, or were only "
     "borrowed."
 )
+# The times of files come from a clock that lags by a tick.
+_CLOCK_TICK = 0.02
 
 
 class Worktrees:
@@ -169,7 +172,7 @@ class Worktrees:
         apart = replace(task, name=f"{task.name}\0{next(self._numbers)}")
         try:
             place, _ = await self._prepare(apart, env, commit)
-            await blocking(lay_over, self._trees.of_task[apart.name].path, overlay)
+            await _lay_over_visibly(self._trees.of_task[apart.name].path, overlay)
             yield place
         finally:
             with anyio.CancelScope(shield=True):
@@ -281,3 +284,19 @@ class Worktrees:
         paths = [os.path.relpath(self._cwd / path, self._branch.root) for path in task.borrow]
         self._borrowed.update(paths)
         return paths
+
+
+async def _lay_over_visibly(tree: Path, overlay: Mapping[str, bytes | None]) -> None:
+    """The caches of mypy and Python know a file by its size and whole second, so one of the two has to differ.
+
+    Where the size is the same, the overlay gets a second that neither the copy before it nor the one after it has.
+    """
+    if same_size := await blocking(keeps_a_size, tree, overlay):
+        await _next_second()
+    await blocking(lay_over, tree, overlay)
+    if same_size:
+        await _next_second()
+
+
+async def _next_second() -> None:
+    await anyio.sleep(1 - time.time() % 1 + _CLOCK_TICK)

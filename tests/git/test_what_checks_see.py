@@ -169,6 +169,22 @@ async def test_a_scratch_tree_is_apart_and_has_the_overlay(trees):
     assert await seen_by_checks(trees, work, "cat a.txt") == "1"
 
 
+async def test_a_cache_that_goes_by_size_and_second_can_tell_an_overlay_from_the_copies_around_it(trees):
+    work = await attempt(trees, "echo 1 > a.txt")
+    seconds = []
+    for overlay in ({}, {"a.txt": b"2\n"}, {}):
+        async with trees.scratch(TASK, {}, work.commit, overlay) as place:
+            seconds.append(int(Path(place.cwd, "a.txt").stat().st_mtime))
+    assert seconds[0] < seconds[1] < seconds[2]
+
+
+async def test_what_setup_compiled_does_not_stand_in_for_an_overlay_of_the_same_size(trees):
+    work = await attempt(trees, "echo 'A = 1' > a.py")
+    task = Task("compiled", workspace="worktree", setup=f"{sys.executable} -m compileall -q a.py")
+    async with trees.scratch(task, os.environ, work.commit, {"a.py": b"A = 2\n"}) as place:
+        assert await shell(place, f"{sys.executable} -c 'import a; print(a.A)'") == "2"
+
+
 @pytest.mark.parametrize(
     ("line", "passing"),
     [
