@@ -6,14 +6,18 @@ from typing import Any
 
 from orchestrator.core.errors import InputError
 from orchestrator.core.findings import one_line
-from orchestrator.workflow.short_answers import ShortAnswer, truth
-from orchestrator.workflow.templates import evaluate
+from orchestrator.workflow.short_answers import ShortAnswer, UnclearError, truth
+from orchestrator.workflow.templates import AS_CONDITION, evaluate
 
 
 def value_of(condition: str, variables: Mapping[str, Any]) -> Any:
+    """What a condition gives, or else the first text in it that had to be a yes or a no and was neither."""
     needs = variables.get("needs", {})
     replies = {name: _as_answer(each) if isinstance(each, str) else each for name, each in needs.items()}
-    return evaluate(condition, {**variables, "needs": replies})
+    try:
+        return evaluate(condition, {**variables, "needs": replies, AS_CONDITION: True})
+    except UnclearError as error:
+        return error.args[0]
 
 
 # Each item of a batch is given the same replies, which may be long.

@@ -22,9 +22,10 @@ from jinja2.utils import missing
 
 from orchestrator.core.errors import InputError, did_you_mean
 from orchestrator.core.findings import one_line
+from orchestrator.workflow import yes_or_no
 from orchestrator.workflow.jinja_limits import MeteredEnvironment, bounded
-from orchestrator.workflow.short_answers import ShortAnswer, with_short_answers
-from orchestrator.workflow.templates import STRICT_NUMBERS, Reference, as_json, as_text, from_json
+from orchestrator.workflow.short_answers import ShortAnswer, UnclearError, with_short_answers
+from orchestrator.workflow.templates import AS_CONDITION, STRICT_NUMBERS, Reference, as_json, as_text, from_json
 
 _GUARDS = ("default", "d", "defined", "undefined")
 
@@ -110,14 +111,17 @@ _JINJA = _Environment(
     comment_start_string="\0{#",
 )
 _JINJA.tests["none"] = lambda value: value is None or value is _NOT_RUN
+_JINJA.filters[yes_or_no.FILTER] = yes_or_no.yes_or_no
 
 
 def render(text: str, variables: Mapping[str, Any]) -> str:
-    template = _compiled(text)
+    template = _compiled(text, AS_CONDITION in variables)
     if None in variables.get("needs", {}).values():
         variables = {**variables, "needs": _Replies(variables["needs"])}
     try:
         return _JINJA.fill(template, variables)
+    except UnclearError:
+        raise
     # An expression can raise whatever Python can.
     except Exception as error:
         raise InputError(f"the template cannot be filled in: {str(error) or type(error).__name__}") from None
@@ -125,7 +129,7 @@ def render(text: str, variables: Mapping[str, Any]) -> str:
 
 @lru_cache(maxsize=4096)
 def references(text: str) -> Mapping[Reference, bool]:
-    _compiled(text)
+    _compiled(text, False)
     tree = _JINJA.parse(text)
     outside = meta.find_undeclared_variables(tree)
     found: list[Reference] = []
@@ -164,9 +168,10 @@ def _reference(node: nodes.Node | None) -> Reference:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(text: str) -> Template:
+def _compiled(text: str, is_condition: bool) -> Template:
     try:
-        return _JINJA.prepare(text)
+        tree = _JINJA.parse(text)
+        return _JINJA.prepare(yes_or_no.as_condition(tree) if is_condition else tree)
     except TemplateSyntaxError as error:
         line = "".join(text.splitlines()[error.lineno - 1 : error.lineno])
         raise InputError(

@@ -200,8 +200,8 @@ class MeteredEnvironment(ImmutableSandboxedEnvironment):
         self.filters = {name: each if name in _QUICK else _metered(name, each) for name, each in every.items()}
         self.filters |= {"(tick)": _tick, "(concat)": _concatenated, "(bounded)": bounded}
 
-    def prepare(self, text: str) -> Template:
-        template = self.from_string(_Instrumenter().visit(self.parse(text)).set_environment(self))
+    def prepare(self, tree: nodes.Template) -> Template:
+        template = self.from_string(_Instrumenter().visit(tree).set_environment(self))
         # Each rendering copies these, which is slow for the ChainMap that Jinja makes.
         template.globals = dict(template.globals)
         return template

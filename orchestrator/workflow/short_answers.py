@@ -19,6 +19,10 @@ _OPENING = re.compile(
 _NUMBER = re.compile(r"(?:[^\d:]{1,40}:[ *_]*+)?\$?([-+]?(?:\d+(?:\.\d+)?))[*_]*+(?: ?%| ?/ ?\d+| out of \d+)?")
 
 
+class UnclearError(ValueError):
+    """Its argument is a text that a condition needed to be a yes or a no."""
+
+
 def _plain(text: str) -> str:
     return " ".join(text.casefold().split()).strip(_TRIMMINGS)
 

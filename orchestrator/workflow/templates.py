@@ -22,6 +22,8 @@ VARIABLES = ("inputs", "needs", "item", "task", "workflow_dir")
 MAX_TEXT = 2**26
 # With this among the variables, `int` and `float` raise where they would give 0. No template can spell it.
 STRICT_NUMBERS = "(strict numbers)"
+# With this, text that is taken as true or false has to be a yes or a no, or `UnclearError` is raised.
+AS_CONDITION = "(as condition)"
 
 # The way to a value: `item.tags[0]` is ("item", "tags", 0).
 Reference = tuple[Any, ...]

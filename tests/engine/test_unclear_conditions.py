@@ -16,6 +16,11 @@ def tasks(when):
         ("{{ needs.s }}", ("maybe", "Yes.")),
         ("{{ needs.s | trim | lower }}", ("It depends", "YES")),
         ("{% if true %}{{ needs.s }}{% endif %}", ("maybe", "yes")),
+        ("{{ not needs.s }}", ("maybe", "No.")),
+        ("{{ needs.s and true }}", ("I would not approve this", "yes")),
+        ("{{ 'yes' if needs.s else 'no' }}", ("maybe", "yes")),
+        ("{% if needs.s %}yes{% endif %}", ("maybe", "yes")),
+        ("{{ not (needs.s | fromjson).ok }}", ({"ok": "partly"}, {"ok": "no"})),
         ("{{ (needs.s | fromjson).urgent }}", ({"urgent": "maybe"}, {"urgent": True})),
     ],
 )
@@ -39,6 +44,7 @@ async def test_only_the_item_that_is_unclear_goes_up():
         ("{{ needs.s ~ ' == refund' }}", "refund"),
         ("{{ 'go' if needs.s == 'go' else 'stop' }}", "go"),
         ("{{ needs.s + 1 }}", "yes"),
+        ("{{ needs.s and not 'perhaps' }}", "yes"),
         ("{{ 'go' if (needs.s | fromjson).kind == 'go' else 'stop' }}", {"kind": "go"}),
     ],
 )
