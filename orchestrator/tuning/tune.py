@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from orchestrator.core.errors import InputError
-from orchestrator.results.intervals import Estimate, mean, ratio, share
+from orchestrator.results.intervals import Estimate, mean, ratio, share, wilson
 from orchestrator.tuning.outcomes import Floats, Outcomes
 from orchestrator.tuning.replay import PERFECT, CheckErrors, Score, under
 from orchestrator.tuning.search import Candidates, Choice, Ladders, frontier
@@ -80,7 +80,7 @@ def tune(table: Outcomes, tolerance: float = 1.0, errors: CheckErrors = PERFECT)
     held_out = HeldOut(
         share(passed),
         mean(cost * len(table), least=0),
-        mean(100 * (passed - single[0])),
+        _gap(passed - single[0], _may_lose(table, errors, chosen, best)),
         ratio(cost, single[1]),
         picks[level].count(number) / len(picks[level]),
     )
@@ -123,6 +123,20 @@ def _cross_validate(
             for count, trial in zip(affordable, at_points, strict=True):
                 trial[rows] += ladders.climb(unseen, by_cost[passes[:count].argmax()])[0]
     return picks, trials / SHUFFLES, at_points / SHUFFLES
+
+
+def _may_lose(table: Outcomes, errors: CheckErrors, chosen: Score, best: Score) -> bool:
+    """Behind a perfect check, a ladder that has the best model on it passes all that this model does."""
+    if errors == PERFECT and not table.has_verdicts:
+        return best.ladder[0] not in chosen.ladder
+    return (chosen.ladder, chosen.confidence) != (best.ladder, best.confidence)
+
+
+def _gap(gaps: Floats, may_lose: bool) -> Estimate:
+    """In points. Equal results on every task have no spread, yet do not rule out a loss too rare to have shown."""
+    gap = mean(100 * gaps)
+    unseen = 100 * wilson(0, len(gaps)).high if may_lose else 0
+    return Estimate(gap.value, min(gap.low, gap.value - unseen), gap.high)
 
 
 def _holds(gaps: Floats, tolerance: float) -> bool:

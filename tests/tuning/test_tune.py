@@ -16,6 +16,21 @@ def test_a_cheap_first_rung_is_found_and_a_useless_model_left_out():
     assert [(point.ladder, point.cost_usd) for point in tuning.frontier] == [(("small",), 100), (tuning.ladder, 500)]
 
 
+def test_equal_results_on_a_few_tasks_do_not_rule_out_a_loss():
+    few, many = (tune(spelled_out(repeats, a=("1100", 1), b=("0011", 1), top=("1111", 10))) for repeats in (5, 250))
+    assert (few.ladder, many.ladder) == (("a", "b"), ("a", "b"))
+    assert (few.held_out.gap.low, many.held_out.gap.low) == pytest.approx((-16.1, -0.4), abs=0.05)
+
+
+def test_a_choice_that_cannot_lose_is_not_said_to():
+    with_best = tune(spelled_out(4, small=("11100", 1), large=("11110", 10)))
+    alone = tune(spelled_out(4, medium=("11000", 6), large=("11110", 10)))
+    assert [(one.ladder, one.held_out.gap.low) for one in (with_best, alone)] == [
+        (("small", "large"), 0),
+        (("large",), 0),
+    ]
+
+
 def test_the_single_model_stands_when_no_ladder_is_cheaper():
     assert tune(spelled_out(20, medium=("11000", 6), large=("11110", 10))).ladder == ("large",)
 
