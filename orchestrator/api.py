@@ -278,7 +278,7 @@ class Orchestrator:
         inputs, own, shared = options.get("inputs", {}), options_of(options), self._options
         draft = None if tasks is None else self._prepare_tasks(tasks, options, ready=False)
         with self._open_journal() as journal:
-            earlier = find_earlier(journal, run, draft, inputs)
+            earlier = find_earlier(journal, run, draft, inputs, retry_failed)
         chosen = resumed_options(shared, earlier.options, own, earlier.workflow, no_limit)
         workflow = earlier.workflow if draft else self._preparer.workflow(earlier.workflow, {})
         prepared = self._prepare(workflow, chosen, cwd=earlier.cwd)

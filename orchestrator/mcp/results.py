@@ -11,7 +11,7 @@ from orchestrator.core.events import Status
 from orchestrator.core.findings import clip
 from orchestrator.results.evidence import answer_lines, set_answers
 from orchestrator.results.json_views import run_head, task_view
-from orchestrator.results.resuming import resuming
+from orchestrator.results.resuming import resuming, way_on
 from orchestrator.results.values import Run
 
 MAX_RESULT = 40_000
@@ -24,11 +24,13 @@ _LEAST_KEYS = 50
 View = dict[str, Any]
 
 
-def run_result(run: Run, warnings: Sequence[str], task: str | None, status: Status | None, offset: int) -> View:
+def run_result(
+    run: Run, from_python: bool, warnings: Sequence[str], task: str | None, status: Status | None, offset: int
+) -> View:
     """A page of the run's tasks, or one task in full with a page of its output."""
     if task is not None and task not in run.tasks:
         raise InputError(f"run {run.run} has no task '{task}'.{did_you_mean(task, list(run.tasks)[:1000])}")
-    head = {**run_head(run), "counts": run.counts, "warnings": warnings, "next": _next(run)}
+    head = {**run_head(run), "counts": run.counts, "warnings": warnings, "next": _next(run, from_python)}
     names = [name for name, history in run.tasks.items() if status in (None, history.status)]
 
     def many(room: int) -> View:
@@ -87,7 +89,7 @@ def _entries(room: int) -> int:
     return max(room // 100, 1)
 
 
-def _next(run: Run) -> str | None:
+def _next(run: Run, from_python: bool) -> str | None:
     if run.status == "running":
         return "Call read_run with this `run` and `wait_seconds`."
     if run.status not in ("paused", "interrupted"):
@@ -95,5 +97,5 @@ def _next(run: Run) -> str | None:
     asking = [result for result in run.tasks.values() if result.question]
     approving = f"`orchestrate approve {run.run} TASK` for each `question`, then " * bool(asking)
     answers = [line for result in asking[:_MOST_TASKS] if set_answers(result) for line in answer_lines(run.run, result)]
-    first, command, _ = resuming(run)
-    return "\n".join([*first, f"A person can go on with {approving}`{command}`.", *answers])
+    resume = way_on(run.run, run.reason, from_python, quote="`")
+    return "\n".join([*resuming(run).first, f"A person can go on with {approving}{resume}.", *answers])

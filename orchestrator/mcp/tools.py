@@ -88,10 +88,10 @@ class Tools:
 
     def _read(self, run: str, asked: r.ReadRun) -> View:
         with self._journal() as journal:
-            result = journal.read(run)
+            result, from_python = journal.read(run), journal.started(run).source is None
             warnings = {event.reason: None for _, event in journal.events(run, kind=Notice) if type(event) is Notice}
             waits = [wait.said(time.time()) for wait in waits_of(result, (event for _, event in journal.events(run)))]
-        return run_result(result, [*warnings, *waits], asked.task, asked.status, asked.offset)
+        return run_result(result, from_python, [*warnings, *waits], asked.task, asked.status, asked.offset)
 
     def _choices(self) -> View:
         view = {**self._offer.choices(), "runs": []}

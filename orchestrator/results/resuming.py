@@ -12,6 +12,11 @@ from orchestrator.results.words import dollars
 _RUN_BUDGET = re.compile(r"\$([\d.e+-]+) of the \$([\d.e+-]+) budget is spent(?:, .*\$([\d.e+-]+))?")
 _TASK_BUDGET = "the task's budget_usd"
 _NO_PRICE = "the budget cannot be kept"
+# Why a run pauses whose history Temporal has deleted. Journals keep this too.
+FORGOTTEN = (
+    "Temporal has no record of what was done after the journal's last event, and that work may have been paid for. "
+    "Only `resume --retry-failed` goes on, and pays for it again"
+)
 
 
 class Resuming(NamedTuple):
@@ -39,11 +44,15 @@ def resume_command(run: str, reason: str | None) -> str:
 
 def going_on(run: str, reason: str | None, from_python: bool) -> str:
     """The last line about a run that paused for this `reason`."""
+    return f"Go on with: {way_on(run, reason, from_python)}"
+
+
+def way_on(run: str, reason: str | None, from_python: bool, quote: str = "") -> str:
     if not from_python:
-        return f"Go on with: {resume_command(run, reason)}"
+        return f"{quote}{resume_command(run, reason)}{quote}"
     budget = _larger_budget(reason or "")
     total = f", with a total budget such as {dollars(budget)}" if budget else ""
-    return f"Go on with: {resume_with(run, from_python)}{total}"
+    return f"{resume_with(run, from_python)}{total}"
 
 
 def resume_with(run: str, from_python: bool, switch: str = "", quote: str = "") -> str:

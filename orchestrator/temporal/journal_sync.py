@@ -24,6 +24,7 @@ from orchestrator.journal.records import with_pending
 from orchestrator.journal.store import Journal
 from orchestrator.journal.writer import RunWriter
 from orchestrator.results.earlier_run import EarlierRun
+from orchestrator.results.resuming import FORGOTTEN
 from orchestrator.temporal.connection import insist, is_running
 from orchestrator.temporal.event_buffer import kept_page_id
 from orchestrator.temporal.messages import Approve, Continuation, Order, Page, Steering
@@ -37,10 +38,6 @@ _CUT_SHORT = {
     "workflow_execution_canceled_event_attributes": "was cancelled",
     "workflow_execution_timed_out_event_attributes": "timed out",
 }
-_FORGOTTEN = (
-    "Temporal has no record of what was done after the journal's last event, and that work may have been paid for. "
-    "Only `resume --retry-failed` goes on, and pays for it again"
-)
 
 
 def mark_of(client: Client, run: str, position: int) -> str:
@@ -89,7 +86,7 @@ class JournalSync:
     @property
     def lacks_events(self) -> bool:
         """Whether the latest session may have done work of which no record is left."""
-        return self.past.finished is not None and self.past.finished.reason == _FORGOTTEN
+        return self.past.finished is not None and self.past.finished.reason == FORGOTTEN
 
     @property
     def handle(self) -> WorkflowHandle[None, None]:
@@ -165,7 +162,7 @@ class JournalSync:
             # Without the events of an early execution, the later ones make no sense.
             if self.is_open and await is_running(self.handle):
                 await self.handle.terminate(reason="retention removed events that no client had read")
-            await self._close(_FORGOTTEN)
+            await self._close(FORGOTTEN)
         self.commit()
         if not self.is_open:
             await release_parts(self.client, self.handle.id, self._kept_pages)

@@ -37,7 +37,9 @@ def test_show_gives_the_latest_action_and_the_spend_and_afterwards_the_list():
     assert [text in shown for text in ("At work", "file-0.py", "read shop.py")] == [False] * 3
     assert ("edited file-0.py" in full, "read shop.py" in full) == (True, True)
 
-    [listed], [whole] = (run_result(ended, [], task, None, 0)["tasks"]["fix"]["attempts"] for task in (None, "fix"))
+    [listed], [whole] = (
+        run_result(ended, False, [], task, None, 0)["tasks"]["fix"]["attempts"] for task in (None, "fix")
+    )
     assert (listed["actions"], listed["actions_left_out"]) == (whole["actions"][-3:], 40)
     assert len(whole["actions"]) == 43
 

@@ -28,7 +28,7 @@ def run_of(tasks):
 def pages(run, task=None, status=None):
     offset = 0
     while offset is not None:
-        page = run_result(run, [], task, status, offset)
+        page = run_result(run, False, [], task, status, offset)
         assert len(msgspec.json.encode(page)) <= MAX_RESULT
         yield page["tasks"]
         offset = page["next_offset"]
@@ -60,7 +60,7 @@ def test_a_status_picks_the_failures_out_of_a_batch():
 
 def test_a_misspelt_task_gets_the_nearest_name():
     with pytest.raises(InputError, match="Did you mean 'review'"):
-        run_result(run_of({"review": history("x")}), [], "reveiw", None, 0)
+        run_result(run_of({"review": history("x")}), False, [], "reveiw", None, 0)
 
 
 def test_a_users_large_mapping_is_cut_too():

@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 
+from orchestrator import Orchestrator, Task
 from orchestrator.mcp.live_runs import MAX_RUNS
 from orchestrator.processes.reaper import MARK
 from tests.support.mcp_host import MINE, hosting
@@ -85,6 +86,14 @@ async def test_a_question_is_left_for_a_person(agent):
     assert ("approve" in result["next"], agent.calls()) == (True, [])
     assert orchestrate("approve", result["run"], "deploy").returncode == 0
     assert report("resume", cwd=".")["status"] == "succeeded"
+
+
+async def test_a_run_that_a_program_started_is_resumed_by_that_program(agent):
+    orchestrator = Orchestrator(lambda call: "ok", {}, journal=".orchestrator/journal.db")
+    paused = await orchestrator.run([Task("deploy", approval=True)])
+    async with hosting(*MINE) as host:
+        advice = (await host.call("read_run", run=paused.run))["next"]
+    assert ("`resume()` in the program" in advice, "orchestrate resume" in advice) == (True, False)
 
 
 async def test_an_agent_of_a_run_cannot_start_another(agent):

@@ -2,10 +2,12 @@
 
 import time
 
+import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.service import RPCError
 
+from orchestrator import InputError, Orchestrator, Task
 from tests.support.programs import until
 from tests.support.temporal import Cluster
 
@@ -107,4 +109,8 @@ def test_work_of_which_no_record_is_left_is_done_again_only_on_request(cluster, 
         result = project.resume()
         assert (result["code"], len(project.calls)) == (3, 2)
         assert "`resume --retry-failed`" in result["reason"]
+    local, tasks = Orchestrator(lambda call: "ok", {}, journal=project.folder / ".orchestrator/journal.db"), [Task("a")]
+    with pytest.raises(InputError, match="retry_failed=True"):
+        local.prepare_resume(tasks, run)
+    assert local.prepare_resume(tasks, run, retry_failed=True).resumes == run
     assert (project.resume("--retry-failed")["code"], len(project.calls)) == (0, 4)

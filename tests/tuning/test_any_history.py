@@ -101,7 +101,7 @@ def assert_views_agree(run, journal):
     """`show`, the dashboard, MCP, `report` and the records that `tune` learns from all agree with `run`."""
     shown, report, page = as_json("show", run.run), as_json("report", run.run), Queries(".").run(run.run)
     spend = (run.cost_usd, run.spend.known_usd, run.spend.unpriced_calls)
-    for view in shown, report, page["head"], run_result(run, [], None, None, 0):
+    for view in shown, report, page["head"], run_result(run, False, [], None, None, 0):
         assert (view["cost_usd"], view["known_cost_usd"], view["unpriced_calls"]) == pytest.approx(spend)
     for split in "by_agent", "by_model", "by_outcome":
         assert sum(one["unpriced_calls"] for one in report[split].values()) == run.spend.unpriced_calls
