@@ -86,6 +86,7 @@ def test_a_batch_can_be_cancelled_as_the_page_says(page, dashboard, has_crashed)
             expect(line(page, "label[0]")).to_contain_text("batched")
             command = shlex.split(note.locator("code").inner_text())
             assert orchestrate(*command[1:], env=variables(api.url)).returncode == 0
+            expect(note).to_contain_text("These calls are being cancelled.")
         else:
             page.get_by_role("button", name="Stop now").click()
             expect(page.locator("h1")).to_contain_text("paused")
