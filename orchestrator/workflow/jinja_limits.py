@@ -161,25 +161,25 @@ class _Instrumenter(NodeTransformer):
 
     def visit_For(self, node: nodes.For) -> nodes.Node:
         self.generic_visit(node)
-        tick = _through("(tick)", nodes.Const(None, lineno=node.lineno))
+        tick = through("(tick)", nodes.Const(None, lineno=node.lineno))
         node.body.insert(0, nodes.ExprStmt(tick, lineno=node.lineno))
         node.test = node.test and nodes.And(tick, node.test, lineno=node.lineno)
         return node
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
         self.generic_visit(node)
-        return _through("(concat)", nodes.List(node.nodes, lineno=node.lineno))
+        return through("(concat)", nodes.List(node.nodes, lineno=node.lineno))
 
     def visit_List(self, node: nodes.List | nodes.Tuple | nodes.Dict) -> nodes.Node:
         """`[a, a]` doubles `a` at no cost, until it is compared or printed."""
         self.generic_visit(node)
         doubles = getattr(node, "ctx", "load") == "load" and len(list(node.find_all(nodes.Name))) > 1
-        return _through("(bounded)", node) if doubles else node
+        return through("(bounded)", node) if doubles else node
 
     visit_Tuple = visit_Dict = visit_List
 
 
-def _through(name: str, node: nodes.Expr) -> nodes.Filter:
+def through(name: str, node: nodes.Expr) -> nodes.Filter:
     return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import nodes
 
+from orchestrator.workflow.jinja_limits import through
 from orchestrator.workflow.short_answers import UnclearError, truth
 
 FILTER = "(yes or no)"
@@ -30,8 +31,7 @@ def as_condition(tree: nodes.Template) -> nodes.Template:
     tested = {id(getattr(*place)) for place in places}
     used = {repr(node) for node in tree.find_all(nodes.Expr) if id(node) not in tested}
     for owner, field in [place for place in places if repr(getattr(*place)) not in used]:
-        value = getattr(owner, field)
-        setattr(owner, field, nodes.Filter(value, FILTER, [], [], None, None, lineno=value.lineno))
+        setattr(owner, field, through(FILTER, getattr(owner, field)))
     return tree
 
 
