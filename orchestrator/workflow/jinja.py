@@ -111,7 +111,7 @@ _JINJA = _Environment(
     comment_start_string="\0{#",
 )
 _JINJA.tests["none"] = lambda value: value is None or value is _NOT_RUN
-_JINJA.filters[yes_or_no.FILTER] = yes_or_no.yes_or_no
+_JINJA.filters |= yes_or_no.FILTERS
 
 
 def render(text: str, variables: Mapping[str, Any]) -> str:

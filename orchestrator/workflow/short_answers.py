@@ -33,6 +33,10 @@ def truth(text: str) -> bool | None:
     return _WORDS.get(_plain(opening[1] if opening else text))
 
 
+def is_bare_no(text: str) -> bool:
+    return _WORDS.get(_plain(text)) is False
+
+
 def _kept(method: Any) -> Any:
     """Tidying a reply must not make a comparison stricter."""
     return lambda self, *arguments: ShortAnswer(method(self, *arguments))

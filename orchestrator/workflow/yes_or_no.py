@@ -6,15 +6,13 @@ from typing import Any
 from jinja2 import nodes
 
 from orchestrator.workflow.jinja_limits import through
-from orchestrator.workflow.short_answers import UnclearError, truth
-
-FILTER = "(yes or no)"
+from orchestrator.workflow.short_answers import UnclearError, is_bare_no, truth
 
 # A node, and the field of it whose value is taken as true or false.
 _Place = tuple[nodes.Node, str]
 
 
-def yes_or_no(value: Any) -> Any:
+def _yes_or_no(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if (is_true := truth(value)) is None:
@@ -22,16 +20,24 @@ def yes_or_no(value: Any) -> Any:
     return is_true
 
 
-def as_condition(tree: nodes.Template) -> nodes.Template:
-    """Put the filter on each value that is only tested.
+def _free_text(value: Any) -> Any:
+    return False if isinstance(value, str) and is_bare_no(value) else value
 
-    One that is used in another way too is left alone: in `item.note and 'x' in item.note` it guards against no text.
+
+FILTERS = {"(yes or no)": _yes_or_no, "(free text)": _free_text}
+
+
+def as_condition(tree: nodes.Template) -> nodes.Template:
+    """Put a filter on each value that is tested.
+
+    One that is used in another way too may be free text: in `item.note and 'x' in item.note` it guards against none.
     """
     places = [place for owner in _tests(tree) for place in _operands(*owner)]
     tested = {id(getattr(*place)) for place in places}
     used = {repr(node) for node in tree.find_all(nodes.Expr) if id(node) not in tested}
-    for owner, field in [place for place in places if repr(getattr(*place)) not in used]:
-        setattr(owner, field, through(FILTER, getattr(owner, field)))
+    filters = ["(free text)" if repr(getattr(*place)) in used else "(yes or no)" for place in places]
+    for (owner, field), name in zip(places, filters, strict=True):
+        setattr(owner, field, through(name, getattr(owner, field)))
     return tree
 
 

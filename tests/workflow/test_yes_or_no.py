@@ -61,6 +61,16 @@ def test_free_text_may_guard_its_own_use(condition):
     ]
 
 
+@pytest.mark.parametrize(("done", "is_done"), [("FALSE", False), ("no", False), ("0", False), ("TRUE", True)])
+def test_a_value_that_is_compared_too_is_still_a_yes_or_a_no(done, is_done):
+    results = [holds(f"{{{{ {n} item.done and item.done != 'skip' }}}}", {"item": {"done": done}}) for n in ("", "not")]
+    assert results == [is_done, not is_done]
+
+
+def test_a_cell_of_free_text_may_open_with_a_no():
+    assert holds("{{ item.note and 'late' in item.note }}", {"item": {"note": "No, it is late"}})
+
+
 def test_in_a_prompt_any_text_is_still_true():
     template = "{% if item.note %}yes{% endif %}"
     assert (holds(template, {"item": {"note": "no"}}), render(template, {"item": {"note": "no"}})) == (False, "yes")
